@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.21)
+project(Tilestitch VERSION 0.1.0 LANGUAGES CXX)
+
+option(TILESTITCH_TESTS "Build the C++ tests and examples" OFF)
+option(TILESTITCH_PYTHON "Build the Python extension" OFF)
+option(TILESTITCH_BENCHMARKS "Build the C++ benchmarks" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+find_package(Threads REQUIRED)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi -ffp-contract=off)
+
+# One static library for a folder of src/.
+function(tilestitch_library folder)
+  file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp")
+  if(NOT sources)
+    add_library(tilestitch_${folder} INTERFACE)
+    target_link_libraries(tilestitch_${folder} INTERFACE ${ARGN})
+    return()
+  endif()
+  add_library(tilestitch_${folder} STATIC ${sources})
+  target_include_directories(tilestitch_${folder} PUBLIC "${PROJECT_SOURCE_DIR}/include"
+                             PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  target_compile_features(tilestitch_${folder} PUBLIC cxx_std_20)
+  target_link_libraries(tilestitch_${folder} PUBLIC ${ARGN})
+endfunction()
+
+add_subdirectory(src/tileops)
+tilestitch_library(program)
+tilestitch_library(runtime tilestitch_program Threads::Threads ${CMAKE_DL_LIBS})
+tilestitch_library(ir)
+tilestitch_library(builder tilestitch_ir)
+tilestitch_library(passes tilestitch_ir)
+tilestitch_library(codegen tilestitch_ir tilestitch_program ${CMAKE_DL_LIBS})
+tilestitch_library(api tilestitch_builder tilestitch_passes tilestitch_codegen tilestitch_runtime
+                   tilestitch_tileops)
+add_library(Tilestitch::tilestitch ALIAS tilestitch_api)
+
+if(TILESTITCH_PYTHON)
+  add_subdirectory(python)
+endif()
+if(TILESTITCH_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()
+if(TILESTITCH_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()

@@ -1,0 +1,55 @@
+// Options for compiling and for running, and the statistics of a run. No option changes what a
+// program means.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+
+namespace tilestitch {
+
+inline constexpr std::int64_t kDefaultGrain = 65536;
+
+/// `TILESTITCH_NUM_THREADS`, else `OMP_NUM_THREADS`, else the smaller of affinity and CPU quota.
+int default_threads();
+/// `TILESTITCH_CXX`, else `CXX`, else `c++`.
+std::string default_compiler();
+/// `TILESTITCH_CACHE_DIR`, else `$XDG_CACHE_HOME/tilestitch`, else `~/.cache/tilestitch`.
+std::filesystem::path default_cache_dir();
+
+/// Called on the calling thread a few times a second during long work. Returning true stops that
+/// work with `ErrorKind::Interrupt`.
+using InterruptCheck = std::function<bool()>;
+
+struct CompileOptions {
+  std::int64_t grain = kDefaultGrain;  ///< Target work of one task, in element operations.
+  bool interpret = false;              ///< Run in the reference interpreter; needs no compiler.
+  std::string compiler = default_compiler();
+  std::filesystem::path cache_dir = default_cache_dir();
+  InterruptCheck interrupted = nullptr;
+};
+
+struct RunOptions {
+  int threads = default_threads();
+  std::int64_t window = 256;  ///< Most tasks stitched before they are published.
+  std::optional<std::int64_t> memory_limit = std::nullopt;  ///< Bytes for temporaries.
+  bool replay = true;   ///< Reuse the task graph of an earlier call where that is valid.
+  bool verify = false;  ///< Prove by brute force that all conflicting tasks were ordered.
+  bool pin = false;     ///< Pin each worker to a core.
+  InterruptCheck interrupted = nullptr;
+};
+
+struct Stats {
+  std::int64_t tasks = 0;
+  std::int64_t edges = 0;
+  std::int64_t joins = 0;
+  std::int64_t reuse_edges = 0;
+  std::int64_t windows = 0;
+  std::int64_t peak_bytes = 0;
+  std::int64_t replayed_tasks = 0;
+  std::int64_t critical_path = 0;  ///< In tasks; measured only under `verify`.
+};
+
+}  // namespace tilestitch

@@ -1,0 +1,188 @@
+// The structured IR. One set of statements serves the control program and the kernels.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/expr.h"
+#include "ir/index.h"
+#include "tilestitch/errors.h"
+
+namespace tilestitch::ir {
+
+struct Stmt;
+
+/// What a statement declares is in scope for the rest of its block.
+using Block = std::vector<Stmt>;
+
+/// Gives a temporary new memory with undefined contents, or declares a slot, which is then empty.
+struct Allocate {
+  const Buffer* buffer = nullptr;
+};
+
+/// The control program drops its hold on a buffer.
+struct Release {
+  const Buffer* buffer = nullptr;
+};
+
+/// Simultaneously makes each slot hold the buffer of its source, which has its dtype and shape.
+struct Rebind {
+  std::vector<const Buffer*> slots;
+  std::vector<const Buffer*> sources;
+};
+
+/// Fixes a value at this point of the program. Loads appear here, in Compute and in Check; all
+/// other expressions are free of them. A Let of the control program reads zero out of range.
+struct Let {
+  const Var* var = nullptr;
+  Expr value;
+};
+
+/// The array primitives. Every load is in range, and a gather is a load whose index holds a load.
+/// Except in a Scatter, points of `axes` name different target elements and may run in any order:
+/// the target's memory is read only by a Map, at the element that it is about to write, or where no
+/// point writes.
+struct Compute {
+  enum class Kind : std::uint8_t {
+    /// target = operands[0].
+    Map,
+    /// if (operands[1]) target = operands[0], point after point in row-major order. The target's
+    /// memory is read only as the load `target` itself, which sees the earlier points.
+    Scatter,
+    /// target = `combine` of operands[0] over `inner`, in any order, from `identity_of(combine)`.
+    Reduce,
+    /// target = `combine` of operands[0] along the one `inner` axis so far, which target also uses.
+    Scan,
+    /// target = sum of operands[0] * operands[1] over the one `inner` axis, all Float32 or all
+    /// Float64. `axes` ends with the rows, which operands[1] does not use, and then the columns,
+    /// which operands[0] does not use.
+    Matmul,
+    /// Along the one `inner` axis, target = operands[0] in stable order, NaN last.
+    Sort,
+    /// The same, but target = the Int64 positions.
+    ArgSort,
+  };
+
+  Kind kind = Kind::Map;
+  std::vector<Axis> axes;
+  std::vector<Axis> inner;
+  Expr target;  ///< A Load that names the written element.
+  std::vector<Expr> operands;
+  Op combine = Op::Add;  ///< Add, Multiply, Maximum or Minimum, never of Bool or a half type.
+};
+
+/// Raises an error at the first point of `axes`, in row-major order, where `condition` is false.
+/// The message is the statement's place, `text[0]`, `values[0]`, `text[1]` and so on.
+struct Check {
+  std::vector<Axis> axes;
+  Expr condition;
+  ErrorKind kind = ErrorKind::Value;
+  std::vector<std::string> text;
+  std::vector<Expr> values;  ///< Int64; one fewer than `text`.
+};
+
+/// Names a For, Loop or Scope, for Exit. Unique in its function.
+using Label = int;
+
+/// `var` takes the `count` values start, start + step, ...
+struct For {
+  Label label = 0;
+  const Var* var = nullptr;
+  Expr start, step, count;
+  Block body;
+};
+
+/// Repeats until an Exit.
+struct Loop {
+  Label label = 0;
+  Block body;
+};
+
+/// Runs once. It gives `continue`, and the `return` of an inlined function, something to Exit.
+struct Scope {
+  Label label = 0;
+  Block body;
+};
+
+/// Goes on after the enclosing statement of that label.
+struct Exit {
+  Label label = 0;
+};
+
+struct If {
+  Expr condition;
+  Block yes, no;
+};
+
+/// One result: a scalar, or a view given in elements from element zero of a buffer.
+struct Output {
+  Expr scalar;
+  const Buffer* buffer = nullptr;
+  Expr offset;
+  std::vector<Expr> shape, strides;
+};
+
+/// Ends the program. Every path of a function with results reaches one.
+struct Return {
+  std::vector<Output> outputs;
+};
+
+/// A covering box, in the buffer's own axes, of elements that one tile may read or write.
+struct Access {
+  const Buffer* buffer = nullptr;
+  bool write = false;
+  std::vector<Interval> box;
+
+  bool operator==(const Access&) const = default;
+};
+
+/// Marks where a kernel begins. It means a For of `tile` over `tiles`; each iteration is one task.
+/// Only passes make it.
+struct Launch {
+  const Var* tile = nullptr;
+  Expr tiles;
+  Expr cost;  ///< Of one tile.
+  std::vector<Access> accesses;
+  Block body;
+};
+
+struct Stmt {
+  std::variant<Allocate, Release, Rebind, Let, Compute, Check, For, Loop, Scope, Exit, If, Return,
+               Launch>
+      node;
+  std::string place;  ///< "model.py:41", or empty.
+
+  template <class T>
+  T* as() {
+    return std::get_if<T>(&node);
+  }
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&node);
+  }
+};
+
+/// Distinct arguments never overlap where one of them is written.
+class Function {
+ public:
+  Pool pool;
+  Signature signature;  ///< `ArrayParameter::written` is worked out by `compile`.
+  std::vector<const Buffer*> arguments;
+  Block body;
+
+  Label new_label() { return ++last_label_; }
+
+ private:
+  Label last_label_ = 0;
+};
+
+/// A visitor made of lambdas.
+template <class... Cases>
+struct Overload : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overload(Cases...) -> Overload<Cases...>;
+
+}  // namespace tilestitch::ir

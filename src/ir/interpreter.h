@@ -1,0 +1,16 @@
+// The sequential reference interpreter: slow, obvious, and the oracle for everything else.
+#pragma once
+
+#include <vector>
+
+#include "ir/function.h"
+#include "tilestitch/options.h"
+
+namespace tilestitch::ir {
+
+/// Runs a function as the builder made it, or after any pass, on arguments that fit its signature.
+/// An access out of range, or outside the boxes of its Launch, is an `InternalError`.
+std::vector<Result> interpret(const Function& function, const Arguments& arguments,
+                              const InterruptCheck& interrupted = nullptr);
+
+}  // namespace tilestitch::ir

@@ -1,0 +1,1 @@
+add_library(tilestitch_tileops INTERFACE)
