@@ -1,0 +1,60 @@
+# Every target sets itself up in .venv. The C++ library is built once, in build/python, for both
+# the extension and the C++ tests.
+PYTHON ?= python3
+VENV ?= .venv
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+ARGS ?=
+
+BIN := $(abspath $(VENV))/bin
+BUILD := build/python
+CXX_SOURCES = $(shell git ls-files '*.cpp' '*.h')
+export PATH := $(BIN):$(PATH)
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+
+# $(call install,EXTRAS,TESTS): an incremental, editable install, with C++ tests ON or OFF.
+install = "$(BIN)/pip" install --quiet --no-build-isolation --editable '.$(1)' \
+	--config-settings=build-dir=$(BUILD) --config-settings=cmake.define.TILESTITCH_TESTS=$(2)
+
+.PHONY: run test lint bench bench-models bench-runtime clean
+.NOTPARALLEL:
+
+run: $(VENV)/build-tools
+	@echo "Building Tilestitch; the first time takes a few minutes."
+	$(call install,,OFF)
+	"$(BIN)/tilestitch" demo
+
+test: $(VENV)/build-tools
+	$(call install,[test],ON)
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $(JOBS)
+	"$(BIN)/pytest" $(ARGS)
+
+lint: $(VENV)/build-tools
+	$(call install,[dev],ON)
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	clang-format --dry-run --Werror $(CXX_SOURCES)
+	cmake --preset dev -B build/lint -DTILESTITCH_PYTHON=ON -DTILESTITCH_BENCHMARKS=ON \
+		-DPython_EXECUTABLE="$(BIN)/python"
+	run-clang-tidy -quiet -j $(JOBS) -p build/lint '^$(CURDIR)/(benchmarks|examples|python|src|tests)/'
+
+bench: $(VENV)/build-tools
+	$(call install,[bench],OFF)
+	"$(BIN)/python" -m benchmarks.workloads $(ARGS)
+
+bench-models: $(VENV)/build-tools
+	$(call install,[bench],OFF)
+	"$(BIN)/python" -m benchmarks.models $(ARGS)
+
+bench-runtime: $(VENV)/build-tools
+	cmake --preset release -DTILESTITCH_BENCHMARKS=ON -DTILESTITCH_TESTS=OFF
+	cmake --build --preset release --target bench_runtime
+	build/release/benchmarks/bench_runtime $(ARGS)
+
+clean:
+	rm -rf build dist
+
+$(VENV)/build-tools: pyproject.toml
+	$(PYTHON) -m venv "$(VENV)"
+	"$(BIN)/pip" install --quiet cmake nanobind ninja scikit-build-core
+	touch "$@"
