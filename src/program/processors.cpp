@@ -1,0 +1,94 @@
+#include "program/processors.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <fstream>
+#include <string>
+#include <string_view>
+
+#include "tilestitch/errors.h"
+#include "tilestitch/options.h"
+
+namespace tilestitch {
+namespace {
+
+/// Version 2 keeps both numbers in one file, version 1 in two. No limit reads "max" or -1.
+std::optional<int> quota_of(const std::filesystem::path& group) {
+  std::int64_t quota = 0;
+  std::int64_t period = 0;
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return static_cast<int>((quota + period - 1) / period);
+}
+
+std::optional<int> positive_integer(std::string_view text) {
+  int value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || value < 1) return std::nullopt;
+  return value;
+}
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+}  // namespace
+
+std::vector<int> allowed_processors() {
+  std::array<cpu_set_t, 8> sets{};
+  std::vector<int> processors;
+  if (sched_getaffinity(0, sizeof sets, sets.data()) != 0) return processors;
+  for (int processor = 0; processor < CPU_SETSIZE * std::ssize(sets); ++processor) {
+    if (CPU_ISSET_S(processor, sizeof sets, sets.data())) processors.push_back(processor);
+  }
+  return processors;
+}
+
+std::optional<int> processor_quota(const std::filesystem::path& membership,
+                                   const std::filesystem::path& root) {
+  std::optional<int> tightest;
+  std::ifstream lines(membership);
+  std::string number;
+  std::string controllers;
+  std::string path;
+  while (std::getline(lines, number, ':') && std::getline(lines, controllers, ':') &&
+         std::getline(lines, path)) {
+    for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
+      if (const auto quota = quota_of(root / controllers / group)) {
+        tightest = std::min(*quota, tightest.value_or(*quota));
+      }
+      if (group.empty()) break;
+    }
+  }
+  return tightest;
+}
+
+int usable_processors() {
+  static const int count = [] {
+    const int allowed = std::max(static_cast<int>(allowed_processors().size()), 1);
+    return std::min(allowed,
+                    processor_quota("/proc/self/cgroup", "/sys/fs/cgroup").value_or(allowed));
+  }();
+  return count;
+}
+
+int default_threads() {
+  if (const std::string_view own = environment("TILESTITCH_NUM_THREADS"); !own.empty()) {
+    if (const auto threads = positive_integer(own)) return *threads;
+    throw Error(ErrorKind::Value, "TILESTITCH_NUM_THREADS is \"" + std::string(own) +
+                                      "\", but must be a positive integer");
+  }
+  // OpenMP allows a list, with one count for each level of nesting.
+  const std::string_view levels = environment("OMP_NUM_THREADS");
+  return positive_integer(levels.substr(0, levels.find(','))).value_or(usable_processors());
+}
+
+}  // namespace tilestitch
