@@ -1,6 +1,7 @@
 // The structured IR. One set of statements serves the control program and the kernels.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
@@ -163,10 +164,12 @@ struct Stmt {
   }
 };
 
-/// Distinct arguments never overlap where one of them is written.
+/// Distinct arguments never overlap where one of them is written. A copy shares the pool.
 class Function {
+  std::shared_ptr<Pool> shared_pool_ = std::make_shared<Pool>();
+
  public:
-  Pool pool;
+  Pool& pool = *shared_pool_;
   Signature signature;  ///< `ArrayParameter::written` is worked out by `compile`.
   std::vector<const Buffer*> arguments;
   Block body;

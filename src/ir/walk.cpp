@@ -1,0 +1,169 @@
+#include "ir/walk.h"
+
+#include <algorithm>
+
+namespace tilestitch::ir {
+namespace {
+
+template <class BlockType, class StmtType>
+std::vector<BlockType*> inner_blocks(StmtType& stmt) {
+  if (auto* branch = stmt.template as<If>()) return {&branch->yes, &branch->no};
+  return std::visit(
+      [](auto& node) -> std::vector<BlockType*> {
+        if constexpr (requires { node.body; }) return {&node.body};
+        return {};
+      },
+      stmt.node);
+}
+
+template <class StmtType, class Visit>
+void own_exprs(StmtType& stmt, const Visit& visit) {
+  const auto each = [&](auto&... exprs) { ((exprs ? visit(exprs) : void()), ...); };
+  const auto all = [&](auto& exprs) { std::ranges::for_each(exprs, each); };
+  const auto extents = [&](auto& axes) {
+    for (auto& axis : axes) visit(axis.extent);
+  };
+  if (auto* let = stmt.template as<Let>()) {
+    each(let->value);
+  } else if (auto* compute = stmt.template as<Compute>()) {
+    extents(compute->axes);
+    extents(compute->inner);
+    each(compute->target);
+    all(compute->operands);
+  } else if (auto* check = stmt.template as<Check>()) {
+    extents(check->axes);
+    each(check->condition);
+    all(check->values);
+  } else if (auto* loop = stmt.template as<For>()) {
+    each(loop->start, loop->step, loop->count);
+  } else if (auto* branch = stmt.template as<If>()) {
+    each(branch->condition);
+  } else if (auto* result = stmt.template as<Return>()) {
+    for (auto& output : result->outputs) {
+      each(output.scalar, output.offset);
+      all(output.shape);
+      all(output.strides);
+    }
+  } else if (auto* launch = stmt.template as<Launch>()) {
+    each(launch->tiles, launch->cost);
+    for (auto& access : launch->accesses) {
+      for (auto& interval : access.box) each(interval.low, interval.high);
+    }
+  }
+}
+
+void add_effects(Effects& effects, const Stmt& stmt) {
+  for (Expr load : reads_of(stmt)) effects.read.insert(load->buffer);
+  if (const auto* compute = stmt.as<Compute>()) effects.written.insert(compute->target->buffer);
+  if (const auto* allocate = stmt.as<Allocate>()) effects.declared.insert(allocate->buffer);
+  if (const auto* exit = stmt.as<Exit>()) effects.exits.insert(exit->label);
+  if (const auto* rebind = stmt.as<Rebind>()) {
+    effects.rebound.insert(rebind->slots.begin(), rebind->slots.end());
+    effects.escaped.insert(rebind->sources.begin(), rebind->sources.end());
+  }
+  if (const auto* result = stmt.as<Return>()) {
+    effects.returns = true;
+    for (const Output& output : result->outputs) {
+      if (output.buffer) effects.escaped.insert(output.buffer);
+    }
+  }
+  for (const Block* block : blocks_of(stmt)) {
+    for (const Stmt& inner : *block) add_effects(effects, inner);
+  }
+  if (const auto label = label_of(stmt)) effects.exits.erase(*label);
+}
+
+}  // namespace
+
+std::vector<Block*> blocks_of(Stmt& stmt) { return inner_blocks<Block>(stmt); }
+std::vector<const Block*> blocks_of(const Stmt& stmt) { return inner_blocks<const Block>(stmt); }
+
+std::optional<Label> label_of(const Stmt& stmt) {
+  if (const auto* loop = stmt.as<For>()) return loop->label;
+  if (const auto* loop = stmt.as<Loop>()) return loop->label;
+  if (const auto* scope = stmt.as<Scope>()) return scope->label;
+  return std::nullopt;
+}
+
+void for_each_stmt(const Stmt& stmt, const std::function<void(const Stmt&)>& visit) {
+  visit(stmt);
+  for (const Block* block : blocks_of(stmt)) for_each_stmt(*block, visit);
+}
+
+void for_each_stmt(const Block& block, const std::function<void(const Stmt&)>& visit) {
+  for (const Stmt& stmt : block) for_each_stmt(stmt, visit);
+}
+
+void for_each_block(Block& block, const std::function<void(Block&, bool)>& visit, bool in_kernel) {
+  for (Stmt& stmt : block) {
+    for (Block* inner : blocks_of(stmt)) {
+      for_each_block(*inner, visit, in_kernel || stmt.as<Launch>());
+    }
+  }
+  visit(block, in_kernel);
+}
+
+void for_each_expr(Stmt& stmt, const std::function<void(Expr&)>& visit) { own_exprs(stmt, visit); }
+
+void for_each_expr(const Stmt& stmt, const std::function<void(Expr)>& visit) {
+  own_exprs(stmt, visit);
+}
+
+std::vector<Expr> reads_of(const Stmt& stmt) {
+  std::vector<Expr> reads;
+  const auto add = [&](Expr e) {
+    for (Expr load : loads_in(e)) {
+      if (std::ranges::find(reads, load) == reads.end()) reads.push_back(load);
+    }
+  };
+  if (const auto* compute = stmt.as<Compute>()) {
+    std::ranges::for_each(compute->operands, add);
+    std::ranges::for_each(compute->target->args, add);
+  } else if (stmt.as<Let>() || stmt.as<Check>()) {
+    for_each_expr(stmt, add);
+  }
+  return reads;
+}
+
+std::vector<Axis> all_axes(const Stmt& stmt) {
+  if (const auto* check = stmt.as<Check>()) return check->axes;
+  const auto* compute = stmt.as<Compute>();
+  if (!compute) return {};
+  std::vector<Axis> axes = compute->axes;
+  axes.insert(axes.end(), compute->inner.begin(), compute->inner.end());
+  return axes;
+}
+
+Effects Effects::of(const Stmt& stmt) {
+  Effects effects;
+  add_effects(effects, stmt);
+  return effects;
+}
+
+Effects Effects::of(const Block& block) {
+  Effects effects;
+  for (const Stmt& stmt : block) add_effects(effects, stmt);
+  return effects;
+}
+
+BufferSet Effects::touched() const {
+  BufferSet all = read;
+  for (const BufferSet* set : {&written, &rebound, &escaped}) all.insert(set->begin(), set->end());
+  return all;
+}
+
+VarSet vars_of(const Stmt& stmt) {
+  VarSet vars;
+  const auto add = [&](Expr e) { vars.insert(e->vars.begin(), e->vars.end()); };
+  for_each_expr(stmt, [&](Expr e) {
+    add(e);
+    for (Expr load : loads_in(e)) std::ranges::for_each(load->buffer->shape, add);
+  });
+  if (const auto* allocate = stmt.as<Allocate>();
+      allocate && allocate->buffer->storage != Buffer::Storage::Slot) {
+    std::ranges::for_each(allocate->buffer->shape, add);
+  }
+  return vars;
+}
+
+}  // namespace tilestitch::ir
