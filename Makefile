@@ -56,5 +56,5 @@ clean:
 
 $(VENV)/build-tools: pyproject.toml
 	$(PYTHON) -m venv "$(VENV)"
-	"$(BIN)/pip" install --quiet cmake nanobind ninja scikit-build-core
+	"$(BIN)/pip" install --quiet cmake nanobind ninja numpy scikit-build-core
 	touch "$@"

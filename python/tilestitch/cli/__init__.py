@@ -1,0 +1,100 @@
+"""The `tilestitch` command."""
+
+import argparse
+import importlib
+import importlib.metadata
+import os
+import sys
+from collections.abc import Sequence
+
+import tilestitch as ts
+
+MODEL_PACKAGES = ("huggingface_hub", "jinja2", "safetensors", "tokenizers")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        # Imported on demand: only some commands need the `models` extra.
+        command = importlib.import_module(f"._{args.command}", __name__)
+        with ts.options(**({"threads": args.threads} if args.threads else {})):
+            command.run(args)
+    except ModuleNotFoundError as error:
+        if (package := str(error.name).partition(".")[0]) not in MODEL_PACKAGES:
+            raise
+        return _fail(f"{args.command} needs {package}: pip install 'tilestitch[models]'")
+    except BrokenPipeError:
+        # The reader has gone. Python flushes standard output again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (ValueError, MemoryError, ts.CompileError) as error:
+        return _fail(str(error))
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _fail(message: str) -> int:
+    print(f"tilestitch: error: {message}", file=sys.stderr)
+    return 1
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 2**31:
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tilestitch", description="Runs programs and models compiled by Tilestitch."
+    )
+    parser.add_argument(
+        "--version", action="version", version=importlib.metadata.version("tilestitch")
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def add_command(name: str, summary: str, model: str | None = None) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if model:
+            command.add_argument(
+                "--model",
+                default=model,
+                metavar="NAME_OR_FOLDER",
+                help="a Hugging Face model or a folder (default: %(default)s)",
+            )
+        command.add_argument("--threads", type=_count, metavar="N", help="default: every core")
+        return command
+
+    add_command("demo", "compile two ragged programs, check them and time them against NumPy")
+    _add_generate_options(
+        add_command(
+            "generate", "answer prompts with a Llama model", "HuggingFaceTB/SmolLM2-135M-Instruct"
+        )
+    )
+    embed = add_command(
+        "embed", "embed lines of text with a BERT model", "sentence-transformers/all-MiniLM-L6-v2"
+    )
+    embed.add_argument("file", help="UTF-8 text, one text a line; - for standard input")
+    embed.add_argument(
+        "-o", "--output", required=True, metavar="FILE.npy", help="receives one row for each line"
+    )
+    return parser
+
+
+def _add_generate_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("prompts", nargs="*", metavar="PROMPT", help="each is answered on its own")
+    add("--prompts-file", metavar="FILE", help="UTF-8, one prompt a line; - for standard input")
+    add("--raw", action="store_true", help="continue the text as it is, with no chat template")
+    add("--json", action="store_true", help="print one JSON object a line for each prompt")
+    add("--max-tokens", type=_count, default=256, metavar="N", help="an answer (default: 256)")
+    add("--batch-size", type=_count, default=16, metavar="N", help="prompts at once (default: 16)")
+    add("--quantize", choices=["int8"], help="store the weights in 8 bits")
+    add = command.add_argument_group("sampling").add_argument
+    add("--temperature", type=float, default=0.0, metavar="T", help="default: 0, which is greedy")
+    add("--top-k", type=_count, metavar="K", help="keep the K likeliest tokens")
+    add("--top-p", type=float, default=1.0, metavar="P", help="keep the likeliest that sum to P")
+    add("--seed", type=int, metavar="N", help="make sampling repeatable")

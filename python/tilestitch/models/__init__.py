@@ -1,0 +1,1 @@
+"""Hugging Face models written in the language of `tilestitch.jit`: `llama` and `bert`."""

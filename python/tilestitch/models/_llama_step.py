@@ -1,0 +1,113 @@
+"""One forward step of Llama over a ragged batch, as a single compiled function."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+import tilestitch as ts
+
+from ._layers import BLOCK, Array, Linear, attend, look_up, project, start_attention
+
+#: Tokens in a page of the KV cache.
+PAGE = 64
+
+
+@dataclass(frozen=True)
+class Weights:
+    embedding: Linear
+    attention_norm: Array  # [layers, hidden]
+    qkv: Linear
+    output: Linear
+    mlp_norm: Array  # [layers, hidden]
+    gate: Linear
+    up: Linear
+    down: Linear
+    final_norm: Array  # [hidden]
+    head: Linear | None  # None where the embedding is the head
+    frequencies: Array  # [dim / 2], of the rotary embedding
+    eps: float
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Keys are stored transposed, so that both products of attention run along whole rows."""
+
+    keys: Array  # [layers, pages, KV heads, dim, PAGE]
+    values: Array  # [layers, pages, KV heads, PAGE, dim]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The new tokens of several sequences, packed: one of a decode, many of a prefill."""
+
+    tokens: Array  # [tokens]
+    positions: Array  # [tokens], each within its own sequence
+    pages: Array  # [tokens], the page that receives each token's key and value
+    starts: Array  # [sequences + 1], into tokens
+    lengths: Array  # [sequences], cached and new tokens together
+    table: Array  # [sequences, most pages], each sequence's pages in order
+
+
+def rotate(x: Array, cos: Array, sin: Array) -> Array:
+    half = x.shape[-1] // 2
+    low, high = x[..., :half], x[..., half:]
+    return np.concatenate([low * cos - high * sin, high * cos + low * sin], axis=-1)
+
+
+def paged_attention(q: Array, keys: Array, values: Array, batch: Batch, group: int) -> Array:
+    """Causal attention. q is [KV heads, tokens * group, dim]: queries that share keys are rows."""
+    heads, _, dim = q.shape
+    out = np.empty_like(q)
+    for s in range(len(batch.lengths)):
+        first, last = batch.starts[s] * group, batch.starts[s + 1] * group
+        shift = batch.lengths[s] - batch.starts[s + 1]  # Row r is at position r // group + shift.
+        for h in range(heads):
+            for i in range(first, last, BLOCK):
+                end = min(i + BLOCK, last)
+                seen = (end - 1) // group + shift + 1
+                peak, mass, mixed = start_attention(end - i, dim)
+                for at in range(0, seen, PAGE):
+                    page = batch.table[s, at // PAGE]
+                    n = min(PAGE, seen - at)
+                    scores = q[h, i:end] @ keys[page, h, :, :n] * dim**-0.5
+                    if at + n - 1 > i // group + shift:
+                        position = np.arange(i, end)[:, None] // group + shift
+                        scores = np.where(position >= np.arange(at, at + n), scores, -np.inf)
+                    peak, mass, mixed = attend(scores, values[page, h, :n], peak, mass, mixed)
+                out[h, i:end] = mixed / mass
+    return out
+
+
+def self_attention(
+    qkv: Array, cos: Array, sin: Array, keys: Array, values: Array, batch: Batch
+) -> Array:
+    """Adds the batch's keys and values to one layer's cache, then attends to that cache."""
+    tokens = len(qkv)
+    _, kv_heads, dim, _ = keys.shape
+    heads = qkv.shape[1] // dim - 2 * kv_heads
+    group = heads // kv_heads
+    qkv = qkv.reshape(tokens, heads + 2 * kv_heads, dim)
+    offsets = batch.positions % PAGE
+    keys[batch.pages, :, :, offsets] = rotate(qkv[:, heads : heads + kv_heads], cos, sin)
+    values[batch.pages, :, offsets] = qkv[:, heads + kv_heads :]
+    q = rotate(qkv[:, :heads], cos, sin).reshape(tokens, kv_heads, group, dim)
+    q = q.swapaxes(0, 1).copy().reshape(kv_heads, tokens * group, dim)
+    out = paged_attention(q, keys, values, batch, group).reshape(kv_heads, tokens, group * dim)
+    return out.swapaxes(0, 1).copy().reshape(tokens, heads * dim)
+
+
+def step(weights: Weights, cache: Cache, batch: Batch) -> Array:
+    """Extends the cache, and returns the logits of each sequence's last token."""
+    angles = batch.positions.astype(np.float32)[:, None, None] * weights.frequencies
+    cos, sin = np.cos(angles), np.sin(angles)
+    x = look_up(weights.embedding, batch.tokens)
+    for layer in range(len(cache.keys)):
+        h = ts.rms_norm(x, weights.attention_norm[layer], eps=weights.eps)
+        qkv = project(h, weights.qkv, layer)
+        h = self_attention(qkv, cos, sin, cache.keys[layer], cache.values[layer], batch)
+        x = x + project(h, weights.output, layer)
+        h = ts.rms_norm(x, weights.mlp_norm[layer], eps=weights.eps)
+        h = ts.silu(project(h, weights.gate, layer)) * project(h, weights.up, layer)
+        x = x + project(h, weights.down, layer)
+    last = ts.rms_norm(x[batch.starts[1:] - 1], weights.final_norm, eps=weights.eps)
+    return project(last, weights.embedding if weights.head is None else weights.head, 0)

@@ -1,0 +1,195 @@
+"""Text generation with Llama-architecture checkpoints, such as SmolLM2."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+import tilestitch as ts
+
+from ._batching import Request, Scheduler
+from ._chat import ChatTemplate
+from ._checkpoint import Checkpoint, aligned_empty
+from ._layers import Array
+from ._llama_step import PAGE, Cache, Weights, step
+from ._sampling import Sampling, choose
+
+__all__ = ["Llama", "Sampling", "Token"]
+
+GREEDY = Sampling()
+
+
+class Token(NamedTuple):
+    prompt: int  # The index of the prompt that it continues.
+    id: int
+    last: bool
+
+
+class Llama:
+    """A model by its name on the Hugging Face Hub, or from a folder."""
+
+    def __init__(self, model: str | Path, *, quantize: Literal["int8"] | None = None) -> None:
+        if quantize not in (None, "int8"):
+            raise ValueError(f"quantize must be 'int8' or None, not {quantize!r}")
+        checkpoint = Checkpoint(model, "llama")
+        checkpoint.expect(
+            architectures=["LlamaForCausalLM"],
+            attention_bias=False,
+            hidden_act="silu",
+            mlp_bias=False,
+            partial_rotary_factor=1,
+            quantization_config=None,
+            rope_interleaved=False,
+            sliding_window=None,
+        )
+        self._sizes = _read_sizes(checkpoint)
+        self._end_tokens = _read_end_tokens(checkpoint)
+        self._chat = ChatTemplate(checkpoint)
+        self.tokenizer = checkpoint.tokenizer(self._sizes.vocabulary)
+        self._weights = _read_weights(checkpoint, self._sizes, int8=quantize == "int8")
+        #: Each model has its own, so that its sizes stay constants beside another model's.
+        self.step = ts.jit(step, dynamic={"batch": 0, "cache": 1})
+
+    def encode(self, prompt: str, *, raw: bool = False) -> list[int]:
+        """The prompt's tokens, as a user's message in the chat template unless `raw`."""
+        text = prompt if raw else self._chat.render(prompt)
+        return list(self.tokenizer.encode(text, add_special_tokens=raw).ids)
+
+    def generate(
+        self,
+        prompts: Sequence[Sequence[int]],
+        *,
+        max_tokens: int = 256,
+        sampling: Sampling = GREEDY,
+        batch_size: int = 16,
+        ignore_end: bool = False,
+    ) -> Iterator[Token]:
+        """Compiles the step, and returns the tokens of all the prompts as they are produced.
+
+        A sequence ends with an end-of-text token (unless `ignore_end`), after `max_tokens`, or
+        where the model's context does.
+        """
+        if max_tokens < 1 or batch_size < 1:
+            raise ValueError("max_tokens and batch_size must be 1 or more")
+        requests = [self._request(i, prompt, max_tokens) for i, prompt in enumerate(prompts)]
+        scheduler = Scheduler(requests, batch_size, self._sizes.context)
+        # Each prompt has its own stream, so its answer does not depend on how it is batched.
+        streams = np.random.default_rng(sampling.seed).spawn(len(requests))
+        end_tokens = frozenset() if ignore_end else self._end_tokens
+        cache = self._new_cache(scheduler.page_count)
+
+        def run() -> Iterator[Token]:
+            while scheduler.busy():
+                batch, members = scheduler.next_step()
+                rows = self.step(self._weights, cache, batch)
+                for request, logits in zip(members, rows, strict=True):
+                    if request.cached < len(request.tokens):
+                        continue  # The rest of its prompt comes in a later step.
+                    token = choose(logits, sampling, streams[request.index])
+                    request.tokens.append(token)
+                    last = token in end_tokens or len(request.tokens) == request.limit
+                    if last:
+                        scheduler.finish(request)
+                    yield Token(request.index, token, last)
+
+        sample, _ = Scheduler([Request(0, [0], 2)], 1, self._sizes.context).next_step()
+        self.step.compile(self._weights, cache, sample)
+        return run()
+
+    def _request(self, index: int, prompt: Sequence[int], max_tokens: int) -> Request:
+        context, vocabulary = self._sizes.context, self._sizes.vocabulary
+        if not 0 < len(prompt) < context:
+            raise ValueError(
+                f"prompt {index + 1} has {len(prompt)} tokens; the model takes 1 to {context - 1}"
+            )
+        if not 0 <= min(prompt) <= max(prompt) < vocabulary:
+            raise ValueError(f"prompt {index + 1} has a token outside 0 to {vocabulary - 1}")
+        return Request(index, list(prompt), min(len(prompt) + max_tokens, context))
+
+    def _new_cache(self, pages: int) -> Cache:
+        lead, dim = (self._sizes.layers, pages, self._sizes.kv_heads), self._sizes.dim
+        keys = aligned_empty((*lead, dim, PAGE), np.float32)
+        return Cache(keys, aligned_empty((*lead, PAGE, dim), np.float32))
+
+
+class _Sizes(NamedTuple):
+    layers: int
+    hidden: int
+    inner: int
+    heads: int
+    kv_heads: int
+    dim: int
+    vocabulary: int
+    context: int
+
+
+def _read_sizes(checkpoint: Checkpoint) -> _Sizes:
+    hidden = checkpoint.positive("hidden_size", int)
+    heads = checkpoint.positive("num_attention_heads", int)
+    sizes = _Sizes(
+        layers=checkpoint.positive("num_hidden_layers", int),
+        hidden=hidden,
+        inner=checkpoint.positive("intermediate_size", int),
+        heads=heads,
+        kv_heads=checkpoint.positive("num_key_value_heads", int, heads),
+        dim=checkpoint.positive("head_dim", int, hidden // heads),
+        vocabulary=checkpoint.positive("vocab_size", int),
+        context=checkpoint.positive("max_position_embeddings", int, 2048),
+    )
+    if heads % sizes.kv_heads:
+        raise checkpoint.error(f"{heads} heads cannot share {sizes.kv_heads} key-value heads")
+    if sizes.dim % 2:
+        raise checkpoint.error(f"rotary embeddings need an even head_dim, not {sizes.dim}")
+    return sizes
+
+
+def _read_end_tokens(checkpoint: Checkpoint) -> frozenset[int]:
+    generation = checkpoint.read_json("generation_config.json", optional=True)
+    ids = generation.get("eos_token_id", checkpoint.config.get("eos_token_id"))
+    return frozenset([ids] if isinstance(ids, int) else ids or ())
+
+
+def _read_frequencies(checkpoint: Checkpoint, dim: int) -> Array:
+    rope = checkpoint.config.get("rope_parameters") or checkpoint.config.get("rope_scaling") or {}
+    number = partial(checkpoint.positive, kind=float, section=rope)
+    theta = number("rope_theta", default=checkpoint.positive("rope_theta", float, 10000.0))
+    frequencies: Array = 1 / theta ** (np.arange(0, dim, 2) / dim)
+    kind = rope.get("rope_type", rope.get("type", "default"))
+    if rope.get("partial_rotary_factor", 1) != 1:
+        raise checkpoint.error("partial_rotary_factor is not supported")
+    if kind == "linear":
+        frequencies /= number("factor")
+    elif kind == "llama3":
+        # Slow rotations are stretched by the factor, fast ones kept, and those between blended.
+        turns = frequencies * number("original_max_position_embeddings") / (2 * np.pi)
+        kept = np.interp(turns, [number("low_freq_factor"), number("high_freq_factor")], [0, 1])
+        frequencies *= kept + (1 - kept) / number("factor")
+    elif kind != "default":
+        raise checkpoint.error(f"rope_type = {kind!r} is not supported")
+    return frequencies.astype(np.float32)
+
+
+def _read_weights(checkpoint: Checkpoint, sizes: _Sizes, *, int8: bool) -> Weights:
+    layers, hidden, inner = sizes.layers, sizes.hidden, sizes.inner
+    q, kv = sizes.heads * sizes.dim, sizes.kv_heads * sizes.dim
+    linear = partial(checkpoint.linear, int8=int8)
+    layer = "model.layers.{}."
+    attention, mlp = f"{layer}self_attn.", f"{layer}mlp."
+    qkv = {f"{attention}q_proj": q, f"{attention}k_proj": kv, f"{attention}v_proj": kv}
+    tied = checkpoint.config.get("tie_word_embeddings", False)
+    return Weights(
+        frequencies=_read_frequencies(checkpoint, sizes.dim),
+        eps=checkpoint.positive("rms_norm_eps", float, 1e-6),
+        embedding=linear({"model.embed_tokens": sizes.vocabulary}, 1, hidden),
+        attention_norm=checkpoint.vectors(f"{layer}input_layernorm.weight", layers, hidden),
+        qkv=linear(qkv, layers, hidden),
+        output=linear({f"{attention}o_proj": hidden}, layers, q),
+        mlp_norm=checkpoint.vectors(f"{layer}post_attention_layernorm.weight", layers, hidden),
+        gate=linear({f"{mlp}gate_proj": inner}, layers, hidden),
+        up=linear({f"{mlp}up_proj": inner}, layers, hidden),
+        down=linear({f"{mlp}down_proj": hidden}, layers, inner),
+        final_norm=checkpoint.vectors("model.norm.weight", 1, hidden)[0],
+        head=None if tied else linear({"lm_head": sizes.vocabulary}, 1, hidden),
+    )

@@ -1,0 +1,109 @@
+"""The `tilestitch` command, as a user calls it."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from checkpoints import write_bert, write_llama
+
+from tilestitch.cli import main
+from tilestitch.models.bert import Bert
+from tilestitch.models.llama import Llama
+
+
+@pytest.fixture(autouse=True)
+def models(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, write in [("llama", write_llama), ("bert", write_bert)]:
+        Path(name).mkdir()
+        write(Path(name))
+
+
+def run(capsys, line):
+    assert main(shlex.split(line)) == 0
+    return capsys.readouterr()
+
+
+def without_extras(*args):
+    hide = "import sys; sys.modules.update(dict.fromkeys(sys.argv.pop(1).split()))"
+    code = f"{hide}; from tilestitch.cli import main; sys.exit(main())"
+    hidden = "huggingface_hub jinja2 safetensors tokenizers torch"
+    return subprocess.run(
+        [sys.executable, "-c", code, hidden, *args], capture_output=True, text=True
+    )
+
+
+def test_generate_answers_each_prompt_in_order(capsys):
+    Path("prompts.txt").write_bytes("\ufeffcafé\r\n\r\n[red]two\r\n".encode())
+    line = "generate --model llama --max-tokens 6 --prompts-file prompts.txt first"
+    out, err = run(capsys, f"{line} --json")
+    answers = [json.loads(row) for row in out.splitlines()]
+    assert [answer["prompt"] for answer in answers] == ["first", "café", "[red]two"]
+    assert re.search(r"18 generated in .* tokens/s", err)
+    model = Llama("llama")
+    for answer in answers:
+        alone = model.generate([model.encode(answer["prompt"])], max_tokens=6)
+        assert answer["tokens"] == [token.id for token in alone]
+    # A stream holds back bytes that are not yet a character.
+    texts = (f"> {a['prompt']}\n{a['text'].rstrip(chr(0xFFFD))}\n" for a in answers)
+    assert run(capsys, line).out == "\n".join(texts)
+
+
+def test_embed_writes_a_row_for_each_line(capsys):
+    Path("texts.txt").write_bytes("\ufeffone\r\n\r\ntwo\u2028halves".encode())
+    run(capsys, "embed --model bert texts.txt -o out.npy")
+    want = Bert("bert").embed(["one", "", "two\u2028halves"])
+    np.testing.assert_array_equal(np.load("out.npy"), want)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("generate --model llama", "give a prompt"),
+        ("generate --model llama hi ' '", "prompt 2 is empty"),
+        ("generate --model llama \udcff", "prompt 1 is not UTF-8"),
+        ("generate --model llama --prompts-file absent", "absent: No such file"),
+        ("generate --model llama --prompts-file empty", "empty: there is no prompt"),
+        ("generate --model llama --temperature nan hi", "temperature must be 0 or more"),
+        ("generate --model llama --top-p 0.9 hi", "need a temperature above 0"),
+        ("generate --model ./no/such/folder hi", "no such folder"),
+        ("generate --model bert hi", "the architecture 'bert' is not supported"),
+        ("embed --model bert latin1 -o out.npy", "latin1: byte 0xe9 is not UTF-8"),
+        ("embed --model bert empty -o out.npy", "empty: there is no text"),
+        ("embed --model bert latin1 -o latin1", "must end in .npy"),
+        ("embed --model bert latin1 -o absent/out.npy", "there is no folder absent"),
+    ],
+)
+def test_bad_input_gets_one_line(capsys, line, message):
+    Path("empty").touch()
+    Path("latin1").write_bytes("café\n".encode("latin-1"))
+    assert main(shlex.split(line)) == 1
+    out, err = capsys.readouterr()
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err
+
+
+@pytest.mark.parametrize(
+    ("template", "message"), [(None, "--raw"), ("{{ ''.__class__.__mro__ }}", "unsafe")]
+)
+def test_a_missing_or_unsafe_chat_template_is_refused(capsys, template, message):
+    Path("llama/tokenizer_config.json").write_text(json.dumps({"chat_template": template}))
+    assert main(["generate", "--model", "llama", "hi"]) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_a_missing_extra_is_named():
+    result = without_extras("generate", "--model", "llama", "hi")
+    assert result.returncode == 1
+    assert result.stderr.endswith("pip install 'tilestitch[models]'\n")
+
+
+def test_the_demo_needs_no_extra_and_compiles_each_program_once():
+    result = without_extras("demo")
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("Compilations: 1,") == 2
