@@ -1,0 +1,142 @@
+"""Times the workloads against NumPy and expert-written peers, and prints a Markdown table."""
+
+import argparse
+import copy
+import importlib
+import os
+import statistics
+import tempfile
+from functools import partial
+
+import numpy as np
+
+import tilestitch as ts
+from tests.acceptance.workloads import WORKLOADS
+
+from .. import timing
+from .everyday import EVERYDAY
+
+PROGRAMS = WORKLOADS | EVERYDAY
+PEERS = {
+    "numpy": "NumPy",
+    "torch": "PyTorch",
+    "compile": "torch.compile",
+    "numba": "Numba",
+    "lapack": "LAPACK",
+}
+OURS = "tilestitch"
+TOLERANCE = 1e-3
+
+
+class Rival:
+    """One implementation of a workload. Rivals share their arguments, and so their memory."""
+
+    def __init__(self, function, args, originals, *, tensors=False):
+        self.args, self.originals = args, originals
+        self.call = partial(function, *(as_tensors(args) if tensors else args))
+        self.in_place = False
+        self.first_call = None
+
+    def outcome(self):
+        """Makes the first call, and returns its result, or the argument that it updated."""
+        results = []
+        self.restore()
+        self.first_call = timing.seconds(lambda: results.append(self.call()))
+        self.in_place = results[0] is None
+        return np.asarray(self.args[0] if self.in_place else results[0]).copy()
+
+    def measure(self):
+        if self.in_place:
+            self.restore()
+        return timing.seconds(self.call)
+
+    def restore(self):
+        for arg, original in zip(self.args, self.originals, strict=True):
+            if isinstance(arg, np.ndarray):
+                np.copyto(arg, original)
+
+
+def as_tensors(args):
+    import torch
+
+    torch.set_num_threads(timing.THREADS)
+    return [torch.from_numpy(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
+
+
+def checked_rivals(name, peers):
+    """Ours and each peer that has this workload, all shown to agree with the plain function."""
+    workload = PROGRAMS[name]
+    originals = workload.inputs(np.random.default_rng(0), False)
+    rival = partial(Rival, args=copy.deepcopy(originals), originals=originals)
+    plain = rival(workload.function)
+    rivals = {OURS: rival(ts.jit(workload.function, dynamic=workload.dynamic))}
+    for peer in peers:
+        if peer != "numpy":
+            module = importlib.import_module(f".peer_{peer}", __package__)
+            if hasattr(module, name):
+                rivals[peer] = rival(getattr(module, name), tensors=peer in ("torch", "compile"))
+    # A factorisation defines its lower triangle alone.
+    defined = np.tril if name == "cholesky" else np.asarray
+    want = defined(plain.outcome())
+    for peer, each in rivals.items():
+        timing.wait_until_idle()
+        if not np.allclose(defined(each.outcome()), want, TOLERANCE, TOLERANCE):
+            raise SystemExit(f"{name}: the result of {peer} differs from NumPy's")
+    return rivals | ({"numpy": plain} if "numpy" in peers else {})
+
+
+def compare(name, peers, rounds):
+    """Prints the workload's row, and returns our speed-up over each peer."""
+    rivals = checked_rivals(name, peers)
+    times = timing.race({peer: rival.measure for peer, rival in rivals.items()}, rounds)
+    ms = {peer: f"{statistics.median(each) * 1e3:.2f}" for peer, each in times.items()}
+    ratios = {peer: timing.speed_up(times[OURS], times[peer]) for peer in times if peer != OURS}
+    first_calls = [rivals[peer].first_call for peer in (OURS, "compile") if peer in rivals]
+    timing.print_row(
+        [
+            f"`{name}`",
+            ms[OURS],
+            *(f"{ms[peer]} ({ratios[peer]:.2f}x)" if peer in ms else "" for peer in peers),
+            f"**{min(ratios.values()):.2f}x**" if ratios else "",
+            " / ".join(f"{value:.1f}" for value in first_calls),
+        ]
+    )
+    return ratios
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.workloads", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=", ".join(PROGRAMS))
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--rounds", type=int, default=5, help="turns for each (default: 5)")
+    args = parser.parse_args()
+    if unknown := [name for name in args.names if name not in PROGRAMS]:
+        parser.error(f"there is no workload {unknown[0]}; choose from {', '.join(PROGRAMS)}")
+    if args.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    return args
+
+
+def main():
+    args = parse_arguments()
+    timing.keep_freed_memory()
+    print(f"Median ms a call on {timing.THREADS} threads, and Tilestitch's speed-up over each.\n")
+    timing.print_heading(
+        "Workload",
+        "Tilestitch",
+        *(PEERS[peer] for peer in args.peers),
+        "Over the best",
+        "First call, s" + " (ours / torch.compile)" * ("compile" in args.peers),
+    )
+    with tempfile.TemporaryDirectory() as empty, ts.options(threads=timing.THREADS):
+        # First calls compile from nothing, unless the user has chosen a cache.
+        os.environ.setdefault("TILESTITCH_CACHE_DIR", f"{empty}/tilestitch")
+        os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", f"{empty}/inductor")
+        ratios = {name: compare(name, args.peers, args.rounds) for name in args.names or PROGRAMS}
+    if "numpy" in args.peers and EVERYDAY.keys() <= ratios.keys():
+        mean = statistics.geometric_mean(ratios[name]["numpy"] for name in EVERYDAY)
+        print(f"\nThe five everyday programs over NumPy, in geometric mean: {mean:.2f}x")
+
+
+if __name__ == "__main__":
+    main()
