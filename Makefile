@@ -44,6 +44,7 @@ bench: $(VENV)/build-tools
 
 bench-models: $(VENV)/build-tools
 	$(call install,[bench],OFF)
+	CMAKE_ARGS=-DLLAVA_BUILD=OFF "$(BIN)/pip" install --quiet llama-cpp-python
 	"$(BIN)/python" -m benchmarks.models $(ARGS)
 
 bench-runtime: $(VENV)/build-tools

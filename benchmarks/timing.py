@@ -1,5 +1,6 @@
 """Times rivals fairly in one process: in turns, and never while another's threads still spin."""
 
+import argparse
 import ctypes
 import os
 import statistics
@@ -9,6 +10,19 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 THREADS = len(os.sched_getaffinity(0))
 #: A turn repeats its call for at least this long.
 TURN_SECONDS = 0.08
+
+
+def parse_arguments(parser, names, peers, rounds) -> argparse.Namespace:
+    """Adds the options that every benchmark has, then parses."""
+    parser.add_argument("names", nargs="*", default=list(names), help=", ".join(names))
+    parser.add_argument("--peers", nargs="*", choices=peers, default=list(peers))
+    parser.add_argument("--rounds", type=int, default=rounds, help="default: %(default)s")
+    args = parser.parse_args()
+    if unknown := [name for name in args.names if name not in names]:
+        parser.error(f"there is no benchmark {unknown[0]}; choose from {', '.join(names)}")
+    if args.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    return args
 
 
 def keep_freed_memory() -> None:

@@ -14,6 +14,7 @@ import tilestitch as ts
 from tests.acceptance.workloads import WORKLOADS
 
 from .. import timing
+from . import limits
 from .everyday import EVERYDAY
 
 PROGRAMS = WORKLOADS | EVERYDAY
@@ -85,7 +86,7 @@ def checked_rivals(name, peers):
     return rivals | ({"numpy": plain} if "numpy" in peers else {})
 
 
-def compare(name, peers, rounds):
+def compare(name, peers, rounds, peaks):
     """Prints the workload's row, and returns our speed-up over each peer."""
     rivals = checked_rivals(name, peers)
     times = timing.race({peer: rival.measure for peer, rival in rivals.items()}, rounds)
@@ -96,6 +97,7 @@ def compare(name, peers, rounds):
         [
             f"`{name}`",
             ms[OURS],
+            limits.share_of_peak(name, rivals[OURS].args, statistics.median(times[OURS]), peaks),
             *(f"{ms[peer]} ({ratios[peer]:.2f}x)" if peer in ms else "" for peer in peers),
             f"**{min(ratios.values()):.2f}x**" if ratios else "",
             " / ".join(f"{value:.1f}" for value in first_calls),
@@ -104,38 +106,40 @@ def compare(name, peers, rounds):
     return ratios
 
 
-def parse_arguments():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.workloads", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=", ".join(PROGRAMS))
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
-    parser.add_argument("--rounds", type=int, default=5, help="turns for each (default: 5)")
-    args = parser.parse_args()
-    if unknown := [name for name in args.names if name not in PROGRAMS]:
-        parser.error(f"there is no workload {unknown[0]}; choose from {', '.join(PROGRAMS)}")
-    if args.rounds < 1:
-        parser.error("--rounds must be 1 or more")
-    return args
-
-
-def main():
-    args = parse_arguments()
-    timing.keep_freed_memory()
-    print(f"Median ms a call on {timing.THREADS} threads, and Tilestitch's speed-up over each.\n")
+def print_heading(peers, peaks):
+    print(
+        f"Median ms a call on {timing.THREADS} threads, and Tilestitch's speed-up over each peer."
+    )
+    print(f"Peaks: {peaks.flops / 1e9:.0f} GFLOP/s of FMA, {peaks.bytes / 1e9:.0f} GB/s read.\n")
     timing.print_heading(
         "Workload",
         "Tilestitch",
-        *(PEERS[peer] for peer in args.peers),
+        "Share of peak",
+        *(PEERS[peer] for peer in peers),
         "Over the best",
-        "First call, s" + " (ours / torch.compile)" * ("compile" in args.peers),
+        "First call, s" + " (ours / torch.compile)" * ("compile" in peers),
     )
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks.workloads", description=__doc__)
+    parser.add_argument("--chart", metavar="FILE", help="also draw the speed-ups, as PNG or SVG")
+    args = timing.parse_arguments(parser, PROGRAMS, PEERS, rounds=5)
+    timing.keep_freed_memory()
     with tempfile.TemporaryDirectory() as empty, ts.options(threads=timing.THREADS):
         # First calls compile from nothing, unless the user has chosen a cache.
         os.environ.setdefault("TILESTITCH_CACHE_DIR", f"{empty}/tilestitch")
         os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", f"{empty}/inductor")
-        ratios = {name: compare(name, args.peers, args.rounds) for name in args.names or PROGRAMS}
+        peaks = limits.measure_peaks(empty)
+        print_heading(args.peers, peaks)
+        ratios = {name: compare(name, args.peers, args.rounds, peaks) for name in args.names}
     if "numpy" in args.peers and EVERYDAY.keys() <= ratios.keys():
         mean = statistics.geometric_mean(ratios[name]["numpy"] for name in EVERYDAY)
         print(f"\nThe five everyday programs over NumPy, in geometric mean: {mean:.2f}x")
+    if args.chart:
+        from .chart import draw
+
+        draw(ratios, PEERS, args.chart)
 
 
 if __name__ == "__main__":

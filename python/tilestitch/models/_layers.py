@@ -33,7 +33,7 @@ def project(x: Array, linear: Linear, layer: int) -> Array:
 
 def look_up(table: Linear, rows: Array) -> Array:
     """Rows of an embedding table, which is a stack of one so that it can be the output head."""
-    x = table.weight[0][rows].astype(np.float32)
+    x: Array = table.weight[0][rows].astype(np.float32)
     if table.scale is not None:
         x = x * table.scale[0][rows][:, None]
     return x

@@ -91,8 +91,8 @@ def self_attention(
     keys[batch.pages, :, :, offsets] = rotate(qkv[:, heads : heads + kv_heads], cos, sin)
     values[batch.pages, :, offsets] = qkv[:, heads + kv_heads :]
     q = rotate(qkv[:, :heads], cos, sin).reshape(tokens, kv_heads, group, dim)
-    q = q.swapaxes(0, 1).copy().reshape(kv_heads, tokens * group, dim)
-    out = paged_attention(q, keys, values, batch, group).reshape(kv_heads, tokens, group * dim)
+    rows = q.swapaxes(0, 1).copy().reshape(kv_heads, tokens * group, dim)
+    out = paged_attention(rows, keys, values, batch, group).reshape(kv_heads, tokens, group * dim)
     return out.swapaxes(0, 1).copy().reshape(tokens, heads * dim)
 
 

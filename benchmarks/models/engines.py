@@ -1,0 +1,54 @@
+"""Greedy generation behind one interface.
+
+An engine's `steps(prompts, count)` yields, `count` times, the next token of every prompt.
+"""
+
+import numpy as np
+import torch
+import transformers
+
+from tilestitch.models.llama import Llama
+
+
+class Tilestitch:
+    def __init__(self, name, quantize=None):
+        self.model = Llama(name, quantize=quantize)
+
+    def steps(self, prompts, count):
+        tokens = self.model.generate(
+            prompts, max_tokens=count, batch_size=len(prompts), ignore_end=True
+        )
+        # Prompts that all fit the first step advance together.
+        for step in zip(*[tokens] * len(prompts), strict=True):
+            assert [token.prompt for token in step] == list(range(len(prompts)))
+            yield [token.id for token in step]
+
+
+class Transformers:
+    """A bare loop, which is leaner than `generate`, over prompts padded on the left."""
+
+    def __init__(self, name, dtype):
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+
+    @torch.inference_mode()
+    def steps(self, prompts, count):
+        width = max(map(len, prompts))
+        ids = torch.tensor([[0] * (width - len(prompt)) + prompt for prompt in prompts])
+        padding = width - torch.tensor([len(prompt) for prompt in prompts])[:, None]
+        cache = None
+        for length in range(width, width + count):
+            positions = torch.arange(length) - padding
+            output = self.model(
+                ids,
+                attention_mask=positions >= 0,
+                position_ids=positions[:, -ids.shape[1] :].clamp(min=0),
+                past_key_values=cache,
+                logits_to_keep=1,
+            )
+            cache, ids = output.past_key_values, output.logits.argmax(dim=-1)
+            yield ids[:, 0].tolist()
+
+
+def answers(engine, prompts, count):
+    """[prompts, count]."""
+    return np.array(list(engine.steps(prompts, count))).T
