@@ -1,0 +1,261 @@
+// Task formation for loops. A loop whose body is not worth splitting moves into a kernel, a chunk
+// of consecutive iterations to a task. Any other loop is walked by the control program. Where sizes
+// decide, both forms are made, and the control program chooses.
+#include <algorithm>
+
+#include "passes/aliases.h"
+#include "passes/build.h"
+#include "passes/footprint.h"
+#include "passes/loop_facts.h"
+#include "passes/own_buffers.h"
+#include "passes/passes.h"
+
+namespace tilestitch::passes {
+namespace {
+
+using namespace ir;
+
+/// An iteration of this much work pays for the control program's reading its cost.
+constexpr i64 kWorthReading = 128;
+/// An iteration of a grain over this pays for tasks of its own, and needs no chunked form.
+constexpr i64 kMostTasksPerGrain = 64;
+
+bool has_array_operation(const Block& block) {
+  bool found = false;
+  for_each_stmt(block, [&](const Stmt& stmt) { found |= !all_axes(stmt).empty(); });
+  return found;
+}
+
+/// How a statement would run as a kernel.
+struct Plan {
+  bool whole;         ///< As one task; otherwise it is a For, cut into chunks.
+  Readable reads;     ///< What the control program reads to find boxes and costs.
+  Estimate estimate;  ///< Of the whole, or of one iteration.
+  bool irregular;     ///< The control program must look at each iteration.
+};
+
+Plan plan_kernel(const Stmt& stmt, Pool& pool, const Aliases& aliases) {
+  const For* loop = stmt.as<For>() && !carries_value(stmt) ? stmt.as<For>() : nullptr;
+  const Block body = loop ? loop->body : Block{stmt};
+  const Expr repeats = loop ? loop->count : pool.integer(1);
+  Readable reads = Readable::of(body, loop ? loop->var : nullptr, aliases);
+  const Estimate exact = Estimate::of(body, reads.vars, repeats, aliases);
+
+  VarSet wanted;
+  const auto want = [&](Expr e, bool each_iteration) {
+    if (e && (each_iteration || !reads.varies(e))) wanted.insert(e->vars.begin(), e->vars.end());
+  };
+  want(exact.width, exact.least_work >= kWorthReading);
+  if (loop) want(exact.work, exact.least_work >= kWorthReading);
+  const bool arrays = has_array_operation(body);
+  for (const Access& access : accesses_of(body, aliases, reads.vars)) {
+    for (const Interval& interval : access.box) {
+      if (!access.write) break;
+      want(interval.low, arrays);
+      want(interval.high, arrays);
+    }
+  }
+  reads.keep(std::move(wanted));
+
+  const Estimate estimate = Estimate::of(body, reads.vars, repeats, aliases);
+  const bool irregular =
+      reads.varies(estimate.work) || reads.varies(estimate.width) ||
+      std::ranges::any_of(reads.vars, [&](const Var* var) { return reads.varying.contains(var); });
+  return {!loop, std::move(reads), estimate, irregular};
+}
+
+/// The same loop over `count` of its iterations, from number `first`.
+Stmt part_of(Stmt loop, Expr first, Expr count) {
+  For& node = *loop.as<For>();
+  node.start = node.start + node.step * first;
+  node.count = count;
+  return loop;
+}
+
+class Chunker {
+ public:
+  Chunker(Function& function, const Target& target)
+      : function_(function), pool_(function.pool), target_(target), aliases_(function) {}
+
+  /// Inside the walked one of two forms, choices are `settled` at compile time.
+  void visit(Block& block, bool settled) {
+    Block result;
+    for (Stmt& stmt : block) {
+      if (const auto* let = stmt.as<Let>()) in_scope_.insert(let->var);
+      if (!fits_kernel(stmt) || !try_kernel(stmt, settled, result)) {
+        result.push_back(walk(std::move(stmt), settled));
+      }
+    }
+    block = std::move(result);
+  }
+
+ private:
+  Stmt walk(Stmt stmt, bool settled) {
+    if (const auto* loop = stmt.as<For>()) in_scope_.insert(loop->var);
+    for (Block* block : blocks_of(stmt)) visit(*block, settled);
+    return stmt;
+  }
+
+  bool fits_kernel(const Stmt& stmt) const {
+    if (!label_of(stmt)) return false;
+    bool loops = false;
+    for_each_stmt(stmt, [&](const Stmt& inner) { loops |= inner.as<For>() || inner.as<Loop>(); });
+    const Effects effects = Effects::of(stmt);
+    return loops && effects.exits.empty() && !effects.returns &&
+           can_own_buffers(stmt, aliases_, in_scope_);
+  }
+
+  bool try_kernel(Stmt& stmt, bool settled, Block& out) {
+    Plan plan = plan_kernel(stmt, pool_, aliases_);
+    Expr small = at_most(plan.estimate.width, pool_.integer(target_.worth_splitting()));
+    if (!small.constant()) {
+      if (plan.estimate.least_work * kMostTasksPerGrain >= target_.grain) return false;
+      if (settled) small = pool_.boolean(!plan.whole && looks_parallel(stmt, aliases_));
+    }
+    if (small.is(0)) return false;
+
+    hoist_invariant_reads(stmt, plan.reads, out);
+    Writer writer(function_, out, stmt.place);
+    if (plan.irregular) {
+      write_irregular_chunks(stmt, plan, small, writer);
+      return true;
+    }
+    If forms{small, {}, {}};
+    if (plan.whole) {
+      write_one_task(stmt, plan, writer.in(forms.yes));
+    } else {
+      write_even_chunks(stmt, plan, writer.in(forms.yes));
+    }
+    if (!small.is(1)) forms.no.push_back(walk(std::move(stmt), true));
+    writer.add(std::move(forms));
+    return true;
+  }
+
+  void hoist_invariant_reads(Stmt& stmt, Readable& reads, Block& out) {
+    const auto invariant = [&](const Stmt& inner) {
+      const auto* let = inner.as<Let>();
+      return let && reads.vars.contains(let->var) && !reads.varying.contains(let->var);
+    };
+    for_each_block(*blocks_of(stmt)[0],
+                   [&](Block& block, bool /*in_kernel*/) { std::erase_if(block, invariant); });
+    for (const Stmt& let : reads.lets) {
+      if (!invariant(let)) continue;
+      out.push_back(let);
+      in_scope_.insert(let.as<Let>()->var);
+    }
+    std::erase_if(reads.lets, invariant);
+  }
+
+  Launch start_launch(Expr tiles, Expr cost) {
+    return {pool_.local("tile", DType::Int64, pool_.integer(0), tiles - 1), tiles, cost, {}, {}};
+  }
+
+  void write_one_task(const Stmt& stmt, const Plan& plan, Writer writer) {
+    Owned owned = own_buffers(function_, stmt, aliases_);
+    Launch launch = start_launch(pool_.integer(1), plan.estimate.work);
+    launch.body.push_back(std::move(owned.stmt));
+    launch.accesses = accesses_of(launch.body, aliases_);
+    const auto* loop = stmt.as<For>();
+    If guard{loop ? below(pool_.integer(0), loop->count) : pool_.boolean(true),
+             std::move(owned.before),
+             {}};
+    writer.in(guard.yes).add(std::move(launch));
+    std::ranges::move(owned.after, std::back_inserter(guard.yes));
+    writer.add(std::move(guard));
+  }
+
+  void write_even_chunks(const Stmt& stmt, const Plan& plan, Writer writer) {
+    const For& loop = *stmt.as<For>();
+    const Expr work = greatest(plan.estimate.work, 1);
+    const Expr size = writer.let("chunk", greatest(quotient(pool_.integer(target_.grain), work), 1),
+                                 pool_.integer(1));
+    Launch launch = start_launch(ceil_quotient(loop.count, size), work * size);
+    const Expr first = launch.tile->expr * size;
+    const Expr count = size.is(1) ? size : least(size, loop.count - first);
+    launch.body.push_back(own_buffers(function_, part_of(stmt, first, count), aliases_).stmt);
+    const For& chunk = *launch.body[0].as<For>();
+    launch.accesses = accesses_of(chunk.body, aliases_, {},
+                                  {{chunk.var, span_of(chunk.start, chunk.step, count)}});
+    writer.add(std::move(launch));
+  }
+
+  /// The control program looks ahead, adding up costs and boxes, until it has a grain of work or
+  /// meets an iteration that is not `small`. It walks such an iteration.
+  void write_irregular_chunks(const Stmt& stmt, const Plan& plan, Expr small, Writer& writer) {
+    const For& loop = *stmt.as<For>();
+    const Expr zero = pool_.integer(0);
+    const Expr next = writer.materialise({}, "next", zero);
+    Loop chunks{function_.new_label(), {}};
+    Writer chunk = writer.in(chunks.body);
+    const auto exit_if = [&](Writer& in, Expr condition, Label label) {
+      in.add(If{condition, {Stmt{Exit{label}, stmt.place}}, {}});
+    };
+    const Expr first = chunk.let("first", next, zero);
+    exit_if(chunk, at_most(loop.count, first), chunks.label);
+
+    For look{function_.new_label(), loop.var,       loop.start + loop.step * first, loop.step,
+             loop.count - first,    plan.reads.lets};
+    Writer step = writer.in(look.body);
+    exit_if(step, negation(small), look.label);
+    std::vector<Access> accesses = accesses_of(loop.body, aliases_, plan.reads.vars);
+    const std::vector<std::pair<Expr*, Expr>> hulls =
+        track_hulls(accesses, plan.reads, chunk, step);
+    step.map({}, next, step.let("next", next) + 1);
+    const Expr work = chunk.materialise({}, "work", zero);
+    const Expr total = step.let("work", work) + plan.estimate.work;
+    step.map({}, work, total);
+    exit_if(step, at_most(pool_.integer(target_.grain), total), look.label);
+    chunk.add(std::move(look));
+
+    const Expr count = chunk.let("next", next) - first;
+    If forms{small.is(1) ? small : below(zero, count), {}, {}};
+    Writer launched = writer.in(forms.yes);
+    for (const auto& [end, hull] : hulls) *end = launched.let("end", hull);
+    Launch launch = start_launch(pool_.integer(1), launched.let("work", work));
+    launch.accesses = std::move(accesses);
+    launch.body.push_back(own_buffers(function_, part_of(stmt, first, count), aliases_).stmt);
+    launched.add(std::move(launch));
+    if (!small.is(1)) {
+      forms.no.push_back(walk(part_of(stmt, first, pool_.integer(1)), true));
+      writer.in(forms.no).map({}, next, first + 1);
+    }
+    chunk.add(std::move(forms));
+    writer.add(std::move(chunks));
+  }
+
+  /// Gives each end of a box that varies a scalar, which `step` widens to cover the iteration.
+  std::vector<std::pair<Expr*, Expr>> track_hulls(std::vector<Access>& accesses,
+                                                  const Readable& reads, Writer& chunk,
+                                                  Writer& step) {
+    constexpr i64 kFar = i64{1} << 62;
+    std::vector<std::pair<Expr*, Expr>> hulls;
+    const auto track = [&](Expr& end, bool low) {
+      if (!reads.varies(end)) return;
+      const Expr hull = chunk.materialise({}, "end", pool_.integer(low ? kFar : -kFar));
+      const Expr so_far = step.let("end", hull);
+      step.map({}, hull, low ? least(so_far, end) : greatest(so_far, end));
+      hulls.emplace_back(&end, hull);
+    };
+    for (Access& access : accesses) {
+      for (Interval& interval : access.box) {
+        track(interval.low, true);
+        track(interval.high, false);
+      }
+    }
+    return hulls;
+  }
+
+  Function& function_;
+  Pool& pool_;
+  const Target& target_;
+  const Aliases aliases_;
+  VarSet in_scope_;
+};
+
+}  // namespace
+
+void chunk_loops(Function& function, const Target& target) {
+  Chunker(function, target).visit(function.body, false);
+}
+
+}  // namespace tilestitch::passes

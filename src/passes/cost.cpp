@@ -1,0 +1,57 @@
+#include "passes/cost.h"
+
+#include <algorithm>
+
+namespace tilestitch::passes {
+namespace {
+
+using namespace ir;
+
+/// So many operations of a vector loop take about as long as moving one element.
+constexpr int kOperationsPerUnit = 3;
+/// The same for the multiply-adds of a matrix product, which are blocked in registers.
+constexpr i64 kMultiplyAddsPerUnit = 16;
+constexpr int kScalarWeight = 4;
+constexpr int kSortWeight = 48;
+
+int weight_of(const Stmt& stmt) {
+  const auto* compute = stmt.as<Compute>();
+  if (!compute) return kScalarWeight;
+  const int vector = std::max(1, cost_of(compute->operands[0]) / kOperationsPerUnit);
+  switch (compute->kind) {
+    case Compute::Kind::Sort:
+    case Compute::Kind::ArgSort: return kSortWeight;
+    case Compute::Kind::Scan: return kScalarWeight * vector;
+    default: return vector;
+  }
+}
+
+}  // namespace
+
+int cost_of(Expr e) {
+  int cost = 0;
+  for_each_node(e, [&](Expr node) { cost += info(node->op).cost; });
+  return cost;
+}
+
+Expr work_of(const Stmt& stmt, const AxisLength& length) {
+  const auto* compute = stmt.as<Compute>();
+  Pool& pool = *(compute ? compute->target : stmt.as<Check>()->condition)->pool;
+  std::vector<Expr> lengths;
+  for (const Axis& axis : all_axes(stmt)) lengths.push_back(length(axis));
+  if (!compute || compute->kind != Compute::Kind::Matmul) {
+    return product(pool, lengths) * weight_of(stmt);
+  }
+  // Each operand is loaded once, which is all that counts when there are few rows or columns.
+  const auto rows = lengths.end() - 3;
+  const Expr m = rows[0];
+  const Expr n = rows[1];
+  lengths.erase(rows, rows + 2);
+  return product(pool, lengths) * (quotient(m * n, pool.integer(kMultiplyAddsPerUnit)) + m + n);
+}
+
+Expr work_of(const Stmt& stmt) {
+  return work_of(stmt, [](const Axis& axis) { return axis.extent; });
+}
+
+}  // namespace tilestitch::passes

@@ -1,0 +1,152 @@
+#include "passes/group.h"
+
+#include <algorithm>
+
+#include "passes/cost.h"
+
+namespace tilestitch::passes {
+namespace {
+
+using namespace ir;
+
+constexpr std::size_t kMostMembers = 24;
+constexpr i64 kFewPoints = 16;
+/// A product need not be cut by columns if they are so few, or if its right operand is so small.
+constexpr i64 kFewColumns = 64;
+constexpr i64 kSmallOperand = 65536;
+
+/// Whether the order of its points matters, to the result or to the error that it raises.
+bool is_ordered(const Stmt& stmt) {
+  return stmt.as<Check>() || stmt.as<Compute>()->kind == Compute::Kind::Scatter;
+}
+
+Expr work_below(const Stmt& stmt, const std::vector<Expr>& lengths) {
+  const std::vector<Axis> axes = parallel_axes(stmt);
+  return work_of(stmt, [&](const Axis& axis) {
+    const auto position = static_cast<std::size_t>(std::ranges::find(axes, axis) - axes.begin());
+    return position < std::min(lengths.size(), axes.size()) ? lengths[position] : axis.extent;
+  });
+}
+
+/// Whether two elements of one buffer can be equal only where the two axes are.
+bool are_aligned(Expr a, const Axis& axis_a, Expr b, const Axis& axis_b) {
+  for (std::size_t i = 0; i < a->args.size(); ++i) {
+    const Expr shift = a->args[i] - axis_a.var->expr;
+    const auto is_axis = [](const Var* var) { return var->kind == Var::Kind::Axis; };
+    if (!shift->has_load && std::ranges::none_of(shift->vars, is_axis) &&
+        shift == b->args[i] - axis_b.var->expr) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+std::vector<Axis> parallel_axes(const Stmt& stmt) {
+  std::vector<Axis> axes = stmt.as<Check>() ? stmt.as<Check>()->axes : stmt.as<Compute>()->axes;
+  std::erase_if(axes, [](const Axis& axis) { return axis.extent->range.high <= 1; });
+  if (is_ordered(stmt) && axes.size() > 1) axes.resize(1);
+  return axes;
+}
+
+bool is_matmul(const Stmt& stmt) {
+  return stmt.as<Compute>() && stmt.as<Compute>()->kind == Compute::Kind::Matmul;
+}
+
+Expr Group::work(const std::vector<Expr>& lengths) const {
+  Expr total;
+  for (const Stmt& member : members_) {
+    const Expr part = work_below(member, lengths);
+    total = total ? total + part : part;
+  }
+  return total;
+}
+
+void Group::clear() {
+  members_.clear();
+  written_.clear();
+}
+
+bool Group::try_add(const Stmt& stmt) {
+  std::size_t depth = parallel_axes(stmt).size();
+  if (members_.size() >= kMostMembers) return false;
+  if (!members_.empty() && (work({}) + work_of(stmt))->range.high <= target_.grain) {
+    depth = 0;
+  } else if (!members_.empty()) {
+    const std::size_t own_depth = depth;
+    if (depth_ == 0 || is_ordered(stmt) || is_ordered(members_[0])) return false;
+    bool related = false;
+    depth = std::min(depth, depth_);
+    for (const Stmt& member : members_) {
+      depth = std::min(depth, aligned_depth(member, stmt, related));
+    }
+    const bool shallower = depth < depth_ || depth < own_depth;
+    if (depth == 0 || (shallower && !related)) return false;
+    const auto keeps = [&](const Stmt& member) { return keeps_enough_tasks(member, depth); };
+    if (!keeps(stmt) || !std::ranges::all_of(members_, keeps)) return false;
+  }
+  depth_ = depth;
+  members_.push_back(stmt);
+  if (const auto* compute = stmt.as<Compute>()) written_.insert(compute->target->buffer);
+  return true;
+}
+
+bool Group::may_precede(const Stmt& stmt) const {
+  if (stmt.as<Check>() && std::ranges::any_of(members_, [](const Stmt& member) {
+        return member.as<Check>() != nullptr;
+      })) {
+    return false;
+  }
+  const bool simple =
+      stmt.as<Allocate>() || stmt.as<Let>() || stmt.as<Check>() || stmt.as<Compute>();
+  return simple && std::ranges::none_of(reads_of(stmt), [&](Expr load) {
+           return aliases_.may_alias(load->buffer, written_);
+         });
+}
+
+std::size_t Group::aligned_depth(const Stmt& earlier, const Stmt& later, bool& related) const {
+  const std::vector<Axis> first = parallel_axes(earlier);
+  const std::vector<Axis> second = parallel_axes(later);
+  std::size_t depth = 0;
+  while (depth < std::min(first.size(), second.size()) &&
+         first[depth].extent == second[depth].extent) {
+    ++depth;
+  }
+  const auto conflict = [&](Expr a, Expr b) {
+    if (!aliases_.may_alias(a->buffer, b->buffer)) return;
+    related = true;
+    std::size_t aligned = 0;
+    while (aligned < depth && a->buffer == b->buffer &&
+           are_aligned(a, first[aligned], b, second[aligned])) {
+      ++aligned;
+    }
+    depth = aligned;
+  };
+  const Expr earlier_target = earlier.as<Compute>()->target;
+  const Expr later_target = later.as<Compute>()->target;
+  conflict(earlier_target, later_target);
+  for (Expr load : reads_of(later)) conflict(earlier_target, load);
+  for (Expr load : reads_of(earlier)) conflict(load, later_target);
+  return depth;
+}
+
+bool Group::keeps_enough_tasks(const Stmt& stmt, std::size_t depth) const {
+  const std::vector<Axis> axes = parallel_axes(stmt);
+  if (depth == axes.size()) return true;
+  const Compute& compute = *stmt.as<Compute>();
+  Pool& pool = *compute.target->pool;
+  if (is_matmul(stmt) && axes[depth] == compute.axes.back()) {
+    const Expr columns = axes[depth].extent;
+    return columns->range.high <= kFewColumns ||
+           (columns * compute.inner[0].extent)->range.high <= kSmallOperand;
+  }
+  const Range work = work_below(stmt, std::vector(depth, pool.integer(1)))->range;
+  if (work.high <= target_.grain) return true;
+  Expr points = pool.integer(1);
+  for (std::size_t i = 0; i < depth; ++i) points = points * axes[i].extent;
+  return !is_matmul(stmt) && points->range.high >= kFewPoints &&
+         work.low <= target_.worth_splitting();
+}
+
+}  // namespace tilestitch::passes

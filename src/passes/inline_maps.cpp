@@ -1,0 +1,201 @@
+// Fusion by substitution: a Map that defines a temporary moves into the statements that read it.
+#include <algorithm>
+
+#include "passes/aliases.h"
+#include "passes/build.h"
+#include "passes/cost.h"
+#include "passes/footprint.h"
+#include "passes/passes.h"
+
+namespace tilestitch::passes {
+namespace {
+
+using namespace ir;
+
+/// Keeps registers enough, and the time to compile linear.
+constexpr int kLargestFusedCost = 200;
+
+/// Whether a Map writes each element of its buffer once, at an index that is just its axes.
+bool defines_whole_buffer(const Compute& map) {
+  const auto& shape = map.target->buffer->shape;
+  std::vector<Axis> unused = map.axes;
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    const auto axis = std::ranges::find_if(unused, [&](const Axis& candidate) {
+      return candidate.extent == shape[i] && candidate.index() == map.target->args[i];
+    });
+    if (axis != unused.end()) {
+      unused.erase(axis);
+    } else if (!shape[i].is(1)) {
+      return false;
+    }
+  }
+  return unused.empty();
+}
+
+/// Whether computing it again costs no more than loading it. A product never is: a copy of it could
+/// become part of an FMA, and then differ from the others.
+bool is_free(Expr value) {
+  if (value->has_load) return cost_of(value) <= 1 && loads_in(value).size() == 1;
+  return cost_of(value) <= 2 && uncast(value)->op != Op::Multiply;
+}
+
+/// Whether it scales narrow elements, as in dequantised weights, which are best widened tile by
+/// tile.
+bool is_scaled_widening(Expr value) {
+  return value->op == Op::Multiply && cost_of(value) <= 3 &&
+         std::ranges::any_of(value->args, [&](Expr arg) {
+           return uncast(arg)->op == Op::Load && size_of(uncast(arg)->dtype) < size_of(arg->dtype);
+         });
+}
+
+bool reads_each_once(Expr load, const Stmt& reader) {
+  return std::ranges::none_of(load->args, [](Expr index) { return index->has_load; }) &&
+         std::ranges::all_of(all_axes(reader), [&](const Axis& axis) {
+           return axis.extent->range.high <= 1 || uses(load, axis.var);
+         });
+}
+
+class BlockInliner {
+ public:
+  BlockInliner(Block& block, const Aliases& aliases) : block_(block), aliases_(aliases) {
+    for (std::size_t i = 0; i < block.size(); ++i) {
+      Effects effects = Effects::of(block[i]);
+      for (const Buffer* buffer : effects.read) readers_[buffer].insert(i);
+      for (const Buffer* buffer : effects.written) ++writers_[buffer];
+      if (const auto* allocate = block[i].as<Allocate>()) allocations_[allocate->buffer] = i;
+      effects.written.merge(effects.rebound);
+      changes_.push_back(std::move(effects.written));
+    }
+  }
+
+  /// Backwards, so that the readers of a value have merged before its turn comes.
+  void run() {
+    std::vector<bool> gone(block_.size());
+    for (std::size_t i = block_.size(); i-- > 0;) {
+      if (!try_inline(i)) continue;
+      gone[i] = gone[allocations_[block_[i].as<Compute>()->target->buffer]] = true;
+    }
+    Block kept;
+    for (std::size_t i = 0; i < block_.size(); ++i) {
+      if (!gone[i]) kept.push_back(std::move(block_[i]));
+    }
+    block_ = std::move(kept);
+  }
+
+ private:
+  bool try_inline(std::size_t at) {
+    const auto* map = block_[at].as<Compute>();
+    if (!map || map->kind != Compute::Kind::Map) return false;
+    const Buffer* buffer = map->target->buffer;
+    const std::set<std::size_t> readers = readers_[buffer];
+    if (buffer->storage != Buffer::Storage::Temporary || !allocations_.contains(buffer) ||
+        writers_[buffer] != 1 || aliases_.escapes(buffer) || readers.empty() ||
+        *readers.begin() <= at || !defines_whole_buffer(*map)) {
+      return false;
+    }
+    const std::vector<Expr> inputs = reads_of(block_[at]);
+    if (changes_between(at, *readers.rbegin(), inputs)) return false;
+
+    std::vector<Stmt> fused;
+    for (std::size_t reader : readers) {
+      auto stmt = fuse(*map, block_[reader], readers.size() == 1);
+      if (!stmt) return false;
+      fused.push_back(std::move(*stmt));
+    }
+    auto stmt = fused.begin();
+    for (std::size_t reader : readers) block_[reader] = std::move(*stmt++);
+    for (Expr input : inputs) {
+      readers_[input->buffer].erase(at);
+      readers_[input->buffer].insert(readers.begin(), readers.end());
+    }
+    changes_[at].clear();
+    return true;
+  }
+
+  bool changes_between(std::size_t first, std::size_t last, const std::vector<Expr>& inputs) const {
+    for (std::size_t i = first + 1; i < last; ++i) {
+      for (Expr input : inputs) {
+        if (aliases_.may_alias(input->buffer, changes_[i])) return true;
+      }
+    }
+    return false;
+  }
+
+  /// The reader with the Map's value in place of its loads, if that is right and worth while.
+  std::optional<Stmt> fuse(const Compute& map, const Stmt& reader, bool only_reader) const {
+    const auto* compute = reader.as<Compute>();
+    if (!compute && all_axes(reader).empty()) return std::nullopt;
+    if (!blocks_of(reader).empty()) return std::nullopt;
+    const Buffer* buffer = map.target->buffer;
+    const Expr value = map.operands[0];
+    std::vector<Expr> loads = reads_of(reader);
+    std::erase_if(loads, [&](Expr load) { return load->buffer != buffer; });
+    const bool only_use = only_reader && loads.size() == 1;
+    const bool matmul = compute && compute->kind == Compute::Kind::Matmul;
+    const bool cheap =
+        is_free(value) ||
+        (only_use && (matmul ? is_scaled_widening(value) : reads_each_once(loads[0], reader)));
+    if (!cheap) return std::nullopt;
+
+    Stmt fused = reader;
+    for_each_expr(fused, [&](Expr& e) {
+      if (!e->has_load) return;
+      e = transform(e, [&](Expr node) { return node->buffer == buffer ? at(map, node) : node; });
+    });
+    if (compute && !is_sound(fused, value)) return std::nullopt;
+    if (matmul && is_free(value) && !stays_strided(*compute, fused)) return std::nullopt;
+    return fused;
+  }
+
+  /// The Map's value at the element that `load` names.
+  static Expr at(const Compute& map, Expr load) {
+    ExprMap<Expr> position;
+    for (std::size_t i = 0; i < load->args.size(); ++i) {
+      if (!map.target->args[i].constant()) position[map.target->args[i]] = load->args[i];
+    }
+    return substitute(map.operands[0], position);
+  }
+
+  /// Whether, with `inlined` in it, a statement still reads nothing that its other points write.
+  bool is_sound(const Stmt& stmt, Expr inlined) const {
+    const Compute& compute = *stmt.as<Compute>();
+    if (cost_of(compute.operands[0]) > kLargestFusedCost) return false;
+    const Expr target = compute.target;
+    const std::vector<Axis> axes = all_axes(stmt);
+    const auto apart = [&](Expr load) { return !aliases_.may_alias(load->buffer, target->buffer); };
+    if (axes.empty() || std::ranges::all_of(loads_in(inlined), apart)) return true;
+    if (compute.kind == Compute::Kind::Scatter) return false;
+    return std::ranges::all_of(reads_of(stmt), [&](Expr load) {
+      if (apart(load)) return true;
+      if (load == target) return compute.kind == Compute::Kind::Map;
+      return load->buffer == target->buffer && are_disjoint(load, target, axes);
+    });
+  }
+
+  static bool stays_strided(const Compute& before, const Stmt& fused) {
+    const auto& operands = fused.as<Compute>()->operands;
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      const Expr operand = operands[i];
+      const Expr load = operand->op == Op::Cast ? operand->args[0] : operand;
+      if (operand != before.operands[i] && !is_strided_load(load, all_axes(fused))) return false;
+    }
+    return true;
+  }
+
+  Block& block_;
+  const Aliases& aliases_;
+  BufferMap<std::set<std::size_t>> readers_;
+  BufferMap<int> writers_;
+  BufferMap<std::size_t> allocations_;
+  std::vector<BufferSet> changes_;  ///< What each statement writes or rebinds.
+};
+
+}  // namespace
+
+void inline_maps(Function& function, const Target& /*target*/) {
+  const Aliases aliases(function);
+  for_each_block(function.body,
+                 [&](Block& block, bool /*in_kernel*/) { BlockInliner(block, aliases).run(); });
+}
+
+}  // namespace tilestitch::passes

@@ -1,0 +1,27 @@
+// The passes, one file each. `pipeline.cpp` lists their order.
+#pragma once
+
+#include "ir/function.h"
+
+namespace tilestitch::passes {
+
+/// What the passes tune for. It is all that their result depends on.
+struct Target {
+  ir::i64 grain;
+
+  /// Work up to this size runs better in one task than in several.
+  ir::i64 worth_splitting() const { return 4 * grain; }
+};
+
+void simplify(ir::Function& function, const Target& target);
+void remove_dead_code(ir::Function& function, const Target& target);
+void inline_maps(ir::Function& function, const Target& target);
+void chunk_loops(ir::Function& function, const Target& target);
+void separate_full_tiles(ir::Function& function, const Target& target);
+void place_scalars(ir::Function& function, const Target& target);
+void split_reductions(ir::Function& function, const Target& target);
+void split_ops(ir::Function& function, const Target& target);
+void lower_kernels(ir::Function& function, const Target& target);
+void release_buffers(ir::Function& function, const Target& target);
+
+}  // namespace tilestitch::passes

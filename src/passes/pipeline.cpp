@@ -1,0 +1,62 @@
+#include "passes/pipeline.h"
+
+#include "ir/clone.h"
+#include "ir/verifier.h"
+#include "passes/aliases.h"
+#include "passes/passes.h"
+
+namespace tilestitch::passes {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  void (*run)(ir::Function&, const Target&);
+};
+
+constexpr Pass kPipeline[] = {
+    {"simplify", simplify},
+    {"remove-dead-code", remove_dead_code},
+    {"inline-maps", inline_maps},
+    {"chunk-loops", chunk_loops},
+    {"separate-full-tiles", separate_full_tiles},
+    {"place-scalars", place_scalars},
+    {"simplify", simplify},
+    {"inline-maps", inline_maps},
+    {"split-reductions", split_reductions},
+    {"split-ops", split_ops},
+    {"simplify", simplify},
+    {"lower-kernels", lower_kernels},
+    {"remove-dead-code", remove_dead_code},
+    {"release-buffers", release_buffers},
+};
+
+}  // namespace
+
+ir::Function lower(const ir::Function& function, ir::i64 grain, const Observer& observe) {
+  ir::Function result = function;
+  result.signature = signature_of(function);
+  // Passes change buffers in place, so they get buffers of their own.
+  result.body = ir::Cloner(result).copy(function.body);
+  for (const Pass& pass : kPipeline) {
+    const auto start = std::chrono::steady_clock::now();
+    try {
+      pass.run(result, Target{grain});
+      ir::verify(result);
+    } catch (const InternalError& error) {
+      throw InternalError("pass " + std::string(pass.name) + " failed\n" + error.what());
+    }
+    if (observe) observe(pass.name, result, std::chrono::steady_clock::now() - start);
+  }
+  return result;
+}
+
+Signature signature_of(const ir::Function& function) {
+  Signature signature = function.signature;
+  const Aliases aliases(function);
+  for (const ir::Buffer* argument : function.arguments) {
+    signature.arrays[argument->argument].written = !aliases.is_constant(argument);
+  }
+  return signature;
+}
+
+}  // namespace tilestitch::passes

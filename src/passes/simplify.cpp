@@ -1,0 +1,75 @@
+// Removes axes of length 1, decided branches and passed checks, and unrolls short reductions.
+#include <algorithm>
+
+#include "passes/build.h"
+#include "passes/passes.h"
+
+namespace tilestitch::passes {
+namespace {
+
+using namespace ir;
+
+constexpr i64 kLongestUnrolled = 4;
+
+bool is_unit(const Axis& axis) { return axis.extent.is(1); }
+bool is_empty(const Axis& axis) { return axis.extent.is(0); }
+
+/// As a Map, a short reduction vectorises along its other axes and can be inlined.
+void unroll_reduction(Compute& compute) {
+  if (compute.inner.size() == 1) {
+    const Axis axis = compute.inner[0];
+    const auto length = axis.extent.constant();
+    if (!length || *length > kLongestUnrolled || *length == 0) return;
+    Expr total;
+    for (i64 i = 0; i < *length; ++i) {
+      const Expr term =
+          substitute(compute.operands[0], {{axis.var->expr, axis.extent->pool->integer(i)}});
+      total = total ? apply(compute.combine, {total, term}) : term;
+    }
+    compute.operands = {total};
+    compute.inner.clear();
+  }
+  if (compute.inner.empty()) compute.kind = Compute::Kind::Map;
+}
+
+/// Returns false if the statement does nothing.
+bool simplify_stmt(Stmt& stmt) {
+  for (const Axis& axis : all_axes(stmt)) {
+    if (is_unit(axis)) substitute_in(stmt, {{axis.var->expr, axis.index()}});
+  }
+  if (auto* check = stmt.as<Check>()) {
+    std::erase_if(check->axes, is_unit);
+    return !check->condition.is(1) && std::ranges::none_of(check->axes, is_empty);
+  }
+  if (auto* compute = stmt.as<Compute>()) {
+    auto& axes = compute->axes;
+    const auto kept = axes.end() - (compute->kind == Compute::Kind::Matmul ? 2 : 0);
+    axes.erase(std::remove_if(axes.begin(), kept, is_unit), kept);
+    if (compute->kind == Compute::Kind::Reduce) {
+      std::erase_if(compute->inner, is_unit);
+      unroll_reduction(*compute);
+    }
+    return std::ranges::none_of(axes, is_empty);
+  }
+  const auto* loop = stmt.as<For>();
+  return !loop || !loop->count.is(0);
+}
+
+}  // namespace
+
+void simplify(Function& function, const Target& /*target*/) {
+  for_each_block(function.body, [](Block& block, bool /*in_kernel*/) {
+    Block result;
+    for (Stmt& stmt : block) {
+      if (auto* branch = stmt.as<If>(); branch && branch->condition.constant()) {
+        Block& taken = branch->condition.is(1) ? branch->yes : branch->no;
+        std::ranges::move(taken, std::back_inserter(result));
+      } else if (simplify_stmt(stmt)) {
+        result.push_back(std::move(stmt));
+      }
+    }
+    block = std::move(result);
+  });
+}
+
+}  // namespace tilestitch::passes
