@@ -37,6 +37,15 @@ tilestitch_library(ir)
 tilestitch_library(builder tilestitch_ir)
 tilestitch_library(passes tilestitch_ir)
 tilestitch_library(codegen tilestitch_ir tilestitch_program ${CMAKE_DL_LIBS})
+file(GLOB tile_headers CONFIGURE_DEPENDS src/tileops/*.h)
+add_custom_command(
+  OUTPUT prelude.cpp
+  COMMAND "${CMAKE_COMMAND}" -DOUTPUT=prelude.cpp "-DROOT=${PROJECT_SOURCE_DIR}/src"
+          "-DHEADERS=program/abi.h;tileops/library.h;tileops/loops.h"
+          -P "${PROJECT_SOURCE_DIR}/cmake/embed_prelude.cmake"
+  DEPENDS cmake/embed_prelude.cmake src/program/abi.h ${tile_headers}
+  VERBATIM)
+target_sources(tilestitch_codegen PRIVATE prelude.cpp)
 tilestitch_library(api tilestitch_builder tilestitch_passes tilestitch_codegen tilestitch_runtime
                    tilestitch_tileops)
 add_library(Tilestitch::tilestitch ALIAS tilestitch_api)

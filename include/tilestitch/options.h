@@ -18,6 +18,8 @@ int default_threads();
 std::string default_compiler();
 /// `TILESTITCH_CACHE_DIR`, else `$XDG_CACHE_HOME/tilestitch`, else `~/.cache/tilestitch`.
 std::filesystem::path default_cache_dir();
+/// `TILESTITCH_DUMP_DIR`, else empty.
+std::filesystem::path default_dump_dir();
 
 /// Called on the calling thread a few times a second during long work. Returning true stops that
 /// work with `ErrorKind::Interrupt`.
@@ -27,7 +29,9 @@ struct CompileOptions {
   std::int64_t grain = kDefaultGrain;  ///< Target work of one task, in element operations.
   bool interpret = false;              ///< Run in the reference interpreter; needs no compiler.
   std::string compiler = default_compiler();
-  std::filesystem::path cache_dir = default_cache_dir();
+  std::filesystem::path cache_dir = default_cache_dir();  ///< Empty: cache nothing.
+  /// If not empty, gets the IR after each pass and the generated C++, for people to read.
+  std::filesystem::path dump_dir = default_dump_dir();
   InterruptCheck interrupted = nullptr;
 };
 

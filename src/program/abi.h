@@ -22,6 +22,12 @@ struct Range {
   Index end;
 };
 
+/// An end beyond any axis.
+inline constexpr Index kWholeAxis = Index{1} << 62;
+
+/// Loops ask whether to stop after about so many scalar iterations.
+inline constexpr Index kPollBudget = 65536;
+
 /// `Stop` follows a call of `fail`, or any service that reported that the launch is over.
 enum class Status : int { Ok, Stop };
 

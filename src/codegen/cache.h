@@ -1,0 +1,19 @@
+// The disk cache of native code, which any number of processes may share.
+#pragma once
+
+#include <memory>
+
+#include "codegen/emit.h"
+#include "tilestitch/options.h"
+
+namespace tilestitch::codegen {
+
+struct LoadedCode {
+  abi::ControlFunction control;
+  std::shared_ptr<void> handle;
+};
+
+/// Loads the sources' code from the cache, or else builds it and keeps it there if it can.
+LoadedCode load_or_build(const Sources& sources, const CompileOptions& options);
+
+}  // namespace tilestitch::codegen

@@ -1,0 +1,134 @@
+#include "codegen/compiler.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "codegen/prelude.h"
+#include "codegen/processes.h"
+#include "codegen/text.h"
+#include "program/processors.h"
+
+namespace tilestitch::codegen {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Never -ffast-math, and no contraction: the emitter says where an FMA is allowed.
+const std::vector<std::string> kFlags {
+  "-std=c++20", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fwrapv", "-fPIC",
+      "-fvisibility=hidden", "-fno-strict-aliasing", "-fno-exceptions", "-fno-rtti", "-pipe", "-w",
+#if defined(__x86_64__)
+      "-march=native",
+#else
+      "-mcpu=native",
+#endif
+};
+const std::vector<std::string> kLinkFlags{"-shared", "-nodefaultlibs", "-lm", "-lc", "-lgcc"};
+
+/// Less source than this does not pay for a compiler of its own.
+constexpr std::size_t kSmallestUnit = 4000;
+
+bool is_program(const fs::path& path) {
+  std::error_code error;
+  return fs::is_regular_file(path, error) && access(path.c_str(), X_OK) == 0;
+}
+
+std::optional<fs::path> find_program(const std::string& name) {
+  if (name.find('/') != std::string::npos) {
+    return is_program(name) ? std::optional(fs::absolute(name)) : std::nullopt;
+  }
+  const char* search = std::getenv("PATH");
+  std::istringstream folders(search ? search : "");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (is_program(fs::path(folder) / name)) return fs::absolute(fs::path(folder) / name);
+  }
+  return std::nullopt;
+}
+
+/// The lines of the first processor that -march=native depends on.
+std::string processor_identity() {
+  std::ifstream info("/proc/cpuinfo");
+  std::string identity;
+  for (std::string line; std::getline(info, line) && !line.empty();) {
+    for (const char* key : {"vendor_id", "cpu family", "model", "flags", "Features", "CPU part"}) {
+      if (line.starts_with(key)) identity += line + '\n';
+    }
+  }
+  return identity;
+}
+
+/// Deals the pieces, longest first, to the shortest unit.
+std::vector<std::string> make_units(const Sources& sources) {
+  std::vector<std::string> pieces = sources.kernels;
+  pieces.push_back(sources.control);
+  std::ranges::stable_sort(pieces, std::greater<>(), &std::string::size);
+  std::size_t total = 0;
+  for (const std::string& piece : pieces) total += piece.size();
+  const std::size_t count = std::min(
+      {static_cast<std::size_t>(usable_processors()), pieces.size(), total / kSmallestUnit + 1});
+  std::vector<std::string> units(count, std::string(prelude()));
+  for (const std::string& piece : pieces) {
+    *std::ranges::min_element(units, {}, &std::string::size) += piece;
+  }
+  return units;
+}
+
+std::vector<std::string> operator+(std::vector<std::string> a, const std::vector<std::string>& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
+
+}  // namespace
+
+Compiler::Compiler(const std::string& command) {
+  if (is_program(command)) {
+    command_ = {command};
+  } else {
+    std::istringstream words(command);
+    for (std::string word; words >> word;) command_.push_back(word);
+  }
+  const auto program = command_.empty() ? std::nullopt : find_program(command_[0]);
+  if (!program) {
+    throw Error(ErrorKind::Compile,
+                cat("there is no C++ compiler '", command,
+                    "'. Install g++ or clang++, name one in TILESTITCH_CXX, or use the option "
+                    "interpret, which needs none."));
+  }
+  command_[0] = *program;
+}
+
+std::string Compiler::identity() const {
+  static const std::string kProcessor = processor_identity();
+  const fs::path program = fs::canonical(command_[0]);
+  return cat(join(command_ + kFlags + kLinkFlags, " "), "\n", program.string(), " ",
+             fs::file_size(program), " ", fs::last_write_time(program).time_since_epoch().count(),
+             "\n", kProcessor);
+}
+
+fs::path Compiler::build(const Sources& sources, const fs::path& folder,
+                         const InterruptCheck& interrupted) const {
+  fs::path library = folder / "program.so";
+  const std::vector<std::string> units = make_units(sources);
+  std::vector<std::vector<std::string>> commands;
+  std::vector<std::string> inputs;
+  for (const std::string& unit : units) {
+    const std::string source = folder / cat("unit", inputs.size(), ".cpp");
+    if (!(std::ofstream(source) << unit << std::flush)) {
+      throw Error(ErrorKind::Compile, "cannot write " + source);
+    }
+    inputs.push_back(units.size() == 1 ? source : source + ".o");
+    commands.push_back(command_ + kFlags +
+                       std::vector<std::string>{"-c", source, "-o", inputs.back()});
+  }
+  const fs::path log = folder / "log.txt";
+  if (units.size() > 1) run_together(commands, log, interrupted);
+  run_together({command_ + kFlags + inputs + kLinkFlags + std::vector<std::string>{"-o", library}},
+               log, interrupted);
+  return library;
+}
+
+}  // namespace tilestitch::codegen

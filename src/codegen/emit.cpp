@@ -1,0 +1,197 @@
+// The emitter of the control program, which gathers the kernels as it meets them.
+#include "codegen/emit.h"
+
+#include <set>
+
+#include "codegen/function_printer.h"
+#include "codegen/kernel_emitter.h"
+
+namespace tilestitch::codegen {
+namespace {
+
+using namespace ir;
+
+constexpr std::string_view kOpening = R"(
+namespace tilestitch::tile {
+using abi::Access, abi::Context, abi::Control, abi::Grid, abi::Kernel, abi::Range, abi::Status,
+    abi::Word, abi::kPollBudget, abi::kWholeAxis;
+)";
+
+std::string piece(const std::string& text) { return cat(kOpening, text, "}\n"); }
+
+class ControlPrinter : public FunctionPrinter {
+ public:
+  explicit ControlPrinter(const Function& function) {
+    executable_.signature = function.signature;
+    for (const Buffer* argument : function.arguments) slots_[argument] = argument->argument;
+    executable_.slot_count = static_cast<int>(function.signature.arrays.size());
+    print(function.body);
+  }
+
+  Emitted finish() && {
+    Sources sources;
+    sources.kernels.resize(kernels_.size());
+    std::string declarations;
+    for (const auto& [text, number] : kernels_) {
+      sources.kernels[number] = piece(cat("namespace k", number, " {\n", text, "}\n"));
+    }
+    for (std::size_t i = 0; i < kernels_.size(); ++i) {
+      declarations += cat("namespace k", i, " { extern const Kernel kernel; }\n");
+    }
+    sources.control =
+        piece(cat(declarations, "extern \"C\" [[gnu::visibility(\"default\")]] Status ",
+                  kEntryPoint, "(Control* control) {\n  i64 budget = kPollBudget;\n", preamble_,
+                  text(), "  return Status::Ok;\n}\n"));
+    executable_.steering_scalars.assign(steering_.begin(), steering_.end());
+    return {std::move(sources), std::move(executable_)};
+  }
+
+ private:
+  std::string outer_value(Expr leaf) override {
+    if (leaf->op == Op::Stride) {
+      return cat("control->strides(control, ", slot(leaf->buffer), ")[", leaf->value.integer, "]");
+    }
+    if (const auto found = arguments_.find(leaf); found != arguments_.end()) return found->second;
+    const Var& var = *leaf->var;
+    const bool size = var.kind == Var::Kind::Size;
+    if (!size) steering_.insert(var.argument);
+    const std::string name = new_name("a");
+    preamble_ += cat("  const auto ", name, " = ",
+                     size ? cat("control->shape(control, ", var.argument, ")[", var.axis, "]")
+                          : from_word(cat("control->scalars[", var.argument, "]"), leaf->dtype),
+                     ";\n");
+    return arguments_[leaf] = name;
+  }
+
+  std::string load(Expr element) override {
+    if (element->buffer->storage == Buffer::Storage::Control) return cells_.at(element->buffer);
+    const std::string index = table("i64", scalars(element->args));
+    const std::string name = new_name("e");
+    line(storage_type(element->dtype), " ", name, ";");
+    call("read", slot(element->buffer), ", ", index, ", &", name);
+    return cat("load(&", name, ")");
+  }
+
+  std::string stop_condition() const override { return "!control->proceed(control)"; }
+
+  void print_action(const Stmt& stmt) override {
+    std::visit(Overload{
+                   [&](const Allocate& node) { print_allocate(node.buffer, stmt); },
+                   [&](const Release& node) {
+                     line("control->release(control, ", slot(node.buffer), ");");
+                   },
+                   [&](const Rebind& node) {
+                     const std::string targets = slot_table(node.slots);
+                     const std::string sources = slot_table(node.sources);
+                     line("control->rebind(control, ", node.slots.size(), ", ", targets, ", ",
+                          sources, ");");
+                   },
+                   [&](const Compute& node) {
+                     const std::string value = scalar(node.operands[0]);
+                     line(cells_.at(node.target->buffer), " = ", value, ";");
+                   },
+                   [&](const Check& node) {
+                     print_test(node, cat("control->fail(control, ", add_error(stmt)));
+                   },
+                   [&](const Return& node) { print_return(node); },
+                   [&](const Launch& node) { print_launch(node, stmt); },
+                   [](const auto&) { throw InternalError("an unexpected statement in control"); },
+               },
+               stmt.node);
+  }
+
+  /// Calls a service that may end the launch.
+  template <class... Parts>
+  void call(std::string_view service, const Parts&... arguments) {
+    line("if (!control->", service, "(control, ", arguments..., ")) return Status::Stop;");
+  }
+
+  std::string table(std::string_view type, const std::string& items) {
+    if (items.empty()) return "nullptr";
+    std::string name = new_name("v");
+    line("const ", type, " ", name, "[] = {", items, "};");
+    return name;
+  }
+
+  std::string slot_table(const std::vector<const Buffer*>& buffers) {
+    std::vector<std::string> numbers;
+    numbers.reserve(buffers.size());
+    for (const Buffer* buffer : buffers) numbers.push_back(cat(slot(buffer)));
+    return table("int", join(numbers));
+  }
+
+  int slot(const Buffer* buffer) {
+    const auto [entry, added] = slots_.emplace(buffer, executable_.slot_count);
+    if (added) ++executable_.slot_count;
+    return entry->second;
+  }
+
+  std::size_t add_origin(const Stmt& stmt, const std::string& name) {
+    executable_.origins.push_back({stmt.place, name});
+    return executable_.origins.size() - 1;
+  }
+
+  std::size_t add_error(const Stmt& stmt) {
+    const Check& check = *stmt.as<Check>();
+    ErrorSite& site = executable_.errors.emplace_back(ErrorSite{check.kind, check.text});
+    if (!stmt.place.empty()) site.text[0].insert(0, stmt.place + ": ");
+    return executable_.errors.size() - 1;
+  }
+
+  void print_allocate(const Buffer* buffer, const Stmt& stmt) {
+    if (buffer->storage == Buffer::Storage::Control) {
+      line(register_type(buffer->dtype), " ", cells_[buffer] = new_name("c"), "{};");
+    } else if (buffer->storage == Buffer::Storage::Temporary) {
+      const std::string shape = table("i64", scalars(buffer->shape));
+      call("allocate", slot(buffer), ", ", add_origin(stmt, buffer->name), ", ",
+           size_of(buffer->dtype), ", ", buffer->shape.size(), ", ", shape);
+    }
+  }
+
+  void print_return(const Return& node) {
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      const Output& output = node.outputs[i];
+      if (!output.buffer) {
+        const std::string word = to_word(scalar(output.scalar), output.scalar->dtype);
+        line("control->return_scalar(control, ", i, ", ", word, ");");
+        continue;
+      }
+      const std::string shape = table("i64", scalars(output.shape));
+      const std::string strides = table("i64", scalars(output.strides));
+      const std::string offset = scalar(output.offset);
+      line("control->return_view(control, ", i, ", ", slot(output.buffer), ", ", offset, ", ",
+           output.shape.size(), ", ", shape, ", ", strides, ");");
+    }
+    line("return Status::Ok;");
+  }
+
+  void print_launch(const Launch& launch, const Stmt& stmt) {
+    const KernelSource kernel = emit_kernel(launch);
+    const std::size_t number = kernels_.emplace(kernel.text, kernels_.size()).first->second;
+    open("");
+    std::vector<std::string> words{cat("{", executable_.errors.size(), "}")};
+    for (const Stmt* check : kernel.checks) add_error(*check);
+    for (Expr value : kernel.parameters) words.push_back(to_word(scalar(value), value->dtype));
+    const std::string parameters = table("Word", join(words));
+    const std::string slots = slot_table(kernel.buffers);
+    const std::string sizes = scalars({launch.tiles, launch.cost});
+    line("const Grid grid{&k", number, "::kernel, ", add_origin(stmt, ""), ", ", sizes, ", ",
+         parameters, ", ", slots, "};");
+    call("emit", "&grid");
+    close();
+  }
+
+  Executable executable_;
+  std::map<std::string, std::size_t> kernels_;
+  BufferMap<int> slots_;
+  BufferMap<std::string> cells_;
+  ExprMap<std::string> arguments_;
+  std::set<int> steering_;
+  std::string preamble_;
+};
+
+}  // namespace
+
+Emitted emit(const Function& function) { return ControlPrinter(function).finish(); }
+
+}  // namespace tilestitch::codegen

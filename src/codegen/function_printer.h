@@ -1,0 +1,75 @@
+// Prints the body of one generated function: what kernels, footprints and the control program
+// share.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "codegen/text.h"
+#include "ir/walk.h"
+
+namespace tilestitch::codegen {
+
+/// Names depend only on the order of printing, so that equal kernels have equal text.
+class FunctionPrinter {
+ public:
+  FunctionPrinter() = default;
+  FunctionPrinter(const FunctionPrinter&) = delete;
+  FunctionPrinter& operator=(const FunctionPrinter&) = delete;
+  virtual ~FunctionPrinter() = default;
+
+  const std::string& text() const { return text_; }
+
+  template <class... Parts>
+  void line(const Parts&... parts) {
+    text_ += std::string(2 * scopes_.size(), ' ') + cat(parts...) + '\n';
+  }
+  /// Opens and closes a C++ block. What is computed inside is forgotten at its end.
+  void open(const std::string& head);
+  void close(std::string_view tail = "");
+
+  std::string new_name(std::string_view prefix) { return cat(prefix, next_name_++); }
+  /// Prints a constant that holds `value`, and gives its name.
+  std::string define(const std::string& value);
+
+  /// An expression for `e`, after printing whatever that needs and is not yet known.
+  std::string scalar(ir::Expr e);
+  std::string scalars(const std::vector<ir::Expr>& exprs);
+  void bind(ir::Expr e, std::string text) { scopes_.back()[e] = std::move(text); }
+  bool is_known(ir::Expr e) const;
+
+  /// Prints an operation on operands spelled by `operand`, which makes them scalars or vectors.
+  std::string operation(ir::Expr e, const std::function<std::string(ir::Expr)>& operand);
+  /// From now on, these products may become part of an FMA.
+  void allow_fusing(ir::ExprSet products) { fusible_ = std::move(products); }
+  bool may_fuse(ir::Expr product) const { return fusible_.contains(product) && !is_known(product); }
+
+  void print(const ir::Block& block);
+
+ protected:
+  /// A variable that the function does not bind, or a stride.
+  virtual std::string outer_value(ir::Expr leaf) = 0;
+  virtual std::string load(ir::Expr element) = 0;
+  /// A statement other than Let and those of control flow.
+  virtual void print_action(const ir::Stmt& stmt) = 0;
+  /// A condition that holds if the function should give up.
+  virtual std::string stop_condition() const = 0;
+
+  /// Prints the test of one point of a Check. `fail` starts the call that records the error.
+  void print_test(const ir::Check& check, const std::string& fail);
+
+ private:
+  void print(const ir::Stmt& stmt);
+  void print_for(const ir::For& loop);
+  void print_poll(const ir::Block& body, ir::i64 most_iterations);
+  std::string sum(ir::Expr e, const std::function<std::string(ir::Expr)>& operand);
+
+  std::string text_;
+  std::vector<ir::ExprMap<std::string>> scopes_{1};
+  std::map<ir::Label, std::string> exits_;
+  ir::ExprSet fusible_;
+  int next_name_ = 0;
+};
+
+}  // namespace tilestitch::codegen

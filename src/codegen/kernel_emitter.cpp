@@ -1,0 +1,210 @@
+#include "codegen/kernel_emitter.h"
+
+#include <algorithm>
+
+#include "codegen/nest_printer.h"
+
+namespace tilestitch::codegen {
+namespace {
+
+using namespace ir;
+
+constexpr i64 kLargestStackBuffer = i64{32} << 10;
+constexpr i64 kStackBudget = i64{256} << 10;
+constexpr i64 kSortSpareBytes = 24;
+
+template <class T>
+std::size_t position_in(std::vector<T>& items, T item) {
+  const auto found = std::ranges::find(items, item);
+  if (found != items.end()) return found - items.begin();
+  items.push_back(item);
+  return items.size() - 1;
+}
+
+/// Prints either function of a kernel. Both add to one list of parameters.
+class KernelPrinter : public FunctionPrinter {
+ public:
+  KernelPrinter(const Launch& launch, KernelSource& source, bool has_context)
+      : source_(source), has_context_(has_context) {
+    bind(launch.tile->expr, "tile");
+  }
+
+  std::string body() const { return preamble_ + text(); }
+
+ private:
+  std::string outer_value(Expr leaf) override {
+    if (const auto found = outer_.find(leaf); found != outer_.end()) return found->second;
+    // Read from the call itself, a scalar does not tie a recorded graph to its value.
+    const bool from_call = has_context_ && leaf->var && leaf->var->kind == Var::Kind::Scalar;
+    const std::string word =
+        from_call ? cat("context->scalars[", leaf->var->argument, "]")
+                  : cat("parameters[", position_in(source_.parameters, leaf) + 1, "]");
+    const std::string name = new_name("p");
+    preamble_ += cat("  const auto ", name, " = ", from_word(word, leaf->dtype), ";\n");
+    return outer_[leaf] = name;
+  }
+
+  std::string load(Expr element) override {
+    const std::string offset = scalar(offset_of(element));
+    return cat("load(", pointer(element->buffer), " + ", offset, ")");
+  }
+
+  std::string stop_condition() const override { return "context->cancelled(context)"; }
+
+  std::string pointer(const Buffer* buffer) {
+    const auto found = scratch_.find(buffer);
+    return found != scratch_.end() ? found->second : cat("b", position_in(source_.buffers, buffer));
+  }
+
+  void print_action(const Stmt& stmt) override {
+    if (const auto* allocate = stmt.as<Allocate>()) {
+      const Buffer* buffer = allocate->buffer;
+      scratch_[buffer] = reserve(buffer->dtype, buffer->shape);
+    } else if (const auto* check = stmt.as<Check>()) {
+      for (const Axis& axis : check->axes) open_axis(axis, *this);
+      print_test(*check,
+                 cat("context->fail(context, parameters[0].integer + ", source_.checks.size()));
+      for (std::size_t i = 0; i < check->axes.size(); ++i) close();
+      source_.checks.push_back(&stmt);
+    } else {
+      print_compute(*stmt.as<Compute>());
+    }
+  }
+
+  void print_compute(const Compute& compute) {
+    if (compute.kind == Compute::Kind::Matmul) {
+      print_matmul(compute);
+    } else if (compute.kind == Compute::Kind::Sort || compute.kind == Compute::Kind::ArgSort) {
+      print_sort(compute);
+    } else {
+      print_nest(plan_nest(compute), *this, [&](const Buffer* buffer) { return pointer(buffer); });
+    }
+  }
+
+  /// Small scratch goes on the stack, where the C++ compiler may keep it in registers.
+  std::string reserve(DType dtype, const std::vector<Expr>& shape) {
+    i64 most = 1;
+    for (Expr length : shape) {
+      most = std::min(most * std::clamp<i64>(length->range.high, 1, kStackBudget), kStackBudget);
+    }
+    const i64 bytes = most * size_of(dtype);
+    std::string name = new_name("s");
+    const std::string_view type = storage_type(dtype);
+    if (bytes <= kLargestStackBuffer && stack_bytes_ + bytes <= kStackBudget) {
+      stack_bytes_ += bytes;
+      line(bytes >= 16 ? "alignas(64) " : "", type, " ", name, "[", most, "];");
+      return name;
+    }
+    const std::string size =
+        cat("checked_product(", size_of(dtype), shape.empty() ? "" : ", ", scalars(shape), ")");
+    line("auto* ", name, " = static_cast<", type, "*>(context->scratch(context, ", sites_++, ", ",
+         size, "));");
+    line("if (!", name, ") return Status::Stop;");
+    return name;
+  }
+
+  /// The address of an element where all axes are 0, then its stride along each of `strided`.
+  std::string corner(Expr element, const Compute& compute, const std::vector<Axis>& strided) {
+    const Expr offset = offset_of(element);
+    ExprMap<Expr> origin;
+    for (const auto* axes : {&compute.axes, &compute.inner}) {
+      for (const Axis& axis : *axes) origin[axis.var->expr] = axis.var->low;
+    }
+    std::string text = cat(pointer(element->buffer), " + ", scalar(substitute(offset, origin)));
+    for (const Axis& axis : strided) text += ", " + scalar(*slope(offset, axis.var));
+    return text;
+  }
+
+  void print_matmul(const Compute& compute) {
+    const Axis& m = compute.axes[0];
+    const Axis& n = compute.axes[1];
+    const Axis& k = compute.inner[0];
+    Expr right = compute.operands[1];
+    std::string routine = cat("matmul_", storage_type(right->dtype));
+    if (right->op == Op::Cast) {
+      right = right->args[0];
+      routine += right->dtype == DType::Int8      ? "_i8"
+                 : right->dtype == DType::Float16 ? "_f16"
+                                                  : "_bf16";
+    }
+    const std::string sizes = scalars({m.extent, n.extent, k.extent});
+    const std::string a = corner(compute.operands[0], compute, {m, k});
+    const std::string b = corner(right, compute, {k, n});
+    const std::string c = corner(compute.target, compute, {m});
+    line("context->library->", routine, "(");
+    line("    {", sizes, ", {", a, "}, {", b, "},");
+    line("     ", c, ", Update::Assign}, context->workspace);");
+  }
+
+  void print_sort(const Compute& compute) {
+    const Expr count = compute.inner[0].extent;
+    open("");
+    const std::string spare = reserve(DType::UInt8, {count * kSortSpareBytes});
+    const std::string keys = corner(compute.operands[0], compute, {});
+    const std::string length = scalar(count);
+    const std::string out = corner(compute.target, compute, {});
+    line("context->library->", compute.kind == Compute::Kind::Sort ? "sort(" : "argsort(", keys,
+         ", Element(", static_cast<int>(compute.operands[0]->dtype), "), ", length, ", ", out, ", ",
+         spare, ");");
+    close();
+  }
+
+  KernelSource& source_;
+  const bool has_context_;
+  std::string preamble_;
+  ExprMap<std::string> outer_;
+  BufferMap<std::string> scratch_;
+  i64 stack_bytes_ = 0;
+  int sites_ = 0;
+};
+
+std::string emit_run(const Launch& launch, KernelSource& source) {
+  KernelPrinter printer(launch, source, true);
+  printer.print(launch.body);
+  // Only a slot can hold the memory of another buffer.
+  const bool apart = std::ranges::none_of(source.buffers, [](const Buffer* buffer) {
+    return buffer->storage == Buffer::Storage::Slot;
+  });
+  std::string declared;
+  std::string passed;
+  for (std::size_t i = 0; i < source.buffers.size(); ++i) {
+    const std::string_view type = storage_type(source.buffers[i]->dtype);
+    declared += cat(", ", type, apart ? "* __restrict b" : "* b", i);
+    passed += cat(", static_cast<", type, "*>(buffers[", i, "])");
+  }
+  return cat("static Status body(i64 tile, const Word* parameters, Context* context", declared,
+             ") {\n  i64 budget = kPollBudget;\n", printer.body(), "  return Status::Ok;\n}\n",
+             "static Status run(i64 tile, const Word* parameters, void* const* buffers, "
+             "Context* context) {\n  return body(tile, parameters, context",
+             passed, ");\n}\n");
+}
+
+std::string emit_footprint(const Launch& launch, KernelSource& source) {
+  KernelPrinter printer(launch, source, false);
+  std::string table;
+  int position = 0;
+  for (const Access& access : launch.accesses) {
+    table += cat("{", position_in(source.buffers, access.buffer), ", ", access.box.size(),
+                 access.write ? ", true}, " : ", false}, ");
+    for (const auto& [low, high] : access.box) {
+      const std::string begin = low ? printer.scalar(low) : "0";
+      const std::string end = high ? printer.scalar(high + 1) : "kWholeAxis";
+      printer.line("boxes[", position++, "] = {", begin, ", ", end, "};");
+    }
+  }
+  return cat("static void footprint(i64 tile, const Word* parameters, Range* boxes) {\n",
+             printer.body(), "}\nstatic const Access accesses[] = {", table, "{}};\n");
+}
+
+}  // namespace
+
+KernelSource emit_kernel(const Launch& launch) {
+  KernelSource source;
+  source.text = emit_run(launch, source);
+  source.text += emit_footprint(launch, source);
+  source.text += cat("extern const Kernel kernel{run, footprint, ", source.parameters.size() + 1,
+                     ", ", source.buffers.size(), ", ", launch.accesses.size(), ", accesses};\n");
+  return source;
+}
+
+}  // namespace tilestitch::codegen

@@ -1,0 +1,204 @@
+#include "codegen/nest_printer.h"
+
+#include <algorithm>
+
+namespace tilestitch::codegen {
+namespace {
+
+using namespace ir;
+
+class NestPrinter {
+ public:
+  NestPrinter(const Nest& nest, FunctionPrinter& out, const PointerName& pointer)
+      : nest_(nest),
+        compute_(nest.compute),
+        value_(compute_.operands[0]),
+        out_(out),
+        pointer_(pointer) {}
+
+  void print() {
+    out_.allow_fusing(nest_.fusible);
+    if (compute_.kind == Compute::Kind::Reduce) {
+      print_reduce();
+      return;
+    }
+    open_loops(compute_.axes);
+    if (compute_.kind == Compute::Kind::Scatter)
+      open(cat("if (", out_.scalar(compute_.operands[1]), ")"));
+    if (nest_.lanes) {
+      const std::string length = start_lanes();
+      open_lanes(cat("for_lanes<N>(", length, ", [&]("));
+      const std::string value = vector(value_);
+      const auto [address, stride] = strided_address(compute_.target);
+      out_.line(stride.empty() ? "store<N>(" : "store_strided<N>(", address, stride, ", ", value,
+                ", count);");
+      out_.close(");");
+    } else {
+      store(out_.scalar(value_));
+    }
+    close_to(0);
+  }
+
+ private:
+  void open(const std::string& head) {
+    out_.open(head);
+    ++depth_;
+  }
+
+  void close_to(int depth) {
+    for (; depth_ > depth; --depth_) out_.close();
+  }
+
+  /// Loads are made as far out as they can be, which is safe only if no loop inside is empty.
+  void open_loops(const std::vector<Axis>& axes) {
+    std::vector<Axis> all = axes;
+    if (nest_.lanes) all.push_back(*nest_.lanes);
+    std::vector<std::string> tests;
+    for (const Axis& axis : all) {
+      if (axis.extent->range.low <= 0) tests.push_back(out_.scalar(axis.extent) + " > 0");
+    }
+    open(tests.empty() ? "" : cat("if (", join(tests, " && "), ")"));
+    for (const Axis& axis : axes) {
+      hoist();
+      open_axis(axis, out_);
+      ++depth_;
+    }
+  }
+
+  void hoist() {
+    ExprSet seen;
+    const auto visit = [&](const auto& self, Expr e) -> void {
+      if (!e->has_load || !seen.insert(e).second) return;
+      const bool ready = std::ranges::all_of(e->vars, [&](const Var* var) {
+        return var->kind != Var::Kind::Axis || out_.is_known(var->expr);
+      });
+      const std::vector<Expr> loads = loads_in(e);
+      if (ready && std::ranges::find(loads, compute_.target) == loads.end()) {
+        out_.scalar(e);
+        return;
+      }
+      for (Expr arg : e->args) self(self, arg);
+    };
+    visit(visit, value_);
+    for (Expr index : compute_.target->args) visit(visit, index);
+  }
+
+  void store(const std::string& value) {
+    const std::string offset = out_.scalar(offset_of(compute_.target));
+    out_.line("store(", pointer_(compute_.target->buffer), " + ", offset, ", ", value, ");");
+  }
+
+  /// Gives the length of the vector loop.
+  std::string start_lanes() {
+    constexpr i64 kMostLanes = 64;
+    hoist();
+    const i64 longest = nest_.lanes->extent->range.high;
+    out_.line("constexpr int N = lanes_for(", nest_.widest_bytes,
+              longest < kMostLanes ? cat(", ", longest) : "", ");");
+    return out_.scalar(nest_.lanes->extent);
+  }
+
+  /// As a scalar, the axis is the position of the first lane.
+  void open_lanes(const std::string& head) {
+    const std::string first = out_.new_name("i");
+    out_.open(cat(head, "i64 ", first, ", auto count) TILESTITCH_LAMBDA"));
+    out_.bind(nest_.lanes->var->expr, first);
+  }
+
+  void print_reduce() {
+    open("");
+    for (const Axis& axis : compute_.axes) {
+      open_axis(axis, out_);
+      ++depth_;
+    }
+    const int outer = depth_;
+    const std::string_view combine = info(compute_.combine).name;
+    const std::string start = literal(identity_of(compute_.combine, value_->dtype));
+    out_.line("auto total = ", start, ";");
+    open_loops(compute_.inner);
+    const std::string part = nest_.lanes ? fold_lanes(combine, start) : out_.scalar(value_);
+    if (nest_.lanes && compute_.inner.empty()) {
+      out_.line("total = ", part, ";");
+    } else {
+      out_.line("total = ", combine, "(total, ", part, ");");
+    }
+    close_to(outer);
+    store("total");
+    close_to(0);
+  }
+
+  std::string fold_lanes(std::string_view combine, const std::string& start) {
+    constexpr int kShortStep = 8;
+    int cost = 0;
+    for_each_node(value_, [&](Expr node) { cost += info(node->op).cost; });
+    const std::string length = start_lanes();
+    open_lanes(cat("const auto lanes = fold_lanes<N, ", cost <= kShortStep ? "true" : "false", ">(",
+                   length, ", splat<N>(", start, "), [&](auto so_far, "));
+    const auto padded = [&](Expr e) {
+      return cat("first_lanes(", vector(e), ", count, ", start, ")");
+    };
+    if (compute_.combine == Op::Add && out_.may_fuse(value_)) {
+      const std::string left = padded(value_->args[0]);
+      out_.line("return fma(", left, ", ", padded(value_->args[1]), ", so_far);");
+    } else {
+      out_.line("return ", combine, "(so_far, ", padded(value_), ");");
+    }
+    out_.close(cat(", [](auto a, auto b) TILESTITCH_LAMBDA { return ", combine, "(a, b); });"));
+    return cat("reduce_", combine, "(lanes)");
+  }
+
+  /// The address of the first lane and, unless lanes are adjacent, a comma and their stride.
+  std::pair<std::string, std::string> strided_address(Expr element) {
+    const Expr offset = offset_of(element);
+    const Expr stride = *slope(offset, nest_.lanes->var);
+    std::string address = cat(pointer_(element->buffer), " + ", out_.scalar(offset));
+    return {std::move(address), stride.is(1) ? "" : cat(", ", out_.scalar(stride))};
+  }
+
+  std::string vector_load(Expr element) {
+    const Expr offset = offset_of(element);
+    if (!slope(offset, nest_.lanes->var)) {
+      const std::string offsets = vector(offset);
+      return cat("gather<N>(", pointer_(element->buffer), ", ", offsets, ", count)");
+    }
+    const auto [address, stride] = strided_address(element);
+    return cat(stride.empty() ? "load<N>(" : "load_strided<N>(", address, stride, ", count)");
+  }
+
+  std::string vector(Expr e) {
+    if (const auto found = vectors_.find(e); found != vectors_.end()) return found->second;
+    if (!uses(e, nest_.lanes->var)) return cat("splat<N>(", out_.scalar(e), ")");
+    std::string text;
+    if (e->op == Op::Var) {
+      text = cat("iota<N>() + ", out_.scalar(e));
+    } else if (e->op == Op::Load) {
+      text = vector_load(e);
+    } else {
+      text = out_.operation(e, [&](Expr operand) { return vector(operand); });
+    }
+    return vectors_[e] = out_.define(text);
+  }
+
+  const Nest& nest_;
+  const Compute& compute_;
+  const Expr value_;
+  FunctionPrinter& out_;
+  const PointerName& pointer_;
+  ExprMap<std::string> vectors_;
+  int depth_ = 0;
+};
+
+}  // namespace
+
+void print_nest(const Nest& nest, FunctionPrinter& out, const PointerName& pointer) {
+  NestPrinter(nest, out, pointer).print();
+}
+
+void open_axis(const Axis& axis, FunctionPrinter& out) {
+  const std::string length = out.scalar(axis.extent);
+  const std::string i = out.new_name("i");
+  out.open(cat("for (i64 ", i, " = 0; ", i, " < ", length, "; ++", i, ")"));
+  out.bind(axis.var->expr, i);
+}
+
+}  // namespace tilestitch::codegen
