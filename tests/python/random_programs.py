@@ -1,0 +1,226 @@
+"""Writes random programs with loops, branches, aliased views, overlapping stores and swaps.
+
+Every value is an integer, so compiled code must agree with NumPy exactly. Matrices are [n, m], rows
+[m] and columns [n]. `python random_programs.py FIRST COUNT` checks many seeds.
+"""
+
+import importlib.util
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import tilestitch as ts
+
+HEADER = "import numpy as np\n\n\ndef program(a, b, c, row, column, rows, starts, k):"
+PROLOGUE = ["n, m = a.shape", "s = 1", "t = a + 1", "u = np.zeros_like(row)"]
+
+# Each pair selects parts of one shape from a matrix.
+SAME_SHAPE = [
+    ("[1:]", "[:-1]"),
+    ("[:, :-1]", "[:, 1:]"),
+    ("[::-1]", "[:]"),
+    ("[:, ::2]", "[::-1, ::2]"),
+    ("[1:-1, 1:]", "[2:, :-1]"),
+    ("[:k]", "[::-1][:k]"),
+    (".T[1:]", ".T[:-1]"),
+    ("[:, -2:]", "[:, :2]"),
+]
+
+MATRIX = [
+    "({M} + {M})",
+    "({M} - {R})",
+    "({M} * {C}[:, None])",
+    "({M} ^ {S})",
+    "np.maximum({M}, {M})",
+    "np.where({M} > {S}, {M}, {R})",
+    "{M}[::-1]",
+    "{M}[:, ::-1]",
+    "{M}[rows]",
+    "{M}.copy()",
+    "np.cumsum({M}, axis=0)",
+    "np.cumsum({M}, axis=1)",
+    "np.sort({M}, axis=1)",
+    "({M} - {M}.max(axis=1, keepdims=True))",
+    "({M} + {M}.sum(axis=0))",
+    "np.outer({C}, {R})",
+    "{M}.reshape(-1)[::-1].reshape(n, m)",
+    "{M}.T.reshape(n, m)",
+    "({M} // 3 % 17)",
+    "({M}.astype(np.int32) * 3).astype(np.int64)",
+    "({F} @ ({F}.T @ {F})).astype(np.int64)",
+]
+ROW = [
+    "{M}[{I}]",
+    "{M}.sum(axis=0)",
+    "{M}.min(axis=0)",
+    "({R} + {R})",
+    "({R} * {S})",
+    "{R}[::-1]",
+    "np.arange(m)",
+    "np.cumsum({R})",
+    "({C} @ {M})",
+    "{M}[starts[{I}] : starts[{I}] + 3].sum(axis=0)",
+    "({F}[{I}] @ {F}.T @ {F}).astype(np.int64)",
+]
+COLUMN = ["{M}[:, {J}]", "{M}.sum(axis=1)", "{M}.argmax(axis=1)", "({C} - {C})", "({M} @ {R})"]
+SCALAR = ["{M}[{I}, {J}]", "{R}[{J}]", "{R}.sum()", "{M}.max()", "({S} % 5 + {S} % 7)"]
+STORES = [
+    "{W}[...] = {M}",
+    "{W} += {M}",
+    "{W}[{I}] = {R}",
+    "{W}[{I}] -= {R}",
+    "{W}[:, {J}] = {C}",
+    "{W}[{I}, {J}] = {S}",
+    "{W}[{I}, : {S} % m] = {S}",
+    "{W}[starts[{I}] : starts[{I}] + 2] += {R}",
+    "{W}[rows] = {M}",
+    "np.add.at({W}, rows, {M})",
+    "{W}[{M} % 3 == 0] = {S}",
+    "row[:] = {R}",
+    "u += {R}",
+    "column[{I}] += {S}",
+    "t = {M} + 1",
+    "u = {R} * 2",
+    "s = {S} % 100",
+    "s += {S} % 3",
+    "a, b = b, a",
+    "t, c = c, t",
+    "t = b",
+]
+LOOPS = [
+    ("range(n)", "I"),
+    ("range(n - 1, -1, -2)", "I"),
+    ("range(1, min(k, n))", "I"),
+    ("range(starts[{I}], starts[n])", "I"),
+    ("range(m)", "J"),
+    ("range({S} % 3)", None),
+    ("range(2)", None),
+]
+
+
+class Generator:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.counters = {"I": [], "J": []}
+        self.loops = 0
+        self.names = 0
+
+    def fill(self, template, depth):
+        head, brace, rest = template.partition("{")
+        if not brace:
+            return head
+        return head + self.expression(rest[0], depth) + self.fill(rest[2:], depth)
+
+    def expression(self, kind, depth):
+        choose = self.random.choice
+        if kind == "W":
+            return choose("abct")
+        if kind == "F":
+            return f"({self.expression('M', depth - 1)} % 5).astype(np.float64)"
+        if kind in "IJ":
+            size = "n" if kind == "I" else "m"
+            counters = self.counters[kind]
+            derived = [f"({name} - 1)" for name in counters]
+            return choose([*counters * 4, *derived, "0", "-1", f"s % {size}", f"rows[0] % {size}"])
+        leaves, forms = {
+            "M": (["a", "b", "c", "t"], MATRIX),
+            "R": (["row", "u"], ROW),
+            "C": (["column"], COLUMN),
+            "S": (["s", "k", "3", *self.counters["I"]], SCALAR),
+        }[kind]
+        if depth <= 0 or self.random.random() < 0.3:
+            return choose(leaves)
+        return self.fill(choose(forms), depth - 1)
+
+    def block(self, depth, most):
+        count = self.random.randint(1, most)
+        return ["    " + line for _ in range(count) for line in self.statement(depth)]
+
+    def loop(self, depth):
+        bounds, kind = self.random.choice(LOOPS)
+        self.names += 1
+        name = f"i{self.names}"
+        head = f"for {name} in {self.fill(bounds, 1)}:"
+        counters = self.counters.get(kind, [])
+        counters.append(name)
+        self.loops += 1
+        body = self.block(depth - 1, 3)
+        self.loops -= 1
+        counters.pop()
+        return [head, *body]
+
+    def statement(self, depth):
+        pick = self.random.random()
+        if depth > 0 and pick < 0.3 and self.loops < 2:
+            return self.loop(depth)
+        if depth > 0 and pick < 0.42:
+            lines = [self.fill("if {S} % 2 == 0:", 1), *self.block(depth - 1, 2)]
+            if self.loops and self.random.random() < 0.3:
+                lines.append("    " + self.random.choice(["break", "continue"]))
+            return lines + (["else:", *self.block(depth - 1, 2)] if pick < 0.36 else [])
+        if pick > 0.85:
+            target, source = self.random.sample(self.random.choice(SAME_SHAPE), 2)
+            operator = self.random.choice(["=", "+="])
+            return [self.fill(f"{{W}}{target} {operator} {{M}}{source}", 1)]
+        return [self.fill(self.random.choice(STORES), 2)]
+
+    def source(self):
+        lines = [*("    " + line for line in PROLOGUE), *self.block(3, 5)]
+        return "\n".join([HEADER, *lines, "    return a - t, u * 1, s + rows[0]", ""])
+
+
+def make_arguments(seed, n, m):
+    rng = np.random.default_rng(seed)
+    a, b, c = rng.integers(-9, 9, (3, n, m)).copy()
+    if seed % 3 == 0:
+        b = np.asfortranarray(b)
+    vectors = rng.integers(-9, 9, m), rng.integers(-9, 9, n), rng.integers(-n, n, n)
+    starts = np.sort(rng.integers(0, n, n + 1))
+    return a.copy(), b, c.copy(), *vectors, starts, int(rng.integers(0, 6))
+
+
+def check_seed(seed, folder):
+    path = Path(folder) / f"program_{seed}.py"
+    path.write_text(Generator(seed).source())
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    dynamic = seed % 2 == 0
+    compiled = ts.jit(module.program, dynamic=dynamic or None)
+    rng = random.Random(seed)
+    grain = rng.choice([1, 40, 500, 65536])
+    schedules = [
+        {"interpret": True},
+        {"threads": 1},
+        {"threads": 4, "window": 2, "verify": True},
+        *[{"threads": 2}] * 2,
+    ]
+    for _ in range(3 if dynamic else 1):
+        size = rng.randint(2, 13), rng.choice([2, 3, 8, 21])
+        arguments = make_arguments(seed, *size)
+        with np.errstate(all="ignore"):
+            want = [*module.program(*arguments), *arguments]
+        for schedule in schedules:
+            arguments = make_arguments(seed, *size)
+            with ts.options(grain=grain, **schedule):
+                got = [*compiled(*arguments), *arguments]
+            for mine, theirs in zip(got, want, strict=True):
+                np.testing.assert_array_equal(mine, theirs, f"{path} {size} {grain=} {schedule}")
+
+
+def main(first, count):
+    folder, failures = tempfile.mkdtemp(), 0
+    for seed in range(first, first + count):
+        try:
+            check_seed(seed, folder)
+        except Exception as error:
+            failures += 1
+            print(f"seed {seed} in {folder}: {type(error).__name__}: {error}"[:600], flush=True)
+    print(f"{count - failures} passed, {failures} failed")
+    return failures > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]), int(sys.argv[2])))
