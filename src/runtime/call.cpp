@@ -1,0 +1,263 @@
+#include "runtime/call.h"
+
+#include <algorithm>
+#include <string>
+#include <unordered_set>
+
+#include "runtime/memory_need.h"
+#include "runtime/verify.h"
+
+namespace tilestitch::runtime {
+namespace {
+
+/// How often a grid looks for starved workers and for errors.
+constexpr Index kTilesBetweenChecks = 64;
+
+}  // namespace
+
+Call::Call(const Executable& executable, const Arguments& arguments, const RunOptions& options,
+           ReplayCache& cache, Engine& engine)
+    : Walk(executable, arguments, engine.walk),
+      options_(options),
+      cache_(cache),
+      engine_(engine),
+      graph_(engine.graph) {}
+
+std::vector<Result> Call::run(Stats& stats) {
+  engine_.executor.begin(executable_, state_.scalars.data(), options_.interrupted);
+  graph_.begin(options_.window);
+  if (options_.replay) {
+    engine_.key.assign(executable_, arguments_, options_.memory_limit);
+    advice_ = cache_.look_up(engine_.key, arguments_);
+    engine_.recording = std::move(advice_.recording);
+  }
+  bind_recording();
+
+  const Recording* recording = engine_.recording.get();
+  const bool whole = recording != nullptr && !recording->snapshot;
+  if (whole) {
+    replay_whole();
+  } else if (recording != nullptr || fits_limit()) {
+    stitch();
+  }
+  stats = graph_.stats();
+  stats.peak_bytes = engine_.pool.peak_bytes();
+  if (!going()) return {};
+  return collect_results(executable_.signature, arguments_,
+                         whole ? recording->results : state_.returned, engine_.pool);
+}
+
+/// Starts the pool. A recording that the system has no memory for is dropped: stitching needs less.
+void Call::bind_recording() {
+  Pool& pool = engine_.pool;
+  const std::int64_t arguments = std::ssize(arguments_.arrays);
+  if (const Recording* recording = engine_.recording.get()) {
+    pool.begin(options_.memory_limit, arguments + std::ssize(recording->blocks));
+    if (engine_.replayer.bind(*recording, arguments_, pool)) return;
+    pool.end();
+    engine_.recording.reset();
+  }
+  pool.begin(options_.memory_limit, arguments);
+}
+
+bool Call::fits_limit() {
+  if (!options_.memory_limit) return true;
+  const auto need = measure_memory(executable_, arguments_, state_, [&] { return on_pause(); });
+  if (need && need->bytes > *options_.memory_limit) {
+    on_error(over_limit_error(*need->origin, std::to_string(need->bytes), *options_.memory_limit));
+  }
+  return going();
+}
+
+void Call::replay_whole() {
+  engine_.replayer.start(*engine_.recording, graph_, engine_.executor);
+  graph_.drain();
+  if (options_.verify && going()) check_graph(engine_.recording->graph);
+}
+
+void Call::stitch() {
+  engine_.stitcher.begin();
+  engine_.guards.clear();
+  if (advice_.is_new || advice_.should_record) guards_ = &engine_.guards;
+  skipping_ = engine_.recording != nullptr;
+  recording_ = advice_.should_record;
+  if (recording_ || options_.verify) start_recorder();
+
+  const bool ended = walk();
+  graph_.drain();
+  if (!going()) return;
+  if (!ended || skipping_) throw InternalError("the control program stopped without an error");
+  if (recording_) finish_recording(std::nullopt);
+  if (options_.verify) check_graph(recorder_->finish());
+  if (!going() || !engine_.guards.complete()) return;
+  if (advice_.is_new) cache_.note(engine_.key, engine_.guards.guards());
+  if (advice_.should_record) cache_.store(engine_.key, engine_.guards.guards(), recorded_);
+}
+
+/// Control has rebuilt the slots as they were when the recording ended. The recorded tasks start
+/// only now, because they may overwrite argument elements that control had to read again.
+void Call::resume() {
+  skipping_ = false;
+  const Recording& recording = *engine_.recording;
+  for (int slot = 0; slot < state_.slots.count(); ++slot) {
+    Buffer* buffer = state_.slots.peek(slot);
+    if (buffer == nullptr || buffer->is_argument) continue;
+    buffer->block = &engine_.pool.block(recording.graph.buffers[buffer->number].memory);
+    buffer->data = buffer->block->memory.get();
+  }
+  engine_.replayer.start(recording, graph_, engine_.executor);
+  engine_.stitcher.restore(*recording.snapshot, state_.slots);
+}
+
+void Call::check_graph(const Graph& graph) {
+  try {
+    graph_.stats().critical_path = verify(graph, executable_, [&] {
+      engine_.executor.poll();
+      if (!going()) std::rethrow_exception(engine_.failure.take());
+    });
+  } catch (...) {
+    engine_.failure.record(kBeforeAllTasks, std::current_exception());
+  }
+}
+
+void Call::start_recorder() {
+  if (engine_.recording) {
+    recorder_.emplace(engine_.recording->graph);
+  } else {
+    recorder_.emplace();
+    for (std::size_t i = 0; i < arguments_.arrays.size(); ++i) {
+      const ArrayRef& array = arguments_.arrays[i];
+      recorder_->add_buffer(static_cast<std::int64_t>(i), std::span(array.shape).first(array.rank));
+    }
+  }
+  graph_.set_recorder(&*recorder_);
+}
+
+Snapshot Call::take_snapshot() {
+  Snapshot snapshot;
+  std::unordered_set<const Buffer*> saved;
+  for (int slot = 0; slot < state_.slots.count(); ++slot) {
+    Buffer* buffer = state_.slots.peek(slot);
+    if (buffer != nullptr && saved.insert(buffer).second) {
+      engine_.stitcher.save(slot, *buffer, *recorder_, snapshot);
+    }
+  }
+  return snapshot;
+}
+
+void Call::finish_recording(std::optional<Snapshot> snapshot) {
+  auto recording = std::make_shared<Recording>();
+  recording->graph = recorder_->finish();
+  recording->stats = graph_.stats();
+  recording->stats.replayed_tasks = recording->stats.tasks;
+  recording->stats.windows = std::min<std::int64_t>(recording->stats.tasks, 1);
+
+  // A block needs memory of its own if it may be returned.
+  std::unordered_set<std::int64_t> returned;
+  for (const Returned& result : state_.returned) {
+    if (const auto* view = std::get_if<ReturnedView>(&result)) returned.insert(view->memory);
+  }
+  for (const auto& block : engine_.pool.blocks()) {
+    Recording::Placement& placement =
+        recording->blocks.emplace_back(Recording::Placement{block->bytes});
+    if (snapshot ? block->in_use : returned.contains(block->number)) continue;
+    placement.arena_offset = recording->arena_bytes;
+    recording->arena_bytes += block->bytes;
+  }
+
+  // A view returned before the snapshot would have no memory while control skips ahead.
+  if (!snapshot) recording->results = state_.returned;
+  if (!snapshot || returned.empty()) recorded_ = recording;
+  recording->snapshot = std::move(snapshot);
+  stop_recording();
+}
+
+void Call::stop_recording() {
+  recording_ = false;
+  if (options_.verify) return;
+  graph_.set_recorder(nullptr);
+  recorder_.reset();
+}
+
+bool Call::on_allocate(Buffer& buffer, const Origin& origin) {
+  if (skipping_) return true;
+  Pool& pool = engine_.pool;
+  Block* block = pool.take(buffer.bytes);
+  if (block == nullptr) {
+    // A graph cannot say that memory is given back part of the way through.
+    stop_recording();
+    graph_.drain();
+    pool.release_unused();
+    block = pool.take(buffer.bytes);
+  }
+  if (block == nullptr) {
+    on_error(shortage(buffer, origin));
+    return false;
+  }
+  buffer.block = block;
+  buffer.data = block->memory.get();
+  if (recorder_) recorder_->add_buffer(block->number, buffer.extents());
+  engine_.stitcher.inherit(buffer, block->fence);
+  return going();
+}
+
+Error Call::shortage(const Buffer& buffer, const Origin& origin) const {
+  if (buffer.bytes > kMostBytes) {
+    std::string shape;
+    for (const Index extent : buffer.extents()) {
+      shape += (shape.empty() ? "" : ", ") + std::to_string(extent);
+    }
+    return allocation_error(origin, "of shape [" + shape + "] needs more memory than can exist");
+  }
+  const std::int64_t need = engine_.pool.live_bytes() + buffer.bytes;
+  if (options_.memory_limit && need > *options_.memory_limit) {
+    return over_limit_error(origin, "at least " + std::to_string(need), *options_.memory_limit);
+  }
+  return allocation_error(
+      origin, "needs " + std::to_string(buffer.bytes) + " bytes, which the system refused");
+}
+
+void Call::on_free(Buffer& buffer) {
+  if (buffer.block != nullptr) {
+    engine_.pool.give_back(*buffer.block, engine_.stitcher.fence_over(buffer));
+  }
+}
+
+bool Call::on_grid(const abi::Grid& grid) {
+  if (skipping_) return true;
+  engine_.stitcher.begin_grid(grid, state_.slots);
+  for (Index tile = 0; tile < grid.tiles && going();) {
+    const Index count = std::min(grid.tiles - tile, kTilesBetweenChecks);
+    engine_.stitcher.add_tiles(grid, {tile, tile + count});
+    tile += count;
+    graph_.publish_if_starved();
+    if (recording_ && recorder_->bytes() > ReplayCache::kMostBytesEach) stop_recording();
+    if (tile % Index{kRingSize} == 0) engine_.executor.poll();
+  }
+  return going();
+}
+
+bool Call::on_computed_read(Buffer& buffer, const Index* index) {
+  guards_ = nullptr;
+  if (skipping_) resume();
+  if (recording_) finish_recording(take_snapshot());
+  engine_.stitcher.wait_for_element(buffer, index);
+  return going();
+}
+
+void Call::on_error(const Error& error) {
+  engine_.failure.record(order_of_live(graph_.next()), error);
+}
+
+/// A control program that has emitted nothing for a whole poll interval may never end, so the tasks
+/// before it must run now: one of them may fail.
+bool Call::on_pause() {
+  graph_.publish_if_starved();
+  if (engine_.executor.poll() &&
+      std::exchange(next_at_last_poll_, graph_.next()) == graph_.next()) {
+    graph_.drain();
+  }
+  return going();
+}
+
+}  // namespace tilestitch::runtime

@@ -1,0 +1,40 @@
+// The private memory that one worker lends to kernels.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "runtime/memory.h"
+
+namespace tilestitch::runtime {
+
+class Scratch {
+ public:
+  /// Null if the system has no more memory.
+  void* get(int site, std::int64_t bytes) {
+    if (site >= std::ssize(sites_)) sites_.resize(site + 1);
+    Memory& memory = sites_[site];
+    if (!memory || capacity_of(memory) < bytes) {
+      bytes_ -= capacity_of(memory);
+      memory.reset();
+      memory = acquire_memory(bytes);
+      bytes_ += capacity_of(memory);
+    }
+    return memory.get();
+  }
+
+  /// Bounds what a worker keeps from one task to the next.
+  void end_task() {
+    if (bytes_ <= kMostKeptBytes) return;
+    sites_.clear();
+    bytes_ = 0;
+  }
+
+ private:
+  static constexpr std::int64_t kMostKeptBytes = std::int64_t{16} << 20;
+
+  std::vector<Memory> sites_;
+  std::int64_t bytes_ = 0;
+};
+
+}  // namespace tilestitch::runtime
