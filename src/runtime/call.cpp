@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 #include <unordered_set>
+#include <utility>
 
 #include "runtime/memory_need.h"
 #include "runtime/verify.h"

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <new>
 #include <string>
+#include <utility>
 
 #include "program/processors.h"
 #include "runtime/float_environment.h"
@@ -68,15 +69,17 @@ void Executor::begin(const Executable& executable, const Word* scalars,
   interrupted_ = &interrupted;
   next_poll_.reset();
   work_ = 0;
+  unannounced_ = 0;
   sharing_.store(false, std::memory_order_relaxed);
 }
 
 void Executor::submit(std::span<const Ready> ready, Index work, bool caller_waits) {
-  const std::int64_t wanted = std::ssize(ready) - (caller_waits ? 1 : 0);
+  unannounced_ += std::ssize(ready);
   while (!ready.empty()) scheduler_.publish(take_run(ready));
   work_ = std::min(work_ + work, kWorkWorthSharing);
   if (work_ == kWorkWorthSharing) share();
-  wake(wanted);
+  if (caller_waits) unannounced_ = std::max<std::int64_t>(unannounced_ - 1, 0);
+  if (sharing_.load(std::memory_order_relaxed)) wake(std::exchange(unannounced_, 0));
 }
 
 void Executor::share() {

@@ -97,6 +97,7 @@ class Executor {
   alignas(64) const InterruptCheck* interrupted_ = nullptr;
   std::optional<std::chrono::steady_clock::time_point> next_poll_;
   Index work_ = 0;
+  std::int64_t unannounced_ = 0;  ///< Ready tasks for which no worker has been woken.
   std::vector<std::unique_ptr<Thread>> threads_;
 };
 

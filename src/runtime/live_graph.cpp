@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 #include <new>
+#include <utility>
 
 namespace tilestitch::runtime {
 namespace {
@@ -123,8 +124,9 @@ void LiveGraph::retire() {
 }
 
 void LiveGraph::wait(TaskId id) {
-  publish(true);
-  if (!finished(id)) executor_.wait(at(id));
+  const bool done = finished(id);
+  publish(!done);
+  if (!done) executor_.wait(at(id));
 }
 
 void LiveGraph::retire_through(TaskId last) {

@@ -1,6 +1,7 @@
 #include "runtime/pool.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tilestitch::runtime {
 namespace {
