@@ -12,6 +12,7 @@ namespace {
 
 /// Reachability is found from this many tasks at a time, which keeps memory linear.
 constexpr std::uint32_t kBatch = 512;
+constexpr std::size_t kMostInGroup = 32;
 
 struct Access {
   std::uint32_t task;
@@ -58,7 +59,8 @@ class Verifier {
   }
 
  private:
-  /// The accesses of one batch to one buffer.
+  /// Neighbouring accesses to one buffer. Most later accesses miss them all, which their hull
+  /// shows.
   struct Group {
     Access hull;
     std::vector<const Access*> members;
@@ -136,7 +138,10 @@ class Verifier {
     std::unordered_map<std::int64_t, std::vector<Group>> by_memory;
     for (const Access& access : batch) {
       std::vector<Group>& groups = by_memory[memory_of(access)];
-      if (groups.empty() || groups.back().hull.buffer != access.buffer) groups.push_back({access});
+      if (groups.empty() || groups.back().hull.buffer != access.buffer ||
+          groups.back().members.size() == kMostInGroup) {
+        groups.push_back({access});
+      }
       widen(groups.back().hull, access);
       groups.back().members.push_back(&access);
     }

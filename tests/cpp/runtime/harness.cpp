@@ -1,5 +1,6 @@
 #include "harness.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <chrono>
