@@ -1,0 +1,23 @@
+# Each peer is measured if it is installed.
+add_executable(bench_runtime runtime/main.cpp runtime/measure.cpp runtime/stitched.cpp)
+target_include_directories(bench_runtime PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(bench_runtime PRIVATE tilestitch_runtime)
+
+function(add_peer name library)
+  if(TARGET ${library})
+    string(TOUPPER ${name} upper)
+    target_sources(bench_runtime PRIVATE runtime/${name}.cpp)
+    target_compile_definitions(bench_runtime PRIVATE TILESTITCH_WITH_${upper})
+    target_link_libraries(bench_runtime PRIVATE ${library})
+  endif()
+endfunction()
+
+find_package(OpenMP QUIET COMPONENTS CXX)
+find_package(TBB QUIET)
+find_package(PkgConfig QUIET)
+if(PKG_CONFIG_FOUND)
+  pkg_search_module(StarPU QUIET IMPORTED_TARGET starpu-1.4 starpu-1.3)
+endif()
+add_peer(openmp OpenMP::OpenMP_CXX)
+add_peer(tbb TBB::tbb)
+add_peer(starpu PkgConfig::StarPU)
