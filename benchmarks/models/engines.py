@@ -35,17 +35,17 @@ class Transformers:
         width = max(map(len, prompts))
         ids = torch.tensor([[0] * (width - len(prompt)) + prompt for prompt in prompts])
         padding = width - torch.tensor([len(prompt) for prompt in prompts])[:, None]
-        cache = None
+        cache = transformers.DynamicCache(config=self.model.config)
         for length in range(width, width + count):
             positions = torch.arange(length) - padding
             output = self.model(
                 ids,
                 attention_mask=positions >= 0,
                 position_ids=positions[:, -ids.shape[1] :].clamp(min=0),
-                past_key_values=cache,
+                cache=cache,
                 logits_to_keep=1,
             )
-            cache, ids = output.past_key_values, output.logits.argmax(dim=-1)
+            ids = output.logits.argmax(dim=-1)
             yield ids[:, 0].tolist()
 
 
