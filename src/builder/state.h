@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "builder/assumed_copy.h"
 #include "ir/function.h"
 #include "tilestitch/value.h"
 
@@ -21,6 +22,7 @@ struct View {
   const ir::Buffer* buffer = nullptr;
   std::vector<ir::Axis> axes;  ///< Axis `i` is `pool.axis(i, extent)`.
   std::vector<Expr> index;     ///< One for each axis of the buffer, over `axes`; free of loads.
+  std::vector<Expr> strides;   ///< What the map means in memory: one for each axis, in elements.
   bool writable = true;        ///< False for the result of `broadcast_to`.
 };
 
@@ -93,16 +95,14 @@ class State : public std::enable_shared_from_this<State> {
 
   /// A point to come back to, in order to build a loop's body again.
   struct Mark {
-    std::size_t depth, statements, writes, copies, bindings;
+    std::size_t depth, statements;
   };
   Mark mark() const;
   /// Drops all that was built since, blocks that are still open included.
   void roll_back(const Mark& mark);
 
-  /// Notes that the user's program stores into an array that already has a value.
-  void note_write(const ir::Buffer* buffer);
-  /// Notes that `copy` stands in for what NumPy may make a view of `source`. Nobody can tell unless
-  /// one of them is written later, and then `finish` fails. `what` names the operation.
+  /// Notes that `copy`, which one Map fills, stands in for what NumPy may make a view of `source`.
+  /// If a later write could tell the difference, `finish` fails. `what` names the operation.
   void assume_copy(const ir::Buffer* source, const ir::Buffer* copy, std::string what);
 
   /// Checks the assumed copies, and moves the outermost block into the function.
@@ -114,34 +114,22 @@ class State : public std::enable_shared_from_this<State> {
   ir::ExprMap<std::vector<Expr>> broadcast_members;
 
  private:
+  /// An expression that a statement of an open block has computed or checked.
+  struct Known {
+    Expr value;
+    std::size_t statement;
+  };
   struct OpenBlock {
-    BlockKind kind = BlockKind::Once;
+    bool sees_outer_loads = true;
     ir::Block statements;
-    std::size_t first_write = 0;
-    ir::ExprMap<Expr> lets;
-    ir::ExprSet checked;
-  };
-  struct Write {
-    const ir::Buffer* buffer;
-    std::string place;
-  };
-  struct AssumedCopy {
-    const ir::Buffer* source;
-    const ir::Buffer* copy;
-    std::string what, place;
-    std::size_t next_write;
-    std::size_t first_write_in_loops;  ///< What a copy that is carried round a loop may meet.
+    ir::ExprMap<Known> lets, checked;
   };
 
-  void forget_loads(const ir::Buffer* written);
-  std::vector<const ir::Buffer*> holders_of(const ir::Buffer* buffer) const;
-  void check_copy(const AssumedCopy& copy) const;
+  void forget_loads(const ir::Buffer* changed);
 
   std::shared_ptr<ir::Function> function_;
   std::vector<OpenBlock> open_;
-  std::vector<Write> writes_;
   std::vector<AssumedCopy> copies_;
-  std::vector<std::pair<const ir::Buffer*, const ir::Buffer*>> bindings_;  ///< Slot and source.
 };
 
 /// The state of the first value that has one. Values of two programs do not mix.
@@ -162,7 +150,7 @@ Expr integer_of(State& state, const Value& value);
 std::vector<Expr> extents_of(const Value& value);
 /// The buffer, if the value is all of it, with its axes in order and in its own dtype; else null.
 const ir::Buffer* whole_buffer(const Value& value);
-/// How to return a value. A view that strides cannot describe becomes an assumed copy.
+/// How to return a value.
 ir::Output output_of(State& state, const Value& value);
 /// "x is [37, 768]", with `fallback` for a value that has no name.
 Message describe(const Value& value, const std::string& fallback);

@@ -1,0 +1,110 @@
+// Elementwise operations on arrays and scalars.
+#include <algorithm>
+
+#include "builder/broadcast.h"
+#include "builder/promotion.h"
+#include "builder/ufuncs.h"
+
+namespace tilestitch {
+
+using namespace builder;
+
+namespace {
+
+void check_exponent(State& state, const Value& exponent) {
+  if (!is_signed(exponent.dtype())) return;
+  const Extents extents = extents_of(exponent);
+  const std::vector<ir::Axis> axes = axes_over(extents);
+  const Expr e = broadcast_element(state, exponent, extents, position_of(axes), DType::Int64);
+  state.check(ir::at_most(state.pool().integer(0), e), ErrorKind::Value,
+              Message("integers cannot be raised to the negative power ") + e, axes);
+}
+
+/// With `out`, the operands are broadcast straight to its shape.
+Extents result_extents(State& state, Ufunc ufunc, const std::vector<Value>& operands,
+                       const std::optional<Value>& out) {
+  if (!out) return broadcast(state, operands, name_of(ufunc));
+  for (const Value& x : operands) {
+    require_broadcast_to(state, x, extents_of(*out), describe(*out, "the output"));
+  }
+  return extents_of(*out);
+}
+
+Value compute(State& state, Ufunc ufunc, const std::vector<Value>& operands,
+              const UfuncOptions& options) {
+  const std::vector<DType> dtypes = operand_dtypes(state, ufunc, operands, options.dtype);
+  const Extents extents = result_extents(state, ufunc, operands, options.out);
+  if (extents.empty()) {
+    if (auto result = apply_to_indices(state, ufunc, operands, dtypes.front())) return *result;
+  }
+  for (std::size_t i = 0; i < operands.size(); ++i) check_fits(state, operands[i], dtypes[i]);
+  if (ufunc == Ufunc::Power && is_integer(dtypes.back())) check_exponent(state, operands.back());
+  return tabulate_or_scalar(state, extents, [&](const Position& at) {
+    std::vector<Expr> elements;
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      elements.push_back(broadcast_element(state, operands[i], extents, at, dtypes[i]));
+    }
+    return apply_ufunc(ufunc, std::move(elements));
+  });
+}
+
+/// A Python int beyond the range of `dtype` clips nothing, and is no error.
+Value clip_bound(const Value& bound, DType dtype, ir::Op side) {
+  if (!is_weak(bound) || bound.dtype() != DType::Int64 || !is_integer(dtype)) return bound;
+  if (dtype == DType::UInt64 && side == ir::Op::Minimum) return bound;
+  const Value limit = ir::identity_of(side, dtype).integer;
+  return side == ir::Op::Maximum ? greater_of(bound, limit) : lesser_of(bound, limit);
+}
+
+}  // namespace
+
+Value call(Ufunc ufunc, const std::vector<Value>& operands, const UfuncOptions& options) {
+  std::vector<Value> involved = operands;
+  if (options.out) involved.push_back(*options.out);
+  Value result = compute(state_of(involved), ufunc, operands, options);
+  if (!options.out) return result;
+  assign_result(*options.out, result);
+  return *options.out;
+}
+
+Value outer(Ufunc ufunc, const Value& a, const Value& b) {
+  State& state = state_of({a, b});
+  std::vector<std::optional<int>> order(a.ndim() + b.ndim());
+  for (int axis = 0; axis < a.ndim(); ++axis) order[axis] = axis;
+  return call(ufunc, {rearrange(as_array(state, a), order), as_array(state, b)});
+}
+
+Value where(const Value& condition, const Value& yes, const Value& no) {
+  State& state = state_of({condition, yes, no});
+  const DType dtype = result_type({yes, no});
+  const Extents extents = broadcast(state, {condition, yes, no}, "where");
+  return tabulate_or_scalar(state, extents, [&](const Position& at) {
+    return ir::apply(ir::Op::Where, {broadcast_element(state, condition, extents, at, DType::Bool),
+                                     broadcast_element(state, yes, extents, at, dtype),
+                                     broadcast_element(state, no, extents, at, dtype)});
+  });
+}
+
+Value clip(const Value& x, const std::optional<Value>& low, const std::optional<Value>& high) {
+  const std::vector<Value> operands{x, low.value_or(x), high.value_or(x)};
+  const Context context(state_of(operands).shared_from_this());
+  Value result = astype(context.adopt(x), result_type(operands));
+  if (low) result = maximum(result, clip_bound(context.adopt(*low), x.dtype(), ir::Op::Maximum));
+  if (high) result = minimum(result, clip_bound(context.adopt(*high), x.dtype(), ir::Op::Minimum));
+  return result;
+}
+
+Value astype(const Value& x, DType dtype) {
+  State& state = state_of({x});
+  if (x.is_array()) {
+    return tabulate(state, extents_of(x),
+                    [&](const Position& at) { return ir::cast(element(x, at), dtype); });
+  }
+  check_fits(state, x, dtype);
+  const Expr e = scalar_of(state, x);
+  // A Python int that fits needs no wrapping, and stays open to index arithmetic.
+  const bool fits = is_weak(x) && e->dtype == held_as(dtype);
+  return make_scalar(state, fits ? e : ir::cast(e, dtype), dtype);
+}
+
+}  // namespace tilestitch

@@ -1,0 +1,126 @@
+// Matrix and vector products.
+#include <algorithm>
+
+#include "builder/broadcast.h"
+#include "builder/promotion.h"
+#include "tilestitch/ops.h"
+
+namespace tilestitch {
+
+using namespace builder;
+
+namespace {
+
+/// Up to this many multiplications for each matrix, a plain loop beats a matmul kernel.
+constexpr i64 kTinyProduct = 128;
+
+/// A matrix product in which a vector stands for a matrix of one row or one column.
+class Product {
+ public:
+  Product(State& state, const Value& a, const Value& b, DType dtype)
+      : state_(state),
+        dtype_(dtype),
+        has_rows_(a.ndim() > 1),
+        has_columns_(b.ndim() > 1),
+        a_(has_rows_ ? a : expand_dims(a, {0})),
+        b_(has_columns_ ? b : expand_dims(b, {1})) {
+    const Message shapes =
+        "matmul: " + describe(a, "the first operand") + " but " + describe(b, "the second operand");
+    const Extents left = extents_of(a_);
+    const Extents right = extents_of(b_);
+    const Expr depth = equal_length(state, left.back(), right[right.size() - 2],
+                                    shapes + "; the inner sizes must match");
+    batch_ = broadcast(state, batch_of(a_), batch_of(b_), shapes + "; the batches must broadcast");
+    extents_ = batch_;
+    extents_.insert(extents_.end(), {left[left.size() - 2], right.back(), depth});
+  }
+
+  /// The result, in the dtype that it is accumulated in.
+  Value compute() const {
+    std::vector<ir::Axis> axes = axes_over(extents_);
+    const ir::Axis inner = axes.back();
+    const ir::Axis columns = axes[axes.size() - 2];
+    const ir::Axis rows = axes[axes.size() - 3];
+    const Position batch = position_of({axes.begin(), axes.end() - 3});
+    ir::Compute compute{
+        .kind = ir::Compute::Kind::Matmul,
+        .axes = {axes.begin(), axes.end() - 1},
+        .inner = {inner},
+        .operands = {factor(a_, batch, rows, inner), factor(b_, batch, inner, columns)}};
+    axes.resize(batch.size());
+    if (has_rows_) axes.push_back(rows);
+    if (has_columns_) axes.push_back(columns);
+    if (!suits_matmul(rows.extent, columns.extent, inner.extent)) {
+      compute.kind = ir::Compute::Kind::Reduce;
+      compute.axes = axes;
+      compute.operands = {ir::apply(ir::Op::Multiply, compute.operands)};
+      if (dtype_ == DType::Bool) compute.combine = ir::Op::Maximum;
+    }
+    Extents shape;
+    for (const ir::Axis& axis : axes) shape.push_back(axis.extent);
+    const ir::Buffer* buffer = state_.allocate(arithmetic_dtype(dtype_), shape);
+    compute.target = state_.pool().load(buffer, position_of(axes));
+    state_.append(std::move(compute));
+    return scalar_if_possible(make_array(state_, buffer));
+  }
+
+ private:
+  static Extents batch_of(const Value& matrix) {
+    Extents extents = extents_of(matrix);
+    extents.resize(extents.size() - 2);
+    return extents;
+  }
+
+  bool suits_matmul(Expr rows, Expr columns, Expr depth) const {
+    const auto work = (rows * columns * depth).constant();
+    return is_float(dtype_) && !(rows.is(1) && columns.is(1)) && (!work || *work > kTinyProduct);
+  }
+
+  Expr factor(const Value& matrix, const Position& batch, ir::Axis row, ir::Axis column) const {
+    Position at = broadcast_position(state_, batch_of(matrix), batch_, batch);
+    at.insert(at.end(), {row.index(), column.index()});
+    const Expr e = element(matrix, at);
+    const bool is_exact = promote(e->dtype, dtype_) == dtype_;
+    return ir::cast(is_exact ? e : ir::cast(e, dtype_), arithmetic_dtype(dtype_));
+  }
+
+  State& state_;
+  DType dtype_;
+  bool has_rows_, has_columns_;
+  Value a_, b_;
+  Extents batch_;
+  Extents extents_;  ///< The batch, the rows, the columns and the depth.
+};
+
+}  // namespace
+
+Value matmul(const Value& a, const Value& b, std::optional<DType> dtype) {
+  State& state = state_of({a, b});
+  if (a.ndim() == 0 || b.ndim() == 0) {
+    state.fail(ErrorKind::Value, "matmul: an operand is a scalar; use * instead");
+  }
+  const DType common = promote(a.dtype(), b.dtype());
+  const DType result = dtype.value_or(common == DType::BFloat16 ? DType::Float32 : common);
+  require_same_kind(state, a.dtype(), result, "matmul");
+  require_same_kind(state, b.dtype(), result, "matmul");
+  return in_dtype(Product(state, a, b, result).compute(), result);
+}
+
+Value dot(const Value& a, const Value& b) {
+  State& state = state_of({a, b});
+  if (a.ndim() == 0 || b.ndim() == 0) return multiply(as_array(state, a), as_array(state, b));
+  const DType dtype = promote(a.dtype(), b.dtype());
+  if (a.ndim() == 1 || b.ndim() <= 2) return matmul(a, b, dtype);
+  // Every row of `a` meets every matrix of `b`.
+  std::vector<int> added;
+  for (int i = 0; i < b.ndim() - 1; ++i) added.push_back(a.ndim() - 1 + i);
+  return copy(squeeze(matmul(expand_dims(a, added), b, dtype), {{-2}}));
+}
+
+Value outer(const Value& a, const Value& b) {
+  State& state = state_of({a, b});
+  return outer(Ufunc::Multiply, along(state, a, std::nullopt).array,
+               along(state, b, std::nullopt).array);
+}
+
+}  // namespace tilestitch

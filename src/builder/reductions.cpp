@@ -1,0 +1,178 @@
+// Reductions and running reductions.
+#include <array>
+
+#include "builder/promotion.h"
+#include "tilestitch/ops.h"
+
+namespace tilestitch {
+
+using namespace builder;
+
+namespace {
+
+using ir::Op;
+
+std::string name_of(Reduction reduction) {
+#define TILESTITCH_REDUCTION(enumerator, function) #function,
+  constexpr std::array kNames{TILESTITCH_REDUCTIONS(TILESTITCH_REDUCTION)};
+#undef TILESTITCH_REDUCTION
+  return kNames.at(static_cast<std::size_t>(reduction));
+}
+
+/// Sums and products of small integers are 64 bits wide.
+DType total_dtype(DType dtype) {
+  if (is_float(dtype)) return dtype;
+  return is_unsigned(dtype) ? DType::UInt64 : DType::Int64;
+}
+
+/// Adding and multiplying bools are "or" and "and".
+Op combine_for(Op combine, DType dtype) {
+  if (dtype != DType::Bool || combine == Op::Maximum || combine == Op::Minimum) return combine;
+  return combine == Op::Add ? Op::Maximum : Op::Minimum;
+}
+
+/// The elements of `x` as `dtype`, in the dtype that those are accumulated in.
+Formula terms_of(const Value& x, DType dtype) {
+  return [=](const Position& at) {
+    return ir::cast(ir::cast(element(x, at), dtype), arithmetic_dtype(dtype));
+  };
+}
+
+/// One array and the axes to reduce it over.
+class Reducer {
+ public:
+  Reducer(const Value& x, const ReduceOptions& options)
+      : state_(state_of({x})),
+        x_(as_array(state_, x)),
+        reduced_(listed_axes(state_, options.axis, x.ndim())),
+        keepdims_(options.keepdims) {
+    for (int axis = 0; axis < x.ndim(); ++axis) {
+      if (reduced_[axis]) lengths_.push_back(extents_of(x)[axis]);
+    }
+  }
+
+  Value fold(Op combine, DType dtype) const {
+    return in_dtype(over(combine_for(combine, dtype), terms_of(x_, dtype), keepdims_), dtype);
+  }
+
+  Value mean(DType dtype) const { return in_dtype(average(dtype, keepdims_), dtype); }
+
+  /// In the arithmetic dtype of `dtype`.
+  Value variance(DType dtype, i64 ddof) const {
+    const Value centre = average(dtype, true);
+    const Formula terms = terms_of(x_, dtype);
+    const auto squared_distance = [&](const Position& at) {
+      const Expr distance = ir::apply(Op::Subtract, {terms(at), beside(centre, at)});
+      return ir::apply(Op::Multiply, {distance, distance});
+    };
+    return over(Op::Add, squared_distance, keepdims_) /
+           make_weak(state_, ir::greatest(count() - ddof, 0));
+  }
+
+  /// The first position, among the reduced elements in row-major order, that has the extreme.
+  Value position_of_extreme(Op combine) const {
+    const Formula terms = terms_of(x_, x_.dtype());
+    const Value extreme = over(combine, terms, true);
+    const auto candidate = [&](const Position& at) {
+      const Expr term = terms(at);
+      Expr hit = ir::apply(Op::Equal, {term, beside(extreme, at)});
+      if (is_float(term->dtype)) hit = ir::either(hit, ir::apply(Op::NotEqual, {term, term}));
+      Expr flat = state_.pool().integer(0);
+      for (std::size_t axis = 0; axis < at.size(); ++axis) {
+        if (reduced_[axis]) flat = flat * extents_of(x_)[axis] + at[axis];
+      }
+      return ir::apply(Op::Where, {hit, flat, count()});
+    };
+    return over(Op::Minimum, candidate, keepdims_);
+  }
+
+  void require_elements(const std::string& what) const {
+    for (const Expr length : lengths_) {
+      state_.check(ir::below(state_.pool().integer(0), length), ErrorKind::Value,
+                   what + " of a zero-size array: " + describe(x_, "it"));
+    }
+  }
+
+ private:
+  Expr count() const { return ir::product(state_.pool(), lengths_); }
+
+  Value over(Op combine, const Formula& formula, bool keepdims) const {
+    return scalar_if_possible(
+        reduce_over(state_, combine, extents_of(x_), reduced_, keepdims, formula));
+  }
+
+  Value average(DType dtype, bool keepdims) const {
+    return over(Op::Add, terms_of(x_, dtype), keepdims) / make_weak(state_, count());
+  }
+
+  /// The element of a result with kept axes that position `at` went into.
+  Expr beside(const Value& result, Position at) const {
+    if (!result.is_array()) return ir::cast(scalar_of(state_, result), result.dtype());
+    for (std::size_t axis = 0; axis < at.size(); ++axis) {
+      if (reduced_[axis]) at[axis] = state_.pool().integer(0);
+    }
+    return element(result, at);
+  }
+
+  State& state_;
+  Value x_;
+  std::vector<bool> reduced_;
+  bool keepdims_;
+  Extents lengths_;  ///< Of the reduced axes.
+};
+
+Value spread(Reduction reduction, const Reducer& reducer, const Value& x, DType dtype, i64 ddof) {
+  if (!is_float(dtype)) {
+    state_of({x}).fail(ErrorKind::Type, name_of(reduction) + " needs a floating-point dtype");
+  }
+  const Value variance = reducer.variance(dtype, ddof);
+  return in_dtype(reduction == Reduction::Std ? sqrt(variance) : variance, dtype);
+}
+
+Value accumulate(Op combine, const Value& x, std::optional<int> axis, std::optional<DType> asked) {
+  State& state = state_of({x});
+  const Along line = along(state, x, axis);
+  const DType dtype = asked.value_or(total_dtype(x.dtype()));
+  return in_dtype(compute_along(state, ir::Compute::Kind::Scan, extents_of(line.array), line.axis,
+                                terms_of(line.array, dtype), combine_for(combine, dtype)),
+                  dtype);
+}
+
+}  // namespace
+
+Value reduce(Reduction reduction, const Value& x, const ReduceOptions& options) {
+  using enum Reduction;
+  const Reducer reducer(x, options);
+  const DType total = options.dtype.value_or(total_dtype(x.dtype()));
+  const DType real = options.dtype.value_or(is_float(x.dtype()) ? x.dtype() : DType::Float64);
+  const Op extreme = reduction == Max || reduction == ArgMax ? Op::Maximum : Op::Minimum;
+  switch (reduction) {
+    case Sum: return reducer.fold(Op::Add, total);
+    case Prod: return reducer.fold(Op::Multiply, total);
+    case Any: return reducer.fold(Op::Add, DType::Bool);
+    case All: return reducer.fold(Op::Multiply, DType::Bool);
+    case Mean: return reducer.mean(real);
+    case Var:
+    case Std: return spread(reduction, reducer, x, real, options.ddof);
+    case Max:
+    case Min: reducer.require_elements(name_of(reduction)); return reducer.fold(extreme, x.dtype());
+    case ArgMax:
+    case ArgMin:
+      if (options.axis && options.axis->size() != 1) {
+        state_of({x}).fail(ErrorKind::Type, name_of(reduction) + " takes one axis, or none");
+      }
+      reducer.require_elements(name_of(reduction));
+      return reducer.position_of_extreme(extreme);
+  }
+  throw InternalError("unknown reduction");
+}
+
+Value cumsum(const Value& x, std::optional<int> axis, std::optional<DType> dtype) {
+  return accumulate(Op::Add, x, axis, dtype);
+}
+
+Value cumprod(const Value& x, std::optional<int> axis, std::optional<DType> dtype) {
+  return accumulate(Op::Multiply, x, axis, dtype);
+}
+
+}  // namespace tilestitch

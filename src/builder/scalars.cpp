@@ -1,0 +1,206 @@
+// Scalars: index arithmetic for integers, and the rules of Python's own numbers.
+#include <algorithm>
+#include <cmath>
+
+#include "builder/promotion.h"
+#include "builder/ufuncs.h"
+
+namespace tilestitch::builder {
+namespace {
+
+/// No index, length or count is anywhere near this.
+constexpr double kHuge = 0x1p48;
+
+double magnitude(Expr e) {
+  return std::max(std::abs(static_cast<double>(e->range.low)),
+                  std::abs(static_cast<double>(e->range.high)));
+}
+
+/// A huge constant, or the result of wrapping arithmetic: a hash, or a bit pattern.
+bool may_fill_64_bits(Expr e) {
+  return magnitude(e) > kHuge && (e.constant() || ir::is_element_op(e->op));
+}
+
+/// A NumPy int64 that is scaled by a loop variable or a size is an offset; else it may be a hash.
+bool product_may_wrap(const std::vector<Value>& operands, Expr a, Expr b) {
+  const auto is_count = [](const Value& x) { return is_weak(x) && !x.constant(); };
+  return magnitude(a) * magnitude(b) > 0x1p62 && !std::ranges::all_of(operands, is_weak) &&
+         std::ranges::none_of(operands, is_count);
+}
+
+Expr index_formula(Ufunc ufunc, Expr a, Expr b) {
+  switch (ufunc) {
+    case Ufunc::Negative: return -a;
+    case Ufunc::Positive: return a;
+    case Ufunc::Absolute: return ir::greatest(a, -a);
+    case Ufunc::Add: return a + b;
+    case Ufunc::Subtract: return a - b;
+    case Ufunc::Multiply: return a * b;
+    case Ufunc::FloorDivide: return ir::quotient(a, b);
+    case Ufunc::Remainder: return ir::modulo(a, b);
+    case Ufunc::Maximum: return ir::greatest(a, b);
+    case Ufunc::Minimum: return ir::least(a, b);
+    case Ufunc::Equal: return ir::same(a, b);
+    case Ufunc::NotEqual: return ir::negation(ir::same(a, b));
+    case Ufunc::Less: return ir::below(a, b);
+    case Ufunc::LessEqual: return ir::at_most(a, b);
+    case Ufunc::Greater: return ir::below(b, a);
+    case Ufunc::GreaterEqual: return ir::at_most(b, a);
+    default: return {};
+  }
+}
+
+Value weaken(const Value& x) {
+  State& state = state_of({x});
+  if (is_float(x.dtype())) return make_weak(state, ir::cast(scalar_of(state, x), DType::Float64));
+  return make_weak(state, x.dtype() == DType::Bool ? scalar_of(state, x) : integer_of(state, x));
+}
+
+void check(const Value& condition, ErrorKind kind, const Message& message) {
+  State& state = state_of({condition});
+  state.check(scalar_of(state, condition), kind, message);
+}
+
+/// Checks the operands of Python's `**`, and makes the base a float where the result is one.
+void prepare_power(Value& base, const Value& exponent) {
+  const std::optional<Scalar> known = exponent.constant();
+  if (!is_float(base.dtype()) && !is_float(exponent.dtype())) {
+    if (!known || known->integer >= 0) return;
+    base = to_float(base);
+  }
+  check((base != 0) | ~less(exponent, 0), ErrorKind::ZeroDivision,
+        "zero cannot be raised to a negative power");
+  check(~less(base, 0) | isinf(base) | ~less(floor(exponent), exponent), ErrorKind::Value,
+        "a negative number to a fractional power is complex");
+}
+
+Value operate_on_weak(State& state, Ufunc ufunc, std::vector<Value> operands) {
+  const bool keeps_bools =
+      ufunc == Ufunc::BitwiseAnd || ufunc == Ufunc::BitwiseOr || ufunc == Ufunc::BitwiseXor;
+  for (Value& x : operands) {
+    const bool counts = x.dtype() == DType::Bool && !keeps_bools;
+    x = make_weak(state, counts ? integer_of(state, x) : scalar_of(state, x));
+  }
+  if (ufunc == Ufunc::Divide || ufunc == Ufunc::FloorDivide || ufunc == Ufunc::Remainder) {
+    check(operands.back() != 0, ErrorKind::ZeroDivision, "division by zero");
+  } else if (ufunc == Ufunc::LeftShift || ufunc == Ufunc::RightShift) {
+    check(operands.back() >= 0, ErrorKind::Value, "negative shift count");
+  } else if (ufunc == Ufunc::Power) {
+    prepare_power(operands.front(), operands.back());
+  }
+  return weaken(call(ufunc, operands));
+}
+
+/// Python's conversions take an array only if it has a single element.
+Value only_element(const Value& x, ErrorKind kind, const std::string& what) {
+  State& state = state_of({x});
+  if (x.ndim() == 0) return scalar_if_possible(x);
+  state.require(ir::same(integer_of(state, x.size()), state.pool().integer(1)), kind,
+                what + " needs a single element, but " + describe(x, "the array"));
+  return scalar_if_possible(rearrange(x, {}));
+}
+
+Value extreme_of(Ufunc ufunc, Ufunc beats, const Value& a, const Value& b) {
+  if (a.ndim() > 0 || b.ndim() > 0) {
+    state_of({a, b}).fail(ErrorKind::Value,
+                          "min and max of two arrays are ambiguous; use np." + name_of(ufunc));
+  }
+  // Python keeps the first unless the second beats it, which matters for NaN and for -0.0.
+  if (is_float(result_type({a, b}))) return select(operate(beats, {b, a}), b, a);
+  const Value result = call(ufunc, {a, b});
+  return is_weak(a) && is_weak(b) ? weaken(result) : result;
+}
+
+}  // namespace
+
+std::optional<Value> apply_to_indices(State& state, Ufunc ufunc, const std::vector<Value>& operands,
+                                      DType dtype) {
+  const auto is_uint64 = [](const Value& x) { return x.dtype() == DType::UInt64; };
+  if (held_as(dtype) != DType::Int64 || std::ranges::any_of(operands, is_uint64)) {
+    return std::nullopt;
+  }
+  const Expr a = integer_of(state, operands.front());
+  const Expr b = integer_of(state, operands.back());
+  const bool adds = ufunc == Ufunc::Add || ufunc == Ufunc::Subtract || ufunc == Ufunc::Negative ||
+                    ufunc == Ufunc::Absolute || ufunc == Ufunc::Multiply;
+  if (adds && (may_fill_64_bits(a) || may_fill_64_bits(b))) return std::nullopt;
+  if (ufunc == Ufunc::Multiply && dtype == DType::Int64 && product_may_wrap(operands, a, b)) {
+    return std::nullopt;
+  }
+  const Expr result = index_formula(ufunc, a, b);
+  if (!result) return std::nullopt;
+  for (const Value& x : operands) {
+    if (x.constant()) check_fits(state, x, dtype);
+  }
+  return make_scalar(state, result, compares(ufunc) ? DType::Bool : dtype);
+}
+
+}  // namespace tilestitch::builder
+
+namespace tilestitch {
+
+using namespace builder;
+
+Value operate(Ufunc ufunc, const std::vector<Value>& operands) {
+  if (!std::ranges::all_of(operands, is_weak)) return call(ufunc, operands);
+  return operate_on_weak(state_of(operands), ufunc, operands);
+}
+
+Value call_math(Ufunc ufunc, const std::vector<Value>& operands) {
+  const Context context(state_of(operands).shared_from_this());
+  const bool rounds = ufunc == Ufunc::Floor || ufunc == Ufunc::Ceil || ufunc == Ufunc::Trunc;
+  if (rounds && !is_float(operands.front().dtype())) return to_int(operands.front());
+  std::vector<Value> x;
+  for (const Value& operand : operands) x.push_back(to_float(context.adopt(operand)));
+  const Value result = weaken(call(ufunc, x));
+  if (rounds) return to_int(result);
+  if (!is_float(result.dtype())) return result;
+
+  const std::string name = "math." + name_of(ufunc);
+  const bool grows = ufunc == Ufunc::Exp || ufunc == Ufunc::Exp2 || ufunc == Ufunc::Expm1;
+  const Value infinite = isinf(result) & isfinite(x.front()) & isfinite(x.back());
+  const Value invalid = isnan(result) & ~isnan(x.front()) & ~isnan(x.back());
+  const Value overflow = infinite & (ufunc == Ufunc::Power ? x.front() != 0 : Value(grows));
+  check(~overflow, ErrorKind::Overflow, name + ": math range error");
+  check(~(invalid | infinite), ErrorKind::Value, name + ": math domain error");
+  return result;
+}
+
+Value to_bool(const Value& x) {
+  const Value number = only_element(x, ErrorKind::Value, "a truth value");
+  return weaken(number.dtype() == DType::Bool ? number : not_equal(number, 0));
+}
+
+Value to_int(const Value& x) {
+  const Value number = weaken(only_element(x, ErrorKind::Type, "int()"));
+  return weaken(astype(number, DType::Int64));
+}
+
+Value to_float(const Value& x) {
+  return weaken(astype(only_element(x, ErrorKind::Type, "float()"), DType::Float64));
+}
+
+Value item(const Value& x) { return weaken(only_element(x, ErrorKind::Value, "item()")); }
+
+Value select(const Value& condition, const Value& yes, const Value& no) {
+  State& state = state_of({condition, yes, no});
+  if (yes.ndim() > 0 || no.ndim() > 0) return where(condition, yes, no);
+  const DType dtype = result_type({yes, no});
+  const auto side = [&](const Value& x) { return ir::cast(scalar_of(state, x), held_as(dtype)); };
+  const Expr test = ir::cast(scalar_of(state, condition), DType::Bool);
+  const Expr result = held_as(dtype) == DType::Int64
+                          ? ir::choice(test, side(yes), side(no))
+                          : ir::apply(ir::Op::Where, {test, side(yes), side(no)});
+  const bool weak = is_weak(yes) && is_weak(no);
+  return make_scalar(state, result, dtype, weak ? Value::Kind::Weak : Value::Kind::Scalar);
+}
+
+Value lesser_of(const Value& a, const Value& b) {
+  return extreme_of(Ufunc::Minimum, Ufunc::Less, a, b);
+}
+
+Value greater_of(const Value& a, const Value& b) {
+  return extreme_of(Ufunc::Maximum, Ufunc::Greater, a, b);
+}
+
+}  // namespace tilestitch

@@ -1,0 +1,125 @@
+// Covariance and counting, composed from other operations.
+#include "builder/broadcast.h"
+#include "builder/promotion.h"
+#include "tilestitch/ops.h"
+
+namespace tilestitch {
+
+using namespace builder;
+
+namespace {
+
+using Bounds = std::pair<Value, Value>;
+
+Context context_of(const Value& x) { return Context(state_of({x}).shared_from_this()); }
+
+void require_same_shape(State& state, const Value& x, const Value& weights,
+                        const std::string& what) {
+  const Message error =
+      what + ": " + describe(x, "the input") + " but " + describe(weights, "the weights");
+  if (x.ndim() != weights.ndim()) state.fail(ErrorKind::Value, error);
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    equal_length(state, extents_of(x)[axis], extents_of(weights)[axis], error);
+  }
+}
+
+/// The extreme of a vector, or the identity of `combine` if it is empty.
+Value extreme_of(State& state, ir::Op combine, const Value& x, DType dtype) {
+  return scalar_if_possible(
+      reduce_over(state, combine, extents_of(x), {true}, false,
+                  [&](const Position& at) { return ir::cast(element(x, at), dtype); }));
+}
+
+Bounds range_of(State& state, const Value& x) {
+  const DType dtype = is_float(x.dtype()) ? x.dtype() : DType::Float64;
+  const auto end = [&](ir::Op combine, int if_empty) {
+    const Value extreme = extreme_of(state, combine, x, arithmetic_dtype(dtype));
+    return select(x.size() == 0, if_empty, in_dtype(extreme, dtype));
+  };
+  return {end(ir::Op::Minimum, 0), end(ir::Op::Maximum, 1)};
+}
+
+Value equal_edges(State& state, const Value& x, const Value& bins,
+                  const std::optional<Bounds>& range) {
+  const Context context = context_of(x);
+  const Bounds given = range ? *range : range_of(state, x);
+  const Value low = context.adopt(given.first);
+  const Value high = context.adopt(given.second);
+  state.require(ir::below(state.pool().integer(0), integer_of(state, bins)), ErrorKind::Value,
+                "histogram: the number of bins must be positive");
+  state.check(scalar_of(state, isfinite(low) & isfinite(high) & (low <= high)), ErrorKind::Value,
+              "histogram: the range must be finite and in order");
+  const Value margin = select(low == high, 0.5, 0.0);
+  const DType dtype = result_type({low, high, x});
+  return linspace(context, low - margin, high + margin, context.adopt(bins) + 1, true,
+                  is_float(dtype) ? dtype : DType::Float64);
+}
+
+Value given_edges(State& state, const Value& edges) {
+  if (edges.ndim() != 1) state.fail(ErrorKind::Value, "histogram: the edges must have one axis");
+  const Value falls = any(edges(Slice{std::nullopt, -1}) > edges(Slice{1}));
+  state.check(scalar_of(state, ~falls), ErrorKind::Value,
+              "histogram: the edges must increase monotonically");
+  return edges;
+}
+
+}  // namespace
+
+Value cov(const Value& x, bool rowvar, std::int64_t ddof) {
+  State& state = state_of({x});
+  if (x.ndim() != 1 && x.ndim() != 2) {
+    state.fail(ErrorKind::Value, "cov needs one or two axes, but " + describe(x, "the input"));
+  }
+  const Value data = astype(x, DType::Float64);
+  const Value rows = x.ndim() == 1 ? expand_dims(data, {0}) : rowvar ? data : transpose(data);
+  const Value centred = rows - mean(rows, 1, true);
+  const Value scale = divide(1.0, greater_of(rows.shape(1) - ddof, 0));
+  const Value result = matmul(centred, transpose(centred)) * scale;
+  // NumPy drops the axes of a single variable, which can be followed only if that is known now.
+  const Expr variables = extents_of(rows).front();
+  if (variables.is(1)) return squeeze(result);
+  state.check(ir::negation(ir::same(variables, state.pool().integer(1))), ErrorKind::Value,
+              "cov of one variable has no axes; pass it as a vector");
+  return result;
+}
+
+Value bincount(const Value& x, const std::optional<Value>& weights, const Value& minlength) {
+  State& state = state_of({x});
+  if (is_float(x.dtype())) state.fail(ErrorKind::Type, "bincount needs integers");
+  if (x.ndim() != 1) {
+    state.fail(ErrorKind::Value, "bincount needs one axis, but " + describe(x, "the input"));
+  }
+  if (weights) require_same_shape(state, x, *weights, "bincount");
+  const Value bins = astype(x, DType::Int64);
+  const Expr lowest = scalar_of(state, extreme_of(state, ir::Op::Minimum, bins, DType::Int64));
+  state.check(ir::at_most(state.pool().integer(0), lowest), ErrorKind::Value,
+              Message("bincount: the input has the negative element ") + lowest);
+  const Value least = make_weak(state, checked_extents(state, {minlength}).front());
+  const Value length =
+      greater_of(extreme_of(state, ir::Op::Maximum, bins, DType::Int64) + 1, least);
+  Value counts = zeros(context_of(x), {length}, weights ? DType::Float64 : DType::Int64);
+  update_at(Ufunc::Add, counts, {bins}, weights.value_or(1));
+  return counts;
+}
+
+std::pair<Value, Value> histogram(const Value& x, const Value& bins,
+                                  const std::optional<std::pair<Value, Value>>& range,
+                                  const std::optional<Value>& weights) {
+  State& state = state_of({x, bins});
+  if (weights) require_same_shape(state, x, *weights, "histogram");
+  const Value samples = along(state, x, std::nullopt).array;
+  const Value edges =
+      bins.ndim() == 0 ? equal_edges(state, samples, bins, range) : given_edges(state, bins);
+  // Two extra bins take what lies outside. The last real bin includes its upper edge.
+  const Value after = searchsorted(edges, samples, Side::Right);
+  const Value bin = where(samples == edges(-1), edges.size() - 1, after);
+  const Value amount = weights ? along(state, *weights, std::nullopt).array : Value(1);
+  const DType total = is_float(amount.dtype()) ? DType::Float64 : DType::Int64;
+  const Value counts = zeros(context_of(x), {edges.size() + 1}, total);
+  update_at(Ufunc::Add, counts, {bin}, amount);
+  const Value inside = tabulate(state, checked_extents(state, {edges.size() - 1}),
+                                [&](const Position& at) { return element(counts, {at[0] + 1}); });
+  return {in_dtype(inside, amount.dtype()), edges};
+}
+
+}  // namespace tilestitch

@@ -1,0 +1,170 @@
+#include "tilestitch/value.h"
+
+#include "builder/elements.h"
+
+namespace tilestitch {
+
+using namespace builder;
+
+namespace {
+
+Value from_data(ValueData data) { return Value(std::make_shared<ValueData>(std::move(data))); }
+
+Scalar converted(Scalar number, DType dtype) {
+  return ir::evaluate(ir::Op::Cast, dtype, {&number, 1});
+}
+
+}  // namespace
+
+Value::Value(Scalar number, Kind kind)
+    : Value(from_data({.kind = kind, .dtype = number.dtype, .literal = number})) {}
+
+Value::Kind Value::kind() const { return data_->kind; }
+DType Value::dtype() const { return data_->dtype; }
+int Value::ndim() const { return static_cast<int>(data_->view.axes.size()); }
+const std::string& Value::name() const { return data_->name; }
+
+Shape Value::shape() const {
+  Shape shape;
+  for (const Expr length : extents_of(*this)) shape.push_back(make_weak(*data_->state, length));
+  return shape;
+}
+
+Value Value::shape(int axis) const {
+  State& state = state_of({*this});
+  return make_weak(state, extents_of(*this)[normal_axis(state, axis, ndim())]);
+}
+
+Value Value::size() const {
+  if (!data_->state) return 1;
+  return make_weak(*data_->state, ir::product(data_->state->pool(), extents_of(*this)));
+}
+
+std::optional<Scalar> Value::constant() const {
+  if (!data_->state) return data_->literal;
+  if (is_array() || data_->scalar->op != ir::Op::Const) return std::nullopt;
+  return converted(data_->scalar->value, dtype());
+}
+
+Value Value::named(std::string name) const {
+  if (const ir::Buffer* buffer = whole_buffer(*this); buffer != nullptr && buffer->name.empty()) {
+    data_->state->pool().edit(buffer).name = name;
+  }
+  ValueData data = *data_;
+  data.name = std::move(name);
+  return from_data(std::move(data));
+}
+
+Value Context::adopt(const Value& value) const {
+  if (!value.data().state) {
+    return make_scalar(*state_, scalar_of(*state_, value), value.dtype(), value.kind());
+  }
+  state_of({value, make_weak(*state_, state_->pool().integer(0))});
+  return value;
+}
+
+namespace builder {
+
+State& state_of(const std::vector<Value>& values) {
+  State* found = nullptr;
+  for (const Value& value : values) {
+    State* state = value.data().state.get();
+    if (found == nullptr) found = state;
+    if (state != nullptr && state != found) {
+      found->fail(ErrorKind::Compile, "values of two different programs cannot be combined");
+    }
+  }
+  if (found == nullptr) {
+    throw Error(ErrorKind::Compile, "no operand belongs to a program; pass one through adopt()");
+  }
+  return *found;
+}
+
+Value make_scalar(State& state, Expr e, DType dtype, Value::Kind kind) {
+  return from_data({.state = state.shared_from_this(),
+                    .kind = kind,
+                    .dtype = dtype,
+                    .scalar = state.let(ir::cast(e, held_as(dtype)))});
+}
+
+Value make_weak(State& state, Expr e) { return make_scalar(state, e, e->dtype, Value::Kind::Weak); }
+
+Value make_view(State& state, View view, DType dtype, std::string name) {
+  return from_data({.state = state.shared_from_this(),
+                    .kind = Value::Kind::Array,
+                    .dtype = dtype,
+                    .name = std::move(name),
+                    .view = std::move(view)});
+}
+
+Value make_array(State& state, const ir::Buffer* buffer) {
+  View view{.buffer = buffer, .axes = axes_over(buffer->shape)};
+  view.index = position_of(view.axes);
+  for (int axis = 0; axis < std::ssize(view.axes); ++axis) {
+    view.strides.push_back(state.pool().stride(buffer, axis));
+  }
+  return make_view(state, std::move(view), buffer->dtype, buffer->name);
+}
+
+Expr scalar_of(State& state, const Value& value) {
+  const ValueData& data = value.data();
+  if (value.ndim() != 0) {
+    state.fail(ErrorKind::Type, "a scalar is needed, but " + describe(value, "the array"));
+  }
+  if (value.is_array()) return state.let(ir::cast(element(value, {}), held_as(data.dtype)));
+  if (data.state) return data.scalar;
+  return state.pool().constant(converted(data.literal, held_as(data.dtype)));
+}
+
+Expr integer_of(State& state, const Value& value) {
+  if (is_float(value.dtype())) {
+    state.fail(ErrorKind::Type, "an integer is needed, but " + name_or(value, "the value") +
+                                    " is a " + std::string(name_of(value.dtype())));
+  }
+  return ir::cast(scalar_of(state, value), DType::Int64);
+}
+
+std::vector<Expr> extents_of(const Value& value) {
+  std::vector<Expr> extents;
+  for (const ir::Axis& axis : value.data().view.axes) extents.push_back(axis.extent);
+  return extents;
+}
+
+const ir::Buffer* whole_buffer(const Value& value) {
+  const View& view = value.data().view;
+  const bool whole = value.is_array() && view.writable && value.dtype() == view.buffer->dtype &&
+                     extents_of(value) == view.buffer->shape &&
+                     view.index == position_of(view.axes);
+  return whole ? view.buffer : nullptr;
+}
+
+ir::Output output_of(State& state, const Value& value) {
+  if (!value.is_array()) return {.scalar = ir::cast(scalar_of(state, value), value.dtype())};
+  const View& view = value.data().view;
+  if (value.dtype() != view.buffer->dtype) {
+    return output_of(state, assumed_copy(value, "the view of another dtype that is returned"));
+  }
+  const Position origin(view.axes.size(), state.pool().integer(0));
+  return {.buffer = view.buffer,
+          .offset = ir::offset_of(load_of(value, origin)),
+          .shape = extents_of(value),
+          .strides = view.strides};
+}
+
+std::string name_or(const Value& value, const std::string& fallback) {
+  return value.name().empty() ? fallback : value.name();
+}
+
+Message shape_text(const Extents& extents) {
+  Message text = "[";
+  const char* separator = "";
+  for (const Expr length : extents) text = text + std::exchange(separator, ", ") + length;
+  return text + "]";
+}
+
+Message describe(const Value& value, const std::string& fallback) {
+  return name_or(value, fallback) + " is " + shape_text(extents_of(value));
+}
+
+}  // namespace builder
+}  // namespace tilestitch

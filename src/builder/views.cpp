@@ -1,0 +1,149 @@
+// Views that reorder, add, drop or stretch axes.
+#include <algorithm>
+#include <numeric>
+
+#include "builder/broadcast.h"
+#include "builder/slices.h"
+#include "tilestitch/ops.h"
+
+namespace tilestitch {
+
+using namespace builder;
+
+namespace {
+
+std::vector<int> axes_in_order(const Value& x) {
+  std::vector<int> axes(x.ndim());
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+Value slice_axis(const Value& x, int axis, const Slice& slice) {
+  return narrow(x, axis, resolve_slice(state_of({x}), slice, extents_of(x)[axis]));
+}
+
+}  // namespace
+
+Value transpose(const Value& x, const std::optional<std::vector<int>>& axes) {
+  State& state = state_of({x});
+  if (axes && std::ssize(*axes) != x.ndim()) {
+    state.fail(ErrorKind::Value, "transpose: axes don't match array: " + describe(x, "it"));
+  }
+  listed_axes(state, axes, x.ndim());
+  std::vector<std::optional<int>> order;
+  for (int i = 0; i < x.ndim(); ++i) {
+    order.emplace_back(normal_axis(state, axes ? (*axes)[i] : -1 - i, x.ndim()));
+  }
+  return x.is_array() ? rearrange(x, order) : x;
+}
+
+Value swapaxes(const Value& x, int first, int second) {
+  const State& state = state_of({x});
+  std::vector<int> order = axes_in_order(x);
+  std::swap(order[normal_axis(state, first, x.ndim())],
+            order[normal_axis(state, second, x.ndim())]);
+  return transpose(x, order);
+}
+
+Value moveaxis(const Value& x, int source, int destination) {
+  const State& state = state_of({x});
+  const int moved = normal_axis(state, source, x.ndim());
+  std::vector<int> order = axes_in_order(x);
+  std::erase(order, moved);
+  order.insert(order.begin() + normal_axis(state, destination, x.ndim()), moved);
+  return transpose(x, order);
+}
+
+Value squeeze(const Value& x, const std::optional<std::vector<int>>& axes) {
+  State& state = state_of({x});
+  const std::vector<bool> listed = listed_axes(state, axes, x.ndim());
+  const Extents extents = extents_of(x);
+  std::vector<std::optional<int>> order;
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    const Expr is_one = ir::same(extents[axis], state.pool().integer(1));
+    if (!axes && !is_one.constant()) {
+      state.fail(ErrorKind::Compile,
+                 "squeeze: the rank of the result would depend on a length "
+                 "that is known only at run time; name the axis");
+    }
+    if (!listed[axis] || (!axes && is_one.is(0))) {
+      order.emplace_back(axis);
+    } else if (!is_one.is(1)) {
+      state.require(
+          is_one, ErrorKind::Value,
+          "cannot squeeze axis " + std::to_string(axis) + ": " + describe(x, "the array"));
+    }
+  }
+  return x.is_array() ? rearrange(x, order) : x;
+}
+
+Value expand_dims(const Value& x, const std::vector<int>& axes) {
+  State& state = state_of({x});
+  std::vector<std::optional<int>> order;
+  int next = 0;
+  for (const bool added : listed_axes(state, axes, x.ndim() + static_cast<int>(axes.size()))) {
+    order.push_back(added ? std::nullopt : std::optional(next++));
+  }
+  return rearrange(as_array(state, x), order);
+}
+
+Value broadcast_to(const Value& x, const Shape& shape) {
+  std::vector<Value> involved = shape;
+  involved.push_back(x);
+  State& state = state_of(involved);
+  const Value array = as_array(state, x);
+  const Extents own = extents_of(array);
+  const Extents extents = checked_extents(state, shape);
+  require_broadcast_to(state, array, extents, "the requested shape is " + shape_text(extents));
+  std::vector<Expr> strides(extents.size() - own.size(), state.pool().integer(0));
+  for (std::size_t axis = 0; axis < own.size(); ++axis) {
+    const Expr step = broadcast_step(state, own[axis], extents[strides.size()]);
+    strides.push_back(array.data().view.strides[axis] * step);
+  }
+  const Value stretched = remap(array, extents, strides, [&](const Position& at) {
+    return broadcast_position(state, own, extents, at);
+  });
+  View view = stretched.data().view;
+  view.writable = false;
+  return make_view(state, std::move(view), x.dtype(), stretched.name());
+}
+
+Value flip(const Value& x, const std::optional<std::vector<int>>& axes) {
+  const std::vector<bool> listed = listed_axes(state_of({x}), axes, x.ndim());
+  Value result = x;
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    if (listed[axis]) result = slice_axis(result, axis, {.step = -1});
+  }
+  return scalar_if_possible(result);
+}
+
+std::vector<Value> split(const Value& x, std::int64_t sections, int axis) {
+  State& state = state_of({x});
+  axis = normal_axis(state, axis, x.ndim());
+  if (sections <= 0) state.fail(ErrorKind::Value, "split: the number of sections must be positive");
+  ir::Pool& pool = state.pool();
+  const Expr size = extents_of(x)[axis];
+  const Expr length = ir::extent(ir::quotient(size, pool.integer(sections)));
+  state.require(ir::same(length * sections, size), ErrorKind::Value,
+                "split: " + axis_text(name_or(x, "the array"), axis, size) +
+                    " has no equal division into " + std::to_string(sections));
+  std::vector<Value> parts;
+  for (std::int64_t i = 0; i < sections; ++i) {
+    parts.push_back(narrow(x, axis, {length * i, pool.integer(1), length}));
+  }
+  return parts;
+}
+
+std::vector<Value> split_at(const Value& x, const std::vector<Value>& positions, int axis) {
+  axis = normal_axis(state_of({x}), axis, x.ndim());
+  std::vector<Value> parts;
+  std::optional<Value> start;
+  for (const Value& position : positions) {
+    parts.push_back(slice_axis(x, axis, {start, position}));
+    start = position;
+  }
+  parts.push_back(slice_axis(x, axis, {start}));
+  return parts;
+}
+
+}  // namespace tilestitch
