@@ -1,0 +1,212 @@
+#include "ir/interpreter.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "ir/interpreter_machine.h"
+
+namespace tilestitch::ir {
+namespace {
+
+/// How many elements or statements pass between two looks for an interrupt.
+constexpr i64 kPollPeriod = 1 << 14;
+
+/// The label that a statement leaves to, if it does not just end.
+using Jump = std::optional<Label>;
+/// No statement has this label, so a jump to it ends the program.
+constexpr Label kEnd = 0;
+
+Scalar combined(Op op, Scalar a, Scalar b) { return evaluate(op, a.dtype, std::array{a, b}); }
+Scalar converted(Scalar value, DType dtype) { return evaluate(Op::Cast, dtype, {&value, 1}); }
+
+bool sorts_before(Scalar a, Scalar b) {
+  if (is_float(a.dtype) && std::isnan(b.real)) return !std::isnan(a.real);
+  return evaluate(Op::Less, DType::Bool, std::array{a, b}).integer != 0;
+}
+
+class Interpreter {
+ public:
+  Interpreter(const Function& function, const Arguments& arguments,
+              const InterruptCheck& interrupted)
+      : machine_(function, arguments), interrupted_(interrupted) {}
+
+  Jump run(const Block& block) {
+    poll();
+    for (const Stmt& stmt : block) {
+      current_ = &stmt;
+      if (const Jump jump = std::visit([&](const auto& node) { return step(node); }, stmt.node)) {
+        return jump;
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::vector<Result> results;
+
+ private:
+  void poll() {
+    if (++steps_ % kPollPeriod == 0 && interrupted_ && interrupted_()) {
+      throw Error(ErrorKind::Interrupt, "interrupted");
+    }
+  }
+
+  /// Calls `visit` at each point of `axes`, in row-major order.
+  template <class Visit>
+  void for_each_point(std::span<const Axis> axes, const Visit& visit) {
+    poll();
+    if (axes.empty()) return visit();
+    const i64 extent = machine_.integer(axes.front().extent);
+    for (i64 i = 0; i < extent; ++i) {
+      machine_.bind(axes.front().var, Scalar::of_integer(i));
+      for_each_point(axes.subspan(1), visit);
+    }
+  }
+
+  Jump step(const Allocate& node) {
+    machine_.allocate(node.buffer);
+    return std::nullopt;
+  }
+
+  Jump step(const Release& node) {
+    machine_.release(node.buffer);
+    return std::nullopt;
+  }
+
+  Jump step(const Rebind& node) {
+    machine_.rebind(node);
+    return std::nullopt;
+  }
+
+  Jump step(const Let& node) {
+    machine_.bind(node.var, machine_.value_for_let(node.value));
+    return std::nullopt;
+  }
+
+  Jump step(const Compute& node) {
+    for_each_point(node.axes, [&] { compute_point(node); });
+    return std::nullopt;
+  }
+
+  Jump step(const Check& node) {
+    for_each_point(node.axes, [&] {
+      if (machine_.integer(node.condition) != 0) return;
+      std::string message = current_->place + (current_->place.empty() ? "" : ": ") + node.text[0];
+      for (std::size_t i = 0; i < node.values.size(); ++i) {
+        message += std::to_string(machine_.integer(node.values[i])) + node.text[i + 1];
+      }
+      throw Error(node.kind, message);
+    });
+    return std::nullopt;
+  }
+
+  Jump step(const For& node) {
+    const i64 count = machine_.integer(node.count);
+    const Scalar step = machine_.value(node.step);
+    Scalar value = machine_.value(node.start);
+    for (i64 i = 0; i < count; ++i, value = combined(Op::Add, value, step)) {
+      machine_.bind(node.var, value);
+      if (const Jump jump = run(node.body)) return past(node.label, jump);
+    }
+    return std::nullopt;
+  }
+
+  Jump step(const Loop& node) {
+    while (true) {
+      if (const Jump jump = run(node.body)) return past(node.label, jump);
+    }
+  }
+
+  Jump step(const Scope& node) { return past(node.label, run(node.body)); }
+  static Jump step(const Exit& node) { return node.label; }
+  Jump step(const If& node) {
+    return run(machine_.integer(node.condition) != 0 ? node.yes : node.no);
+  }
+
+  Jump step(const Return& node) {
+    for (const Output& output : node.outputs) results.push_back(machine_.result(output));
+    return kEnd;
+  }
+
+  Jump step(const Launch& node) {
+    const i64 tiles = machine_.integer(node.tiles);
+    for (i64 tile = 0; tile < tiles; ++tile) {
+      machine_.bind(node.tile, Scalar::of_integer(tile));
+      machine_.enter_task(node.accesses);
+      run(node.body);
+      machine_.leave_task();
+    }
+    return std::nullopt;
+  }
+
+  static Jump past(Label label, Jump jump) { return jump == label ? std::nullopt : jump; }
+
+  void compute_point(const Compute& node) {
+    using enum Compute::Kind;
+    switch (node.kind) {
+      case Scatter:
+        if (machine_.integer(node.operands[1]) == 0) return;
+        [[fallthrough]];
+      case Map: return machine_.store(node.target, machine_.value(node.operands[0]));
+      case Reduce:
+      case Matmul: return reduce(node);
+      case Scan: return scan(node);
+      case Sort:
+      case ArgSort: return sort(node);
+    }
+  }
+
+  // Sums are kept in double, so that the oracle is at least as accurate as any order of adding.
+  void reduce(const Compute& node) {
+    const DType dtype = node.target->dtype;
+    const DType wide = is_float(dtype) && node.combine == Op::Add ? DType::Float64 : dtype;
+    Scalar total = identity_of(node.combine, wide);
+    for_each_point(node.inner, [&] {
+      Scalar term = machine_.value(node.operands[0]);
+      if (node.kind == Compute::Kind::Matmul) {
+        term = combined(Op::Multiply, term, machine_.value(node.operands[1]));
+      }
+      total = combined(node.combine, total, converted(term, wide));
+    });
+    machine_.store(node.target, converted(total, dtype));
+  }
+
+  void scan(const Compute& node) {
+    std::optional<Scalar> total;
+    for_each_point(node.inner, [&] {
+      const Scalar term = machine_.value(node.operands[0]);
+      total = total ? combined(node.combine, *total, term) : term;
+      machine_.store(node.target, *total);
+    });
+  }
+
+  void sort(const Compute& node) {
+    std::vector<Scalar> keys;
+    for_each_point(node.inner, [&] { keys.push_back(machine_.value(node.operands[0])); });
+    std::vector<i64> order(keys.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, sorts_before, [&](i64 i) { return keys[i]; });
+    auto next = order.begin();
+    for_each_point(node.inner, [&] {
+      const i64 i = *next++;
+      machine_.store(node.target,
+                     node.kind == Compute::Kind::Sort ? keys[i] : Scalar::of_integer(i));
+    });
+  }
+
+  Machine machine_;
+  const InterruptCheck& interrupted_;
+  const Stmt* current_ = nullptr;
+  i64 steps_ = 0;
+};
+
+}  // namespace
+
+std::vector<Result> interpret(const Function& function, const Arguments& arguments,
+                              const InterruptCheck& interrupted) {
+  Interpreter interpreter(function, arguments, interrupted);
+  interpreter.run(function.body);
+  return std::move(interpreter.results);
+}
+
+}  // namespace tilestitch::ir
