@@ -70,7 +70,7 @@ void Executor::begin(const Executable& executable, const Word* scalars,
   next_poll_.reset();
   work_ = 0;
   unannounced_ = 0;
-  sharing_.store(false, std::memory_order_relaxed);
+  scheduler_.set_shared(false);
 }
 
 void Executor::submit(std::span<const Ready> ready, Index work, bool caller_waits) {
@@ -79,12 +79,12 @@ void Executor::submit(std::span<const Ready> ready, Index work, bool caller_wait
   work_ = std::min(work_ + work, kWorkWorthSharing);
   if (work_ == kWorkWorthSharing) share();
   if (caller_waits) unannounced_ = std::max<std::int64_t>(unannounced_ - 1, 0);
-  if (sharing_.load(std::memory_order_relaxed)) wake(std::exchange(unannounced_, 0));
+  if (scheduler_.is_shared()) scheduler_.wake(std::exchange(unannounced_, 0));
 }
 
 void Executor::share() {
-  if (workers_.size() == 1 || sharing_.load(std::memory_order_relaxed)) return;
-  sharing_.store(true, std::memory_order_relaxed);
+  if (workers_.size() == 1 || scheduler_.is_shared()) return;
+  scheduler_.set_shared(true);
   if (!topology_) start_workers();
   note_domain(kCallerSeat);
 }
@@ -104,10 +104,6 @@ void Executor::start_workers() {
     if (!thread) break;
     threads_.push_back(std::move(thread));
   }
-}
-
-void Executor::wake(std::int64_t count) {
-  if (count > 0 && sharing_.load(std::memory_order_relaxed)) scheduler_.wake(count);
 }
 
 /// Unpinned threads move, mostly when they wake.
@@ -157,7 +153,7 @@ void Executor::run_chain(Worker& worker, Run run, const SuccessorList& until) {
       run.count -= half;
       scheduler_.push(worker.seat, {run.first + run.count, half});
     }
-    wake(queued);
+    scheduler_.wake(queued);
     worker.ready.clear();
     if ((run.first & kRecorded) != 0) {
       run_recorded(worker, run.first & ~kRecorded);
@@ -170,7 +166,7 @@ void Executor::run_chain(Worker& worker, Run run, const SuccessorList& until) {
     queued = std::ssize(worker.ready) - 1;
     if (until.closed()) {
       scheduler_.push(worker.seat, run);
-      return wake(queued + 1);
+      return scheduler_.wake(queued + 1);
     }
   }
 }
@@ -253,9 +249,9 @@ bool Executor::is_cancelled(abi::Context* context) {
   if (worker.seat == kCallerSeat) {
     self.poll();
     // A task that polls is long, whatever its estimate said.
-    if (!self.sharing_.load(std::memory_order_relaxed) && self.scheduler_.has_work()) {
+    if (!self.scheduler_.is_shared() && self.scheduler_.has_work()) {
       self.share();
-      self.wake(1);
+      self.scheduler_.wake(1);
     }
   }
   return self.failure_.at_or_before(worker.order);

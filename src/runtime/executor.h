@@ -72,7 +72,6 @@ class Executor {
 
   void share();
   void start_workers();
-  void wake(std::int64_t count);
   void note_domain(int seat);
 
   void work_until(Worker& worker, SuccessorList& until);
@@ -89,7 +88,6 @@ class Executor {
   Launch launch_;
   std::vector<Worker> workers_;
   std::optional<Topology> topology_;  ///< Read when the workers start.
-  std::atomic<bool> sharing_{false};  ///< Whether the launch has proved worth waking workers for.
   SuccessorList lifetime_;            ///< Closed to dismiss the workers.
   Scheduler scheduler_;
 

@@ -4,6 +4,13 @@
 #include <utility>
 
 namespace tilestitch::runtime {
+namespace {
+
+/// A shorter task runs sooner on the thread that released it than it can move to another. It is
+/// worth moving only while the caller is busy stitching, which a replay never is.
+constexpr Index kCostOfHandOver = 256;
+
+}  // namespace
 
 Recorder::Recorder(const Graph& prefix) : graph_(prefix), first_(prefix.tasks.size()) {
   for (std::uint32_t position = 0; position < first_; ++position) {
@@ -27,7 +34,8 @@ void Recorder::add_grid(const abi::Grid& grid) {
       {grid.kernel, grid.origin, graph_.parameters.size(), graph_.bindings.size()});
   graph_.parameters.insert(graph_.parameters.end(), grid.parameters,
                            grid.parameters + grid.kernel->parameter_count);
-  graph_.work += work_of(grid) * std::min<Index>(grid.tiles, kRingSize);
+  if (grid.cost >= kCostOfHandOver)
+    graph_.work += work_of(grid) * std::min<Index>(grid.tiles, kRingSize);
 }
 
 void Recorder::add(std::size_t grid, Index tile, Priority priority) {

@@ -39,7 +39,7 @@ struct Graph {
   std::vector<std::int32_t> pending;
   std::vector<std::int32_t> exit_pending;
   std::vector<Ready> roots;
-  Index work = 0;
+  Index work = 0;  ///< Of the tasks that are worth sharing.
 
   std::vector<Grid> grids{1};
   std::vector<Word> parameters;

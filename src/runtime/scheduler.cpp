@@ -34,6 +34,7 @@ std::optional<Run> Scheduler::steal_from_seats(int thief, bool near) {
 }
 
 std::optional<Run> Scheduler::steal(int thief) {
+  if (!may_steal(thief)) return std::nullopt;
   if (const auto run = steal_from_seats(thief, true)) return run;
   if (const auto run = published_.steal()) return run;
   return steal_from_seats(thief, false);
@@ -79,7 +80,7 @@ bool Scheduler::sleep(int seat, const SuccessorList& until) {
   sleeping_.fetch_add(1);
   searching_.fetch_sub(1);
   bool in_time = true;
-  if (!has_work() && !until.closed()) {
+  if (!(may_steal(seat) && has_work()) && !until.closed()) {
     std::unique_lock lock(self.mutex);
     const auto woken = [&] { return !self.asleep.load(); };
     if (seat == kCallerSeat) {

@@ -24,6 +24,12 @@ class Scheduler {
   /// With more seats than processors, a spinning thread would hold up a working one.
   Scheduler(int seats, bool oversubscribed) : seats_(seats), oversubscribed_(oversubscribed) {}
 
+  /// Until a launch is shared, workers leave its tasks to the caller and nobody is woken.
+  void set_shared(bool shared) {
+    if (is_shared() != shared) shared_.store(shared);
+  }
+  bool is_shared() const { return shared_.load(); }
+
   /// Queues work that no thread has data for. Only the calling thread may.
   void publish(Run run) { published_.push(run); }
   /// Queues work that `seat` made ready.
@@ -42,7 +48,7 @@ class Scheduler {
 
   /// Sees to it that `count` threads are looking for work, if so many are idle.
   void wake(std::int64_t count) {
-    if (sleeping_.load() > 0) wake_sleepers(count);
+    if (count > 0 && sleeping() > 0 && is_shared()) wake_sleepers(count);
   }
   bool wake_seat(int seat);
 
@@ -65,6 +71,7 @@ class Scheduler {
     std::condition_variable bell;
   };
 
+  bool may_steal(int seat) const { return seat == kCallerSeat || is_shared(); }
   std::optional<Run> steal(int thief);
   std::optional<Run> steal_from_seats(int thief, bool near);
   std::optional<Run> spin(int seat, const SuccessorList& until);
@@ -74,6 +81,7 @@ class Scheduler {
 
   std::vector<Seat> seats_;
   bool oversubscribed_;
+  std::atomic<bool> shared_{false};
   WorkDeque published_;
   // Sequentially consistent, like the deques: a thread counts itself asleep before its last look
   // for work, and a pusher reads the count after its push.

@@ -152,6 +152,7 @@ TEST(Scheduler, CallsForHelpWhenAnEstimateWasTooLow) {
 
 TEST(Scheduler, SleepsWhenIdleAndWakesOnlyAsManyAsAreWanted) {
   Scheduler scheduler(5, true);
+  scheduler.set_shared(true);
   SuccessorList lifetime;
   lifetime.reopen();
   std::vector<std::jthread> workers;
@@ -170,6 +171,7 @@ TEST(Scheduler, KeepsAnIterationInItsDomain) {
   const std::optional<Topology> topology = Topology::synthetic("numa:2 l3:2 core:2 pu:2");
   if (!topology) GTEST_SKIP() << "hwloc is not installed";
   Scheduler scheduler(8, false);
+  scheduler.set_shared(true);
   for (int seat = 0; seat < 8; ++seat) {
     const int processor = topology->processor_for_seat(seat).value();
     EXPECT_EQ(processor, 2 * seat);
