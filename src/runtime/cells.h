@@ -20,10 +20,10 @@ namespace tilestitch::runtime {
 
 template <int Rank, class State>
 struct CellEntry {
-  Box<Rank> live;          ///< The part of `key` that no later write has replaced.
-  TaskId task = 0;         ///< Below the horizon, the entry is dead.
-  std::uint32_t next = 0;  ///< The position, from 1, of the next entry in its bucket.
-  bool whole = true;       ///< `key` is the box that the task accessed, and not a piece of it.
+  Box<Rank> live;             ///< The part of `key` that no later write has replaced.
+  TaskId task = 0;            ///< Below the horizon, the entry is dead.
+  CellEntry* next = nullptr;  ///< In its bucket.
+  bool whole = true;          ///< `key` is the box that the task accessed, and not a piece of it.
   State state;
   Box<Rank> key;  ///< Decides the level and the cell.
 };
@@ -56,13 +56,15 @@ class CellLevel {
     return true;
   }
   bool empty() const { return entries_.empty(); }
-  bool full() const { return entries_.size() >= limit_; }
+  bool full() const { return size_ >= limit_; }
   /// Whether passing over dead entries has cost more than removing them would.
   bool stale() const { return dead_visits_ > 8 * limit_; }
   const std::vector<Entry>& entries() const { return entries_; }
 
   Entry& add(const Entry& entry) {
     cover(entry.key);
+    // Growing moves the entries, which must then be linked afresh.
+    if (size_++ == entries_.capacity()) linked_ = 0;
     return entries_.emplace_back(entry);
   }
 
@@ -93,16 +95,14 @@ class CellLevel {
         visit(entry);
       }
     };
-    if (entries_.size() <= std::max<std::uint64_t>(kFew, cells)) {
+    if (size_ <= std::max<std::uint64_t>(kFew, cells)) {
       for (Entry& entry : entries_) examine(entry);
       return;
     }
-    link_new_entries();
+    if (linked_ < size_) link_new_entries();
     Cell cell = first;
     do {
-      for (std::uint32_t at = bucket(cell); at != 0; at = entries_[at - 1].next) {
-        examine(entries_[at - 1]);
-      }
+      for (Entry* entry = bucket(cell); entry != nullptr; entry = entry->next) examine(*entry);
     } while (advance(cell, first, last));
   }
 
@@ -111,17 +111,16 @@ class CellLevel {
     for (int a = 0; a < Rank; ++a) {
       if (box[a].begin < corners_[a].begin || box[a].begin >= corners_[a].end) return nullptr;
     }
-    if (entries_.size() <= kFew) {
+    if (size_ <= kFew) {
       for (Entry& entry : entries_) {
         if (entry.key == box && entry.whole) return &entry;
       }
       return nullptr;
     }
-    link_new_entries();
-    std::uint32_t at = bucket(cell_of(box));
-    for (int tried = 0; at != 0 && tried < kMostTried; ++tried, at = entries_[at - 1].next) {
-      Entry& entry = entries_[at - 1];
-      if (entry.key == box && entry.whole) return &entry;
+    if (linked_ < size_) link_new_entries();
+    Entry* entry = bucket(cell_of(box));
+    for (int tried = 0; entry != nullptr && tried < kMostTried; ++tried, entry = entry->next) {
+      if (entry->key == box && entry->whole) return entry;
     }
     return nullptr;
   }
@@ -145,7 +144,7 @@ class CellLevel {
     return cell;
   }
 
-  std::uint32_t& bucket(const Cell& cell) {
+  Entry*& bucket(const Cell& cell) {
     std::uint64_t hash = 0;
     for (const Index coordinate : cell) hash = (hash + coordinate) * 0x9E3779B97F4A7C15;
     return buckets_[hash >> hash_shift_];
@@ -160,7 +159,8 @@ class CellLevel {
   }
 
   void reindex() {
-    limit_ = std::bit_ceil(std::max<std::size_t>(2 * entries_.size(), 64));
+    size_ = entries_.size();
+    limit_ = std::bit_ceil(std::max<std::size_t>(2 * size_, 64));
     linked_ = 0;
     dead_visits_ = 0;
     corners_.fill({INT64_MAX, 0});
@@ -170,27 +170,27 @@ class CellLevel {
 
   /// Entries join buckets only when a search needs them, so tiles that are written in order and
   /// read whole never do.
-  void link_new_entries() {
-    if (linked_ == entries_.size()) return;
+  [[gnu::noinline]] void link_new_entries() {
     if (linked_ == 0) {
-      buckets_.assign(2 * limit_, 0);
+      buckets_.assign(2 * limit_, nullptr);
       hash_shift_ = 64 - std::countr_zero(buckets_.size());
     }
     while (linked_ < entries_.size()) {
       Entry& entry = entries_[linked_++];
-      entry.next = std::exchange(bucket(cell_of(entry.key)), linked_);
+      entry.next = std::exchange(bucket(cell_of(entry.key)), &entry);
     }
   }
 
   Scale scale_{};
   int hash_shift_ = 0;
-  std::uint32_t linked_ = 0;
+  std::size_t linked_ = 0;
+  std::size_t size_ = 0;  ///< Of `entries_`, without a division.
   std::size_t limit_ = 0;
   std::size_t dead_visits_ = 0;
   std::array<Range, Rank> corners_{};  ///< Holds the first corner of every key.
   std::array<Index, Rank> longest_{};
   std::vector<Entry> entries_;
-  std::vector<std::uint32_t> buckets_;
+  std::vector<Entry*> buckets_;
 };
 
 /// Clearing keeps the memory, so a reused buffer allocates nothing. Any call may move entries.
@@ -220,14 +220,14 @@ class Cells {
 
   /// The entry of an earlier access to exactly this box, or else a new dead one.
   Entry& entry_for(const Box<Rank>& box, TaskId horizon) {
-    Level& level = level_for(box);
-    if (Entry* entry = level.find(box)) return *entry;
-    if (!level.full()) return level.add({.live = box, .key = box});
+    if (Entry* entry = level_for(box).find(box)) return *entry;
     return add({.live = box, .key = box}, horizon);
   }
 
-  Entry& add(const Entry& entry, TaskId horizon) {
-    if (Level& level = level_for(entry.key); level.full()) thin_out(level, horizon);
+  [[gnu::noinline]] Entry& add(const Entry& entry, TaskId horizon) {
+    Level& level = level_for(entry.key);
+    if (!level.full()) return level.add(entry);
+    thin_out(level, horizon);
     return level_for(entry.key).add(entry);
   }
 
@@ -244,13 +244,17 @@ class Cells {
     for (std::size_t i = 0; i < used_; ++i) {
       if (levels_[i].has_scale(scale)) return levels_[i];
     }
+    return add_level(scale);
+  }
+
+  [[gnu::noinline]] Level& add_level(const typename Level::Scale& scale) {
     if (used_ == levels_.size()) levels_.emplace_back();
     levels_[used_].reset(scale);
     return levels_[used_++];
   }
 
   /// Says whether the level is still there.
-  bool remove_dead(std::size_t level, TaskId horizon) {
+  [[gnu::noinline]] bool remove_dead(std::size_t level, TaskId horizon) {
     levels_[level].remove_if([&](const Entry& entry) { return entry.task < horizon; });
     if (!levels_[level].empty()) return true;
     std::swap(levels_[level], levels_[--used_]);

@@ -69,6 +69,7 @@ class HazardTable {
   /// Calls `visit(box, is_write)` for each entry, with `producers` holding its tasks.
   template <class Visit>
   void save(Producers& producers, Visit visit) const {
+    producers.begin(0);
     readers_.for_each(producers.horizon(), [&](const Reader& reader) {
       producers.begin(0);
       add_readers(reader, producers);
@@ -176,7 +177,7 @@ class HazardTable {
   }
 
   template <class List, class Entry>
-  static void split(Entry& entry, const Box& cut, std::vector<Entry>& pieces) {
+  [[gnu::noinline]] static void split(Entry& entry, const Box& cut, std::vector<Entry>& pieces) {
     entry.live.for_each_piece_outside(
         cut, [&](const Box& piece) { pieces.push_back(List::piece_of(entry, piece)); });
     entry.task = 0;

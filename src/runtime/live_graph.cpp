@@ -66,14 +66,16 @@ Link* LiveGraph::link_to(TaskId consumer) {
 void LiveGraph::connect(TaskId id, std::span<const TaskId> producers) {
   const Handle handle = handle_of(id);
   std::int32_t unpublished = 0;
-  running_producers_.clear();
+  std::int32_t running = 0;
+  const TaskId retired = retired_;
+  const TaskId published = published_;
   for (const TaskId producer : producers) {
-    if (producer < retired_ || std::exchange(last_consumer_[handle_of(producer)], id) == id) {
+    if (producer < retired || std::exchange(last_consumer_[handle_of(producer)], id) == id) {
       continue;
     }
     LiveTask& source = at(producer);
-    if (producer < published_) {
-      if (!source.later.closed()) running_producers_.push_back(producer);
+    if (producer < published) {
+      if (!source.later.closed()) running_producers_[running++] = &source;
       continue;
     }
     ++unpublished;
@@ -87,12 +89,12 @@ void LiveGraph::connect(TaskId id, std::span<const TaskId> producers) {
   // A task must not start while its window is open, as its successors are still plain stores. An
   // unpublished producer sees to that; without one, an extra count does.
   LiveTask& task = ring_[handle];
-  const auto edges = unpublished + static_cast<std::int32_t>(running_producers_.size());
+  const std::int32_t edges = unpublished + running;
   const bool held = unpublished == 0 && edges > 0;
   task.pending.store(edges + (held ? 1 : 0), std::memory_order_relaxed);
-  for (const TaskId producer : running_producers_) {
+  for (LiveTask* source : std::span(running_producers_.data(), running)) {
     // Release passes on the writes of a producer that has just finished.
-    if (!at(producer).later.push(link_to(id))) task.pending.fetch_sub(1, std::memory_order_release);
+    if (!source->later.push(link_to(id))) task.pending.fetch_sub(1, std::memory_order_release);
   }
   if (held) held_.push_back(handle);
   if (edges == 0) ready_.emplace_back(handle, task.priority);
@@ -138,9 +140,9 @@ void LiveGraph::retire_through(TaskId last) {
 
 /// Frees a good part of the ring, so that stitching and running each keep their data in cache.
 void LiveGraph::catch_up() {
-  const TaskId overdue = links_.overdue();
-  retire_through(overdue != 0 ? overdue : retired_ + kRingSize / 8);
-  links_.drop_retired(retired_);
+  if (!links_.swollen()) return retire_through(retired_ + kRingSize / 8);
+  drain();
+  links_.clear();
 }
 
 }  // namespace tilestitch::runtime

@@ -39,7 +39,7 @@ class LiveGraph {
 
   /// Runs tasks until there is room for one more, and for some joins.
   void make_room() {
-    if (next_ - retired_ > kRingSize - kRoomForJoins || links_.overdue() != 0) catch_up();
+    if (next_ - retired_ > kRingSize - kRoomForJoins || links_.swollen()) catch_up();
   }
   bool has_room() const { return next_ - retired_ < kRingSize; }
 
@@ -116,10 +116,10 @@ class LiveGraph {
   std::vector<Ready> ready_;
   std::vector<Handle> held_;  ///< Tasks whose counts stay one too high until publication.
 
-  std::vector<TaskId> running_producers_;
   TaskArena grids_;
   TaskArena links_;
   std::array<TaskId, kRingSize> last_consumer_;  ///< Removes duplicate edges.
+  std::array<LiveTask*, kRingSize> running_producers_;
 };
 
 }  // namespace tilestitch::runtime

@@ -49,7 +49,7 @@ class ReaderLists {
 
   static Node& at(std::vector<Node>& nodes, List list) { return nodes[list & (nodes.size() - 1)]; }
 
-  void grow() {
+  [[gnu::noinline]] void grow() {
     std::vector<Node> larger(2 * nodes_.size());
     for (List list = oldest_; list < next_; ++list) at(larger, list) = at(nodes_, list);
     nodes_ = std::move(larger);
@@ -66,31 +66,39 @@ class Producers {
 
   void begin(TaskId consumer) {
     consumer_ = consumer;
-    tasks_.clear();
+    horizon_ = graph_.horizon();
+    count_ = 0;
   }
 
   TaskId consumer() const { return consumer_; }
-  TaskId horizon() const { return graph_.horizon(); }
+  TaskId horizon() const { return horizon_; }
   ReaderLists& reader_lists() { return reader_lists_; }
-  std::span<const TaskId> tasks() const { return tasks_; }
-  std::size_t count() const { return tasks_.size(); }
+  std::span<const TaskId> tasks() const { return {tasks_.data(), count_}; }
+  std::size_t count() const { return count_; }
 
-  void add(TaskId task) { tasks_.push_back(task); }
+  void add(TaskId task) {
+    if (count_ == tasks_.size()) grow();
+    tasks_[count_++] = task;
+  }
 
   /// Replaces the producers after the first `kept` by one join, if they are enough to repay it.
   bool join_after(std::size_t kept) {
     if (count() - kept < kFewestJoined || !graph_.has_room()) return false;
-    const TaskId join = graph_.add_join(tasks().subspan(kept));
-    tasks_.resize(kept);
-    add(join);
+    tasks_[kept] = graph_.add_join(tasks().subspan(kept));
+    count_ = kept + 1;
     return true;
   }
 
  private:
   static constexpr std::size_t kFewestJoined = 4;
 
+  /// Out of line, so that `add` is small enough to be inlined where `push_back` is not.
+  [[gnu::noinline]] void grow() { tasks_.resize(2 * count_ + 64); }
+
   LiveGraph& graph_;
   TaskId consumer_ = 0;
+  TaskId horizon_ = 0;
+  std::size_t count_ = 0;
   std::vector<TaskId> tasks_;
   ReaderLists reader_lists_;
 };

@@ -38,7 +38,8 @@ void Stitcher::add_tiles(const abi::Grid& grid, Range tiles) {
   }
 }
 
-void Stitcher::access(const Use& use) {
+/// The tables keep their rare paths out of line, and all the rest is inlined here.
+[[gnu::flatten]] void Stitcher::access(const Use& use) {
   Buffer& buffer = *use.buffer;
   buffer.hazards.with_table(buffer.rank, [&](auto& table, auto box) {
     if (!box.assign_clamped(ranges_.data() + use.first_range, buffer.extents())) return;

@@ -21,16 +21,13 @@ class TaskArena {
     return current_.data.get() + (used_ - bytes);
   }
 
-  /// The task that must retire before the arena may grow further, if it is large already.
-  TaskId overdue() const { return full_.size() > kMostChunks ? full_.front().end - 1 : 0; }
-
-  void drop_retired(TaskId retired) {
-    while (overdue() != 0 && overdue() < retired) full_.pop_front();
-  }
+  /// Whether it holds so much that tasks should finish before more are added.
+  bool swollen() const { return swollen_; }
 
   /// No task may be in flight.
   void clear() {
     used_ = 0;
+    swollen_ = false;
     if (full_.size() > kKeptChunks) full_.resize(kKeptChunks);
     for (Chunk& chunk : full_) chunk.end = 1;
   }
@@ -59,9 +56,11 @@ class TaskArena {
       current_.data = std::make_unique_for_overwrite<std::byte[]>(current_.size);
     }
     used_ = 0;
+    swollen_ = full_.size() > kMostChunks;
   }
 
   Chunk current_;
+  bool swollen_ = false;
   std::size_t used_ = 0;
   std::deque<Chunk> full_;
 };
