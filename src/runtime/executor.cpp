@@ -14,7 +14,7 @@
 namespace tilestitch::runtime {
 namespace {
 
-constexpr unsigned kTasksBetweenPolls = 32;
+constexpr unsigned kTasksBetweenPolls = 16;
 
 /// Whether this was the last producer. Release publishes our tile. Acquire lets the last producer
 /// see every other producer's tile before it queues the consumer.

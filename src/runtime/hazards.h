@@ -203,10 +203,16 @@ class Hazards {
     if (rank <= 1) return visit(std::get<0>(tables_), Box<1>());
     if (rank == 2) return visit(std::get<1>(tables_), Box<2>());
     if (rank <= 4) return visit(std::get<2>(tables_), Box<4>());
-    return visit(std::get<3>(tables_), Box<kMaxRank>());
+    return with_largest_table(visit);
   }
 
  private:
+  /// Too rare to repay the time that inlining it takes to compile.
+  template <class Visit>
+  [[gnu::noinline, gnu::cold]] void with_largest_table(Visit& visit) {
+    visit(std::get<3>(tables_), Box<kMaxRank>());
+  }
+
   std::tuple<HazardTable<1>, HazardTable<2>, HazardTable<4>, HazardTable<kMaxRank>> tables_;
 };
 

@@ -29,6 +29,7 @@ Stats stitch(const ControlBody& body, const std::vector<Index>& shape = {1000}) 
 
 /// The second call is recorded, so no task is forgotten for having finished.
 Stats record(const ControlBody& body, const std::vector<Index>& shape) {
+  // The first call only has to be seen; the runtime is not told that the scalar steers.
   const TestProgram program({2}, [&](const Script& s) {
     if (s.scalar(0) != 0) body(s);
   });
@@ -207,6 +208,23 @@ TEST(Stitcher, IsLinearInTheStepsOfAShrinkingUpdate) {
     for (Index k = 0; k < kMany / 4; ++k) s.emit(kWriteBox, 1, {0}, {k, kMany, k, kMany});
   };
   EXPECT_EQ(record(body, {kMany, kMany}).edges, kMany / 4 - 1);
+}
+
+TEST(Stitcher, DrainsRatherThanHoldAnyNumberOfEdges) {
+  constexpr Index kSide = 1200;
+  const Kernel rows({writes(2)}, [](const Tile& t) {
+    return Ranges{own_element(t)[0], {0, kSide}};
+  });
+  const Kernel columns({reads(2)}, [](const Tile& t) {
+    return Ranges{{0, kSide}, own_element(t)[0]};
+  });
+  const TestProgram transpose({1}, [&](const Script& s) {
+    s.emit(rows, kSide, {0});
+    s.emit(columns, kSide, {0});
+  });
+  const Stats stats = transpose.run({phantom({kSide, kSide})}, serial());
+  EXPECT_EQ(stats.windows, 2);
+  EXPECT_LT(stats.edges, kSide * kSide);
 }
 
 TEST(Verify, FindsAMissingEdge) {
