@@ -1,0 +1,9 @@
+// The whole C++ API: build a program, compile it, run it.
+#pragma once
+
+#include "tilestitch/array.h"
+#include "tilestitch/builder.h"
+#include "tilestitch/errors.h"
+#include "tilestitch/ops.h"
+#include "tilestitch/options.h"
+#include "tilestitch/program.h"

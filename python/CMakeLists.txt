@@ -1,0 +1,25 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE
+                COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(_core PRIVATE Tilestitch::tilestitch Python::NumPy)
+target_compile_definitions(_core PRIVATE TILESTITCH_VERSION="${PROJECT_VERSION}")
+
+if(SKBUILD)
+  install(TARGETS _core LIBRARY DESTINATION tilestitch)
+else()
+  # So that the package can be imported from the source tree.
+  set_target_properties(_core PROPERTIES
+                        LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/tilestitch")
+endif()
+
+# Rewrites the committed type stub, after a change to the bindings.
+add_custom_target(stub
+                  COMMAND Python::Interpreter -m nanobind.stubgen -q -P -m _core -o _core.pyi
+                  COMMAND Python::Interpreter -m ruff format -q _core.pyi
+                  WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/tilestitch"
+                  DEPENDS _core)

@@ -1,0 +1,192 @@
+#include "call.h"
+
+#include <algorithm>
+#include <memory>
+#include <string>
+
+#include "tilestitch/errors.h"
+
+namespace tilestitch::python {
+namespace {
+
+bool is_dense(const ArrayRef& array) {
+  std::int64_t stride = 1;
+  for (int axis = array.rank - 1; axis >= 0; --axis) {
+    if (array.shape[axis] > 1 && array.strides[axis] != stride) return is_empty(array);
+    stride *= array.shape[axis];
+  }
+  return true;
+}
+
+std::optional<DType> dtype_from_dlpack(nb::dlpack::dtype given) {
+  using Code = nb::dlpack::dtype_code;
+  const auto code_of = [](DType dtype) {
+    if (dtype == DType::Bool) return Code::Bool;
+    if (dtype == DType::BFloat16) return Code::Bfloat;
+    if (is_float(dtype)) return Code::Float;
+    return is_signed(dtype) ? Code::Int : Code::UInt;
+  };
+  for (int i = 0; i <= static_cast<int>(DType::Float64); ++i) {
+    const auto dtype = static_cast<DType>(i);
+    if (given.lanes == 1 && given.bits == 8 * size_of(dtype) &&
+        given.code == static_cast<std::uint8_t>(code_of(dtype))) {
+      return dtype;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool is_empty(const ArrayRef& array) {
+  return std::ranges::count(std::span(array.shape).first(array.rank), 0) > 0;
+}
+
+Layout layout_of(const ArrayRef& array) {
+  Layout layout{.dense = is_dense(array)};
+  for (int axis = 0; axis < array.rank && !layout.dense; ++axis) {
+    if (array.shape[axis] > 1 && array.strides[axis] == 1) layout.unit_axis = axis;
+  }
+  return layout;
+}
+
+bool fits(const ArrayParameter& parameter, const ArrayRef& array) {
+  if (array.dtype != parameter.dtype || std::ssize(parameter.shape) != array.rank) return false;
+  for (int axis = 0; axis < array.rank; ++axis) {
+    if (parameter.shape[axis].value_or(array.shape[axis]) != array.shape[axis]) return false;
+  }
+  if (parameter.layout.dense) return is_dense(array);
+  const std::optional<int> unit = parameter.layout.unit_axis;
+  return !unit || array.shape[*unit] <= 1 || array.strides[*unit] == 1;
+}
+
+bool is_same_array(const ArrayRef& a, const ArrayRef& b) {
+  if (a.data != b.data || a.dtype != b.dtype || a.rank != b.rank || a.writable != b.writable) {
+    return false;
+  }
+  for (int axis = 0; axis < a.rank; ++axis) {
+    if (a.shape[axis] != b.shape[axis]) return false;
+    if (a.shape[axis] > 1 && a.strides[axis] != b.strides[axis]) return false;
+  }
+  return true;
+}
+
+bool Call::add_array(nb::handle object, const ArraySource& source) {
+  if (origins_.empty()) origins_.reserve(arrays.capacity());
+  origins_.push_back({.object = object});
+  arrays.emplace_back();
+  if (!is_ndarray(object)) return import_dlpack(object, source);
+  if (!describe_ndarray(object, arrays.back())) return false;
+  if (!is_aligned(object)) use_aligned_copy(nb::borrow(object));
+  return true;
+}
+
+void Call::drop_last_array() {
+  arrays.pop_back();
+  origins_.pop_back();
+}
+
+bool Call::import_dlpack(nb::handle object, const ArraySource& source) {
+  Origin& origin = origins_.back();
+  ArrayRef& array = arrays.back();
+  origin.returnable = !source.exporter.is_none();
+  const nb::object exported = origin.returnable ? source.exporter(object) : nb::borrow(object);
+  nb::ndarray<> writable;
+  array.writable = source.writable && nb::try_cast(exported, writable, /*convert=*/false);
+  if (array.writable) {
+    origin.imported = nb::ndarray<nb::ro>(writable);
+  } else if (!nb::try_cast(exported, origin.imported, /*convert=*/false)) {
+    return false;
+  }
+  const nb::ndarray<nb::ro>& tensor = origin.imported;
+  const std::optional<DType> dtype = dtype_from_dlpack(tensor.dtype());
+  if (!dtype || tensor.ndim() > kMaxRank || tensor.device_type() != nb::device::cpu::value) {
+    return false;
+  }
+  array.data = const_cast<void*>(tensor.data());
+  array.dtype = *dtype;
+  array.rank = static_cast<int>(tensor.ndim());
+  for (int axis = 0; axis < array.rank; ++axis) {
+    array.shape[axis] = static_cast<std::int64_t>(tensor.shape(axis));
+    array.strides[axis] = tensor.stride(axis);
+  }
+  if (reinterpret_cast<std::uintptr_t>(array.data) % size_of(*dtype) != 0) {
+    use_aligned_copy(to_ndarray(array, object));
+  }
+  return true;
+}
+
+void Call::use_aligned_copy(nb::object ndarray) {
+  Origin& origin = origins_.back();
+  // The same array passed twice must get one copy.
+  const auto first = std::ranges::find_if(
+      origins_, [&](const Origin& other) { return other.object.is(origin.object); });
+  origin.copy = &*first == &origin ? ndarray.attr("copy")() : first->copy;
+  origin.misaligned = std::move(ndarray);
+  const bool writable = arrays.back().writable;
+  describe_ndarray(origin.copy, arrays.back());
+  arrays.back().writable = writable;
+}
+
+bool Call::has_duplicates() const {
+  if (arrays.size() < 2) return false;
+  std::vector<std::pair<const void*, const ArrayRef*>> by_address;
+  by_address.reserve(arrays.size());
+  for (const ArrayRef& array : arrays) by_address.emplace_back(array.data, &array);
+  std::ranges::sort(by_address);
+  for (auto a = by_address.begin(); a != by_address.end(); ++a) {
+    for (auto b = a + 1; b != by_address.end() && b->first == a->first; ++b) {
+      if (is_same_array(*a->second, *b->second) && !is_empty(*a->second)) return true;
+    }
+  }
+  return false;
+}
+
+nb::object Call::as_ndarray(std::size_t argument) const {
+  const Origin& origin = origins_[argument];
+  return origin.copy.is_valid() ? origin.misaligned : to_ndarray(arrays[argument], origin.object);
+}
+
+void Call::check_copies(const Signature& signature) const {
+  for (std::size_t a = 0; a < arrays.size(); ++a) {
+    for (std::size_t b = 0; origins_[a].copy.is_valid() && b < arrays.size(); ++b) {
+      if (a == b || !(signature.arrays[a].written || signature.arrays[b].written)) continue;
+      const nb::object shares_memory = nb::module_::import_("numpy").attr("shares_memory");
+      if (nb::bool_(shares_memory(as_ndarray(a), as_ndarray(b)))) {
+        throw Error(ErrorKind::Value, signature.arrays[a].name + " is misaligned and overlaps " +
+                                          signature.arrays[b].name +
+                                          ", and one of them is written; pass a copy");
+      }
+    }
+  }
+}
+
+void Call::write_back(const Signature& signature) const {
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    if (origins_[i].copy.is_valid() && signature.arrays[i].written && arrays[i].writable) {
+      origins_[i].misaligned[nb::ellipsis()] = origins_[i].copy;
+    }
+  }
+}
+
+nb::object Call::wrap(Array&& result) const {
+  if (!result.argument) {
+    using Owner = std::shared_ptr<void>;
+    const nb::capsule base(new Owner(std::move(result.owner)),
+                           [](void* owner) noexcept { delete static_cast<Owner*>(owner); });
+    return to_ndarray(result, base);
+  }
+  const Origin& origin = origins_[*result.argument];
+  const ArrayRef& argument = arrays[*result.argument];
+  result.writable = result.writable && argument.writable;
+  if (origin.returnable && is_same_array(result, argument)) return nb::borrow(origin.object);
+  if (origin.copy.is_valid()) return to_ndarray(result, origin.copy);
+  // Memory from DLPack is good for as long as its import lives, whatever becomes of the exporter.
+  if (!origin.imported.is_valid()) return to_ndarray(result, origin.object);
+  using Import = nb::ndarray<nb::ro>;
+  const nb::capsule base(new Import(origin.imported),
+                         [](void* held) noexcept { delete static_cast<Import*>(held); });
+  return to_ndarray(result, base);
+}
+
+}  // namespace tilestitch::python

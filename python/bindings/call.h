@@ -1,0 +1,62 @@
+// The arrays and scalars of one call, gathered from Python objects.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <optional>
+#include <vector>
+
+#include "numpy.h"
+#include "tilestitch/signature.h"
+
+namespace tilestitch::python {
+
+/// How to get at the memory of one type of array.
+struct ArraySource {
+  nb::object exporter;   ///< Gives a DLPack capsule. None if the object can be read as it is.
+  bool writable = true;  ///< False for a library whose arrays are immutable, but do not say so.
+};
+
+bool is_empty(const ArrayRef& array);
+Layout layout_of(const ArrayRef& array);
+bool fits(const ArrayParameter& parameter, const ArrayRef& array);
+/// Whether they are the same elements in the same order.
+bool is_same_array(const ArrayRef& a, const ArrayRef& b);
+
+class Call {
+ public:
+  std::vector<nb::object> objects;  ///< All that the guards have read, kept alive for the run.
+  std::vector<ArrayRef> arrays;
+  std::vector<Scalar> scalars;
+
+  /// Adds to `arrays`, unless the dtype or the rank is one that no program has.
+  bool add_array(nb::handle object, const ArraySource& source);
+  void drop_last_array();
+  /// Whether two of `arrays` are the same, and not empty.
+  bool has_duplicates() const;
+
+  /// Throws if a misaligned array, which runs as a copy, overlaps one where either is written.
+  void check_copies(const Signature& signature) const;
+  /// Copies what the program wrote back to the misaligned arrays.
+  void write_back(const Signature& signature) const;
+
+  /// The ndarray for a result, or the argument itself where the result is all of it.
+  nb::object wrap(Array&& result) const;
+
+ private:
+  struct Origin {
+    nb::handle object;
+    bool returnable = true;  ///< Results are of its own kind: it is an ndarray or a tensor.
+    nb::ndarray<nb::ro> imported;
+    nb::object misaligned, copy;
+  };
+
+  bool import_dlpack(nb::handle object, const ArraySource& source);
+  void use_aligned_copy(nb::object ndarray);
+  nb::object as_ndarray(std::size_t argument) const;
+
+  std::vector<Origin> origins_;
+};
+
+}  // namespace tilestitch::python

@@ -1,0 +1,191 @@
+// The path of a warm call: bind the arguments, find the variant whose guards pass, and run it.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <string>
+
+#include "module.h"
+#include "variant.h"
+
+namespace tilestitch::python {
+namespace {
+
+using namespace nb::literals;
+using Variants = nb::typed<nb::list, Variant>;
+
+/// The base of a jitted function. Its Python subclass compiles, in `_add_variant(arguments)`.
+class Dispatcher {
+ public:
+  /// `bind` takes the function's arguments, and returns them as a tuple in declared order.
+  explicit Dispatcher(nb::callable bind) : bind_(std::move(bind)) {}
+
+  Variants variants;  ///< Replaced whole and never changed, so that a search needs no lock.
+
+  nb::object call(nb::handle self, nb::handle args, nb::handle kwargs) const {
+    const nb::object arguments = nb::steal(PyObject_Call(bind_.ptr(), args.ptr(), kwargs.ptr()));
+    if (!arguments.is_valid()) throw nb::python_error();
+    std::optional<Found> found = find(arguments);
+    while (!found) {
+      self.attr("_add_variant")(arguments);
+      found = find(arguments);
+    }
+    const nb::object stats = stats_object();
+    return nb::inst_ptr<Variant>(found->variant)->run(found->call, nb::inst_ptr<Stats>(stats));
+  }
+
+  struct Found {
+    nb::object variant;
+    Call call;
+  };
+
+  std::optional<Found> find(nb::handle arguments) const {
+    const Variants candidates = variants;
+    for (const nb::handle candidate : candidates) {
+      const Variant& variant = *nb::inst_ptr<Variant>(candidate);
+      if (!variant.suits(settings())) continue;
+      if (auto call = variant.match(arguments)) {
+        return Found{nb::borrow(candidate), std::move(*call)};
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// The `Stats` of the calling thread.
+  nb::object stats_object() const {
+    nb::object stats = nb::getattr(per_thread_, stats_name_, nb::handle());
+    if (!stats.is_valid()) nb::setattr(per_thread_, stats_name_, stats = nb::cast(Stats{}));
+    return stats;
+  }
+
+  int traverse(visitproc visit, void* arg) const {
+    Py_VISIT(bind_.ptr());
+    Py_VISIT(variants.ptr());
+    return 0;
+  }
+
+ private:
+  nb::callable bind_;
+  nb::object per_thread_ = nb::module_::import_("threading").attr("local")();
+  nb::object stats_name_ = nb::steal(PyUnicode_InternFromString("stats"));
+};
+
+template <class T>
+int traverse(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  return nb::inst_ready(self) ? nb::inst_ptr<T>(self)->traverse(visit, arg) : 0;
+}
+
+template <class T>
+const PyType_Slot kTraversal[] = {{Py_tp_traverse, reinterpret_cast<void*>(traverse<T>)}, {}};
+
+Call matched(const Variant& variant, nb::handle arguments) {
+  std::optional<Call> call = variant.match(arguments);
+  if (!call) {
+    throw Error(ErrorKind::Type,
+                "these arguments, or the function's globals, differ from those that the program "
+                "was compiled for");
+  }
+  return std::move(*call);
+}
+
+/// The number of the parameter, and the array's dtype, shape and layout.
+using Description = std::tuple<std::size_t, DType, std::vector<std::int64_t>, Layout>;
+
+/// Adds an array unless the same one is there already. Gives nothing if it is unsupported.
+std::optional<Description> add_distinct(Call& call, nb::handle object, const ArraySource& source) {
+  call.objects.push_back(nb::borrow(object));
+  if (!call.add_array(object, source)) return std::nullopt;
+  const ArrayRef array = call.arrays.back();
+  const std::size_t last = call.arrays.size() - 1;
+  std::size_t parameter = is_empty(array) ? last : 0;
+  while (!is_same_array(call.arrays[parameter], array)) ++parameter;
+  if (parameter != last) call.drop_last_array();
+  return Description{parameter, array.dtype,
+                     std::vector(array.shape.begin(), array.shape.begin() + array.rank),
+                     layout_of(array)};
+}
+
+void bind_settings(nb::module_& module) {
+  nb::class_<RunOptions>(module, "RunOptions")
+      .def_rw("threads", &RunOptions::threads)
+      .def_rw("window", &RunOptions::window)
+      .def_rw("memory_limit", &RunOptions::memory_limit)
+      .def_rw("replay", &RunOptions::replay)
+      .def_rw("verify", &RunOptions::verify)
+      .def_rw("pin", &RunOptions::pin);
+  nb::class_<Settings>(module, "Settings")
+      .def_rw("grain", &Settings::grain)
+      .def_rw("interpret", &Settings::interpret)
+      .def_rw("run", &Settings::run);
+  module.def("get_settings", [] { return settings(); });
+  module.def("set_settings", [](const Settings& wanted) { settings() = wanted; });
+
+  nb::class_<Stats>(module, "Stats")
+      .def_ro("tasks", &Stats::tasks)
+      .def_ro("edges", &Stats::edges)
+      .def_ro("joins", &Stats::joins)
+      .def_ro("reuse_edges", &Stats::reuse_edges)
+      .def_ro("windows", &Stats::windows)
+      .def_ro("peak_bytes", &Stats::peak_bytes)
+      .def_ro("replayed_tasks", &Stats::replayed_tasks)
+      .def_ro("critical_path", &Stats::critical_path);
+}
+
+void bind_guards(nb::module_& module) {
+  nb::enum_<Guard::Access>(module, "Access")
+      .value("Root", Guard::Access::Root)
+      .value("Item", Guard::Access::Item)
+      .value("Attribute", Guard::Access::Attribute);
+  nb::enum_<Guard::Test>(module, "Test")
+      .value("Absent", Guard::Test::Absent)
+      .value("Is", Guard::Test::Is)
+      .value("Equals", Guard::Test::Equals)
+      .value("Type", Guard::Test::Type)
+      .value("Length", Guard::Test::Length)
+      .value("Keys", Guard::Test::Keys)
+      .value("Scalar", Guard::Test::Scalar)
+      .value("Array", Guard::Test::Array);
+  nb::class_<ArraySource>(module, "ArraySource")
+      .def(nb::init<nb::object, bool>(), "exporter"_a.none(), "writable"_a);
+  nb::class_<Guard>(module, "Guard")
+      .def(nb::init<std::size_t, Guard::Access, nb::object, Guard::Test, nb::object, std::size_t,
+                    ArraySource>(),
+           "parent"_a, "access"_a, "key"_a.none(), "test"_a, "expected"_a.none(), "parameter"_a,
+           "source"_a);
+  nb::class_<Call>(module, "Arrays", "The distinct arrays of a function that is being compiled.")
+      .def(nb::init<>())
+      .def("add", add_distinct);
+}
+
+}  // namespace
+
+void bind_calls(nb::module_& module) {
+  bind_settings(module);
+  bind_guards(module);
+  nb::class_<Variant>(module, "Variant", nb::type_slots(kTraversal<Variant>))
+      .def(nb::init<const Built&, std::vector<Guard>, std::vector<bool>, nb::object>(),
+           "function"_a, "guards"_a, "weak"_a, "assemble"_a.none())
+      .def("_guards_passed", &Variant::guards_passed)
+      .def("_run", [](const Variant& self,
+                      nb::handle arguments) { return self.run(matched(self, arguments), nullptr); })
+      .def("_memory_needed", [](const Variant& self, nb::handle arguments) {
+        return self.memory_needed(matched(self, arguments));
+      });
+  nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(kTraversal<Dispatcher>))
+      .def(nb::init<nb::callable>())
+      .def_rw("_variants", &Dispatcher::variants)
+      .def("_last_stats", [](const Dispatcher& self) { return nb::cast<Stats>(self.stats_object()); })
+      .def("_find",
+           [](const Dispatcher& self, nb::handle arguments) {
+             const auto found = self.find(arguments);
+             return found ? found->variant : nb::none();
+           })
+      .def(
+          "__call__",
+          [](nb::pointer_and_handle<Dispatcher> self, const nb::args& args,
+             const nb::kwargs& kwargs) { return self.p->call(self.h, args, kwargs); },
+          nb::sig("def __call__(self, *args: typing.Any, **kwargs: typing.Any) -> typing.Any"));
+}
+
+}  // namespace tilestitch::python

@@ -1,0 +1,67 @@
+#include "module.h"
+
+#include <exception>
+
+#include "numpy.h"
+#include "tilestitch/errors.h"
+
+namespace tilestitch::python {
+namespace {
+
+PyObject* exception_type(ErrorKind kind, PyObject* compile_error) {
+  switch (kind) {
+    case ErrorKind::Compile: return compile_error;
+    case ErrorKind::Index: return PyExc_IndexError;
+    case ErrorKind::Value: return PyExc_ValueError;
+    case ErrorKind::Type: return PyExc_TypeError;
+    case ErrorKind::ZeroDivision: return PyExc_ZeroDivisionError;
+    case ErrorKind::Overflow: return PyExc_OverflowError;
+    case ErrorKind::Memory: return PyExc_MemoryError;
+    case ErrorKind::Assertion: return PyExc_AssertionError;
+    case ErrorKind::Interrupt: return PyExc_KeyboardInterrupt;
+  }
+  return PyExc_RuntimeError;
+}
+
+void translate(const std::exception_ptr& thrown, void* compile_error) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    // If a signal handler raised while the work ran, its exception stands.
+    if (PyErr_Occurred() != nullptr) return;
+    PyErr_SetString(exception_type(error.kind(), static_cast<PyObject*>(compile_error)),
+                    error.what());
+  }
+}
+
+void bind_errors(nb::module_& module) {
+  PyObject* compile_error = PyErr_NewExceptionWithDoc(
+      "tilestitch.CompileError", "The function cannot be compiled. The message says what to change.",
+      nullptr, nullptr);
+  module.attr("CompileError") = nb::handle(compile_error);
+  nb::register_exception_translator(translate, compile_error);
+
+  nb::enum_<ErrorKind>(module, "ErrorKind")
+      .value("IndexError", ErrorKind::Index)
+      .value("ValueError", ErrorKind::Value)
+      .value("TypeError", ErrorKind::Type)
+      .value("ZeroDivisionError", ErrorKind::ZeroDivision)
+      .value("OverflowError", ErrorKind::Overflow)
+      .value("AssertionError", ErrorKind::Assertion);
+}
+
+}  // namespace
+}  // namespace tilestitch::python
+
+NB_MODULE(_core, module) {
+  namespace python = tilestitch::python;
+  // A jitted function that is a module's global is still alive when the interpreter exits.
+  nanobind::set_leak_warnings(false);
+  module.attr("version") = TILESTITCH_VERSION;
+  python::import_numpy();
+  python::bind_errors(module);
+  python::bind_values(module);
+  python::bind_operations(module);
+  python::bind_flow(module);
+  python::bind_calls(module);
+}

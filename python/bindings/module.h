@@ -1,0 +1,13 @@
+// The parts of the extension module `tilestitch._core`.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace tilestitch::python {
+
+void bind_values(nanobind::module_& module);
+void bind_operations(nanobind::module_& module);
+void bind_flow(nanobind::module_& module);
+void bind_calls(nanobind::module_& module);
+
+}  // namespace tilestitch::python

@@ -1,0 +1,93 @@
+#include "variant.h"
+
+#include <utility>
+
+namespace tilestitch::python {
+namespace {
+
+/// Runs Python's signal handlers. What one raises stays pending until the work has stopped.
+bool interrupted() {
+  const nb::gil_scoped_acquire gil;
+  return PyErr_Occurred() != nullptr || PyErr_CheckSignals() < 0;
+}
+
+template <class Work>
+auto without_gil(Work work) {
+  auto result = [&] {
+    const nb::gil_scoped_release released;
+    return work();
+  }();
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  return result;
+}
+
+Program compile_for(const Built& built, const Settings& wanted) {
+  const CompileOptions options{
+      .grain = wanted.grain, .interpret = wanted.interpret, .interrupted = interrupted};
+  return without_gil([&] { return compile(built.function, options); });
+}
+
+}  // namespace
+
+Settings& settings() {
+  thread_local Settings current;
+  return current;
+}
+
+Variant::Variant(const Built& built, std::vector<Guard> guards, std::vector<bool> weak,
+                 nb::object assemble)
+    : program_(compile_for(built, settings())),
+      guards_(std::move(guards)),
+      weak_(std::move(weak)),
+      assemble_(std::move(assemble)) {}
+
+bool Variant::suits(const Settings& wanted) const {
+  return grain_ == wanted.grain && interpret_ == wanted.interpret;
+}
+
+std::optional<Call> Variant::match(nb::handle arguments) const {
+  std::optional<Call> call(std::in_place);
+  const std::size_t passed = check_guards(guards_, program_.signature(), arguments, *call);
+  if (passed < guards_.size() || call->has_duplicates()) call.reset();
+  return call;
+}
+
+std::size_t Variant::guards_passed(nb::handle arguments) const {
+  Call call;
+  return check_guards(guards_, program_.signature(), arguments, call);
+}
+
+nb::object Variant::run(const Call& call, Stats* stats) const {
+  RunOptions options = settings().run;
+  options.interrupted = interrupted;
+  call.check_copies(program_.signature());
+  std::vector<Result> results =
+      without_gil([&] { return program_.run({call.arrays, call.scalars}, options, stats); });
+  call.write_back(program_.signature());
+
+  const auto wrap = [&](std::size_t i) {
+    const Scalar* scalar = std::get_if<Scalar>(&results[i]);
+    return scalar != nullptr ? to_python(*scalar, weak_[i])
+                             : call.wrap(std::get<Array>(std::move(results[i])));
+  };
+  if (assemble_.is_none()) return wrap(0);
+  nb::list leaves;
+  for (std::size_t i = 0; i < results.size(); ++i) leaves.append(wrap(i));
+  return assemble_(leaves);
+}
+
+std::optional<std::int64_t> Variant::memory_needed(const Call& call) const {
+  return program_.memory_needed({call.arrays, call.scalars});
+}
+
+int Variant::traverse(visitproc visit, void* arg) const {
+  for (const Guard& guard : guards_) {
+    Py_VISIT(guard.key.ptr());
+    Py_VISIT(guard.expected.ptr());
+    Py_VISIT(guard.source.exporter.ptr());
+  }
+  Py_VISIT(assemble_.ptr());
+  return 0;
+}
+
+}  // namespace tilestitch::python

@@ -1,0 +1,35 @@
+"""Compiles NumPy functions whose shapes and control flow are known only at run time."""
+
+from tilestitch import _core
+from tilestitch._core import CompileError
+from tilestitch._extras import (
+    erf,
+    gelu,
+    layer_norm,
+    rms_norm,
+    sigmoid,
+    silu,
+    softmax,
+    topk,
+    unroll,
+)
+from tilestitch._jit import Program, jit
+from tilestitch._options import options
+
+__version__: str = _core.version
+
+__all__ = [
+    "CompileError",
+    "Program",
+    "erf",
+    "gelu",
+    "jit",
+    "layer_norm",
+    "options",
+    "rms_norm",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "topk",
+    "unroll",
+]

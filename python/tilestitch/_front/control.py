@@ -1,0 +1,191 @@
+"""Branches, loops and early exits that are decided at run time, in terms of callbacks."""
+
+import builtins
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from tilestitch import _core
+from tilestitch._core import CompileError, ErrorKind, Value
+from tilestitch._front.merge import Merge, Variables
+from tilestitch._front.ownership import Ownership
+from tilestitch._front.traced import Traced, value_of, wrap
+
+# An operation that is certain to raise one of these raises it only if a run gets there.
+_DEFERRED = {
+    IndexError: ErrorKind.IndexError,
+    ValueError: ErrorKind.ValueError,
+    ZeroDivisionError: ErrorKind.ZeroDivisionError,
+    OverflowError: ErrorKind.OverflowError,
+    UnboundLocalError: ErrorKind.ValueError,
+}
+
+
+class PathEnded(Exception):
+    """Unwinds the interpreter: the code that follows is not reached on this path."""
+
+
+@dataclass
+class Meeting:
+    """The end of an open construct, and what the paths that have got there brought."""
+
+    level: int
+    paths: list[Variables] = field(default_factory=list)
+    last_decision: int = 0
+    """When this construct last made the code that follows conditional; 0 if it has not."""
+
+
+def _wrap_all(values: Sequence[Value | None]) -> list[Any]:
+    return [None if value is None else wrap(value) for value in values]
+
+
+class Control:
+    def __init__(self, flow: _core.Flow, ownership: Ownership) -> None:
+        self.ownership = ownership
+        self.function = Meeting(0)
+        self.place = ""
+        self._flow = flow
+        self._open = [self.function]
+
+    def set_place(self, place: str) -> None:
+        if place != self.place:
+            self.place = place
+            self._flow.set_place(place)
+
+    def check_change(self, obj: object) -> None:
+        """Raises unless the function may change this Python object here."""
+        self.ownership.check_change(obj, self._last_decision())
+
+    def _last_decision(self) -> int:
+        return max(meeting.last_decision for meeting in self._open)
+
+    def leave(self, meeting: Meeting, variables: Variables) -> NoReturn:
+        """Takes the present path to the end of a construct."""
+        self._flow.leave(meeting.level)
+        meeting.paths.append(variables)
+        meeting.last_decision = self.ownership.tick()
+        raise PathEnded
+
+    def fail(self, kind: Any, message: Sequence[str | Value]) -> NoReturn:
+        """Ends the present path with an exception of that type."""
+        if not self._last_decision() and all(isinstance(piece, str) for piece in message):
+            raise kind("".join(map(str, message)))
+        name = getattr(kind, "__name__", "")
+        if name not in ErrorKind.__members__ or kind is not getattr(builtins, name):
+            raise CompileError(
+                f"{name or kind} cannot be raised at run time; raise one of "
+                f"{', '.join(ErrorKind.__members__)}"
+            )
+        self._flow.check(value_of(False), ErrorKind[name], message)
+        raise PathEnded
+
+    def follow(self, body: Callable[[], Variables]) -> Variables | None:
+        """Builds one path, and gives its variables if it gets to the end of `body`."""
+        try:
+            return body()
+        except PathEnded:
+            return None
+        except tuple(_DEFERRED) as error:
+            if not self._last_decision():
+                raise
+            kind = next(kind for base, kind in _DEFERRED.items() if isinstance(error, base))
+            self._flow.check(value_of(False), kind, [str(error).removeprefix(f"{self.place}: ")])
+            return None
+
+    def follow_to(self, meeting: Meeting, body: Callable[[], Variables]) -> None:
+        self.follow(lambda: self.leave(meeting, body()))
+
+    def scope(self, body: Callable[[Meeting], Variables]) -> Variables:
+        """Builds a stretch that paths may leave early, and merges them after it."""
+        place = self.place
+        meeting = self._push(self._flow.open_scope())
+        self.follow_to(meeting, lambda: body(meeting))
+        return self._close(place)
+
+    def branch(
+        self, condition: Traced, yes: Callable[[], Variables], no: Callable[[], Variables]
+    ) -> Variables:
+        place = self.place
+        meeting = self._push(self._flow.open_if(condition.value), decides=True)
+        self.follow_to(meeting, yes)
+        self._flow.open_else()
+        self.follow_to(meeting, no)
+        return self._close(place)
+
+    def choose(self, condition: object, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
+        """`yes() if condition else no()`, for a bool or a traced one."""
+        if not isinstance(condition, Traced):
+            return yes() if condition else no()
+        name = "the value of the expression"
+        return self.branch(condition, lambda: {name: yes()}, lambda: {name: no()})[name]
+
+    def loop(
+        self,
+        bounds: _core.Range | None,
+        entry: Variables,
+        body: Callable[[Variables, Any], Variables],
+    ) -> Variables:
+        """Builds `body(variables, index)`, again and again until the types that it carries hold."""
+        place, roll_back = self.place, self.checkpoint()
+        examples = [entry]
+        merge = Merge(examples, self.ownership, scalars_change=True)
+        while True:
+            with self._merging(place):
+                head = _wrap_all(self._flow.open_loop(bounds, merge.variables()))
+            self._push(level=-1, decides=True)
+            index = head.pop() if bounds else None
+            following = self.follow(lambda: body(merge.build(head), index))  # noqa: B023
+            self._open.pop()
+            with self._merging(place):
+                if following is None:
+                    after = self._flow.close_loop(None)
+                else:
+                    examples.append(following)
+                    wider = Merge(examples, self.ownership, scalars_change=True)
+                    after = self._close_loop(merge, wider)
+                    merge = wider if after is None else merge
+            if after is not None:
+                return merge.build(_wrap_all(after))
+            roll_back()
+
+    def _close_loop(self, assumed: Merge, found: Merge) -> list[Value | None] | None:
+        if [leaf.name for leaf in assumed.leaves] != [leaf.name for leaf in found.leaves]:
+            return None
+        return self._flow.close_loop([leaf.values[-1] for leaf in found.leaves])
+
+    def checkpoint(self) -> Callable[[], None]:
+        """Gives a function that drops all that has been built since."""
+        mark = self._flow.mark()
+        saved = [(len(meeting.paths), meeting.last_decision) for meeting in self._open]
+
+        def roll_back() -> None:
+            self._flow.roll_back(mark)
+            del self._open[len(saved) :]
+            for meeting, (paths, last_decision) in zip(self._open, saved, strict=True):
+                del meeting.paths[paths:]
+                meeting.last_decision = last_decision
+
+        return roll_back
+
+    def _push(self, level: int, *, decides: bool = False) -> Meeting:
+        self._open.append(Meeting(level, last_decision=self.ownership.tick() if decides else 0))
+        return self._open[-1]
+
+    def _close(self, place: str) -> Variables:
+        paths = self._open.pop().paths
+        with self._merging(place):
+            merge = Merge(paths, self.ownership)
+            merged = self._flow.close(merge.variables())
+        if not paths:
+            raise PathEnded
+        return merge.build(_wrap_all(merged))
+
+    @contextmanager
+    def _merging(self, place: str) -> Iterator[None]:
+        """A number that its promoted type cannot hold belongs to no one path, so it is refused."""
+        self.set_place(place)
+        try:
+            yield
+        except OverflowError as error:
+            raise CompileError(f"{error}; give the variable its dtype from the start") from None

@@ -1,0 +1,313 @@
+"""Evaluates expressions. Constants are computed now; run-time values become builder calls."""
+
+import ast
+import builtins
+import functools
+import operator
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any, NoReturn
+
+from tilestitch._core import CompileError, ErrorKind
+from tilestitch._front import calls, objects
+from tilestitch._front.liveness import Names, assigned_in
+from tilestitch._front.merge import MaybeBound, Variables
+from tilestitch._front.outside import MISSING
+from tilestitch._front.session import current
+from tilestitch._front.source import Definition
+from tilestitch._front.traced import Traced, named, value_of
+
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.MatMult: operator.matmul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+}
+_INSTEAD: dict[type, str] = {
+    ast.Try: "`try` is not supported; test for the condition with `if`, or catch outside",
+    ast.With: "`with` is supported only for np.errstate; put it around the call instead",
+    ast.Global: "`global` is not supported; return the value, or write into an array",
+    ast.Nonlocal: "`nonlocal` is not supported; return the value, or write into an array",
+    ast.Yield: "generators are not supported; return a list",
+    ast.YieldFrom: "generators are not supported; return a list",
+    ast.Match: "`match` is not supported; use `if` and `elif`",
+    ast.ClassDef: "a class cannot be defined here; define it outside the function",
+    ast.NamedExpr: "`:=` is not supported; assign in a statement of its own",
+}
+_LONGEST_NAME = 40
+
+text_of = functools.lru_cache(maxsize=4096)(ast.unparse)
+
+
+def refuse(node: ast.AST) -> NoReturn:
+    raise CompileError(_INSTEAD.get(type(node), f"{type(node).__name__} is not supported"))
+
+
+@dataclass
+class Frame:
+    """The variables of one call of a function, or of one comprehension."""
+
+    function: FunctionType
+    """The function from outside that holds this code, and so its globals and cells."""
+    names: Names
+    parent: "Frame | None" = None
+    variables: Variables = field(default_factory=dict)
+
+
+class Expressions:
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+        self.session = current()
+        self.control = self.session.control
+        self._file = os.path.basename(frame.function.__code__.co_filename)
+
+    def define(self, node: Definition) -> Any:
+        """The value of a nested function."""
+        raise NotImplementedError
+
+    def at(self, node: ast.expr | ast.stmt) -> None:
+        """Errors from now on belong to this node's line."""
+        self.control.set_place(f"{self._file}:{node.lineno}")
+
+    def evaluate(self, node: ast.expr) -> Any:
+        return self.session.outside.resolve(self._evaluate(node))
+
+    def optional(self, node: ast.expr | None) -> Any:
+        return None if node is None else self.evaluate(node)
+
+    def condition(self, node: ast.expr) -> Any:
+        """The truth of an expression: a bool, or a traced one."""
+        if isinstance(node, ast.BoolOp):
+            return self._short_circuit(node.op, node.values, self.condition)
+        value = self.evaluate(node)
+        self.at(node)
+        return objects.truth(value)
+
+    def _evaluate(self, node: ast.expr) -> Any:
+        """Leaves a container from outside as a `Reference`, in case only a part is wanted."""
+        match node:
+            case ast.Constant():
+                return node.value
+            case ast.Name():
+                return self._load(node)
+            case ast.Attribute():
+                owner = self._evaluate(node.value)
+                self.at(node)
+                return self._named(objects.attribute(owner, node.attr), node)
+            case ast.Subscript():
+                owner, index = self._evaluate(node.value), self.evaluate(node.slice)
+                self.at(node)
+                return self._named(objects.item(owner, index), node)
+            case ast.Slice():
+                return slice(*map(self.optional, (node.lower, node.upper, node.step)))
+            case ast.Call():
+                return self._named(self._call(node), node)
+            case ast.Lambda():
+                return self.define(node)
+            case ast.JoinedStr():
+                return "".join(self.format(part) for part in node.values)
+            case ast.BinOp() | ast.UnaryOp() | ast.BoolOp() | ast.Compare() | ast.IfExp():
+                return self._named(self._operation(node), node)
+        return self.control.ownership.made_if_mutable(self._container(node))
+
+    @staticmethod
+    def _named(value: Any, node: ast.expr) -> Any:
+        if isinstance(value, Traced) and len(text_of(node)) <= _LONGEST_NAME:
+            return named(value, text_of(node))
+        return value
+
+    def _load(self, node: ast.Name) -> Any:
+        name = node.id
+        frame: Frame | None = self.frame
+        while frame and name not in frame.names:
+            frame = frame.parent
+        value = frame.variables.get(name, MISSING) if frame else self._load_outside(name)
+        if isinstance(value, MaybeBound):
+            self.at(node)
+            message = [f"{name} is read before it is assigned"]
+            self.session.flow.check(value_of(value.is_bound), ErrorKind.ValueError, message)
+            return value.value
+        if value is MISSING:
+            self.at(node)
+            if frame:
+                raise UnboundLocalError(f"{name} is read before it is assigned")
+            raise NameError(f"name {name!r} is not defined")
+        return value
+
+    def _load_outside(self, name: str) -> Any:
+        function, outside = self.frame.function, self.session.outside
+        free = function.__code__.co_freevars
+        if function.__closure__ and name in free:
+            return outside.cell(function.__closure__[free.index(name)], name)
+        value = outside.variable(function.__globals__, name)
+        return getattr(builtins, name, MISSING) if value is MISSING else value
+
+    def _call(self, node: ast.Call) -> Any:
+        callee, args = self.evaluate(node.func), self._items(node.args)
+        kwargs: dict[str, Any] = {}
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            kwargs = dict(**kwargs, **({keyword.arg: value} if keyword.arg else self._mapping(value)))
+        self.at(node)
+        return calls.call(callee, *args, **kwargs)
+
+    def format(self, part: ast.expr) -> str:
+        """One part of an f-string."""
+        if not isinstance(part, ast.FormattedValue):
+            return str(self.evaluate(part))
+        value = self.evaluate(part.value)
+        objects.require_transparent(value)
+        conversion = "" if part.conversion < 0 else f"!{chr(part.conversion)}"
+        return f"{{{conversion}:{{}}}}".format(value, self.optional(part.format_spec) or "")
+
+    def _operation(self, node: ast.expr) -> Any:
+        match node:
+            case ast.BinOp():
+                operands = [self.evaluate(node.left), self.evaluate(node.right)]
+            case ast.UnaryOp(op=ast.Not()):
+                return objects.negate(self.condition(node.operand))
+            case ast.UnaryOp():
+                operands = [self.evaluate(node.operand)]
+            case ast.BoolOp():
+                return self._short_circuit(node.op, node.values, self.evaluate)
+            case ast.Compare():
+                return self._compare(self.evaluate(node.left), node.ops, node.comparators)
+            case ast.IfExp():
+                yes, no = (functools.partial(self.evaluate, n) for n in (node.body, node.orelse))
+                return self.control.choose(self.condition(node.test), yes, no)
+            case _:
+                refuse(node)
+        self.at(node)
+        return objects.operate(OPERATORS[type(node.op)], *operands)
+
+    def _short_circuit(
+        self, op: ast.boolop, operands: list[ast.expr], evaluate: Callable[[ast.expr], Any]
+    ) -> Any:
+        first = evaluate(operands[0])
+        if len(operands) == 1:
+            return first
+        rest = functools.partial(self._short_circuit, op, operands[1:], evaluate)
+        sides = (rest, lambda: first) if isinstance(op, ast.And) else (lambda: first, rest)
+        return self.control.choose(objects.truth(first), *sides)
+
+    def _compare(self, left: Any, ops: list[ast.cmpop], operands: list[ast.expr]) -> Any:
+        right, op = self.evaluate(operands[0]), ops[0]
+        self.at(operands[0])
+        if isinstance(op, ast.Is | ast.IsNot):
+            result = objects.identical(left, right) == isinstance(op, ast.Is)
+        elif isinstance(op, ast.In | ast.NotIn):
+            found = objects.contains(right, left)
+            result = found if isinstance(op, ast.In) else objects.negate(found)
+        else:
+            result = objects.operate(OPERATORS[type(op)], left, right)
+        if len(ops) == 1:
+            return result
+        rest = functools.partial(self._compare, right, ops[1:], operands[1:])
+        return self.control.choose(objects.truth(result), rest, lambda: result)
+
+    def _items(self, nodes: list[ast.expr]) -> list[Any]:
+        items: list[Any] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                items.extend(objects.iterate(self.evaluate(node.value)))
+            else:
+                items.append(self.evaluate(node))
+        return items
+
+    @staticmethod
+    def _mapping(obj: Any) -> dict[Any, Any]:
+        objects.require_transparent(obj)
+        return {**obj}
+
+    def _container(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Tuple():
+                return tuple(self._items(node.elts))
+            case ast.List():
+                return self._items(node.elts)
+            case ast.Set():
+                return set(self._items(node.elts))
+            case ast.Dict():
+                result = {}
+                for key, value in zip(node.keys, node.values, strict=True):
+                    if key:
+                        result |= {self.evaluate(key): self.evaluate(value)}
+                    else:
+                        result |= self._mapping(self.evaluate(value))
+                return result
+            case ast.DictComp():
+                scopes = self._comprehension(node.generators)
+                return {scope.evaluate(node.key): scope.evaluate(node.value) for scope in scopes}
+            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp():
+                items = [scope.evaluate(node.elt) for scope in self._comprehension(node.generators)]
+                if isinstance(node, ast.GeneratorExp):
+                    return iter(items)
+                return items if isinstance(node, ast.ListComp) else set(items)
+        self.at(node)
+        refuse(node)
+
+    def _comprehension(self, clauses: list[ast.comprehension]) -> Iterator["Expressions"]:
+        """Yields the comprehension's scope once for each element."""
+        names = assigned_in(*(clause.target for clause in clauses))
+        scope = type(self)(Frame(self.frame.function, names, self.frame))
+
+        def unroll(position: int) -> Iterator[Expressions]:
+            clause = clauses[position]
+            for item in objects.iterate((scope if position else self).evaluate(clause.iter)):
+                scope.assign(clause.target, item)
+                if all(scope.condition(test) for test in clause.ifs):
+                    yield from unroll(position + 1) if position + 1 < len(clauses) else [scope]
+
+        return unroll(0)
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        match target:
+            case ast.Name():
+                self.frame.variables[target.id] = named(value, target.id)
+            case ast.Subscript():
+                owner, index = self.evaluate(target.value), self.evaluate(target.slice)
+                self.at(target)
+                objects.set_item(owner, index, value)
+            case ast.Attribute():
+                objects.set_attribute(self.evaluate(target.value), target.attr, value)
+            case ast.Tuple() | ast.List():
+                for part, item in zip(target.elts, self._unpack(target.elts, value), strict=True):
+                    self.assign(part.value if isinstance(part, ast.Starred) else part, item)
+            case _:
+                refuse(target)
+
+    def _unpack(self, targets: list[ast.expr], value: Any) -> list[Any]:
+        count = len(targets)
+        star = next((i for i, part in enumerate(targets) if isinstance(part, ast.Starred)), None)
+        if star is None and isinstance(value, Traced) and isinstance(value.length(), Traced):
+            length = value.length()
+            message = [f"cannot unpack {value.label}, of length ", length.value, f", into {count}"]
+            self.session.flow.check(value_of(length == count), ErrorKind.ValueError, message)
+            return [value[i] for i in range(count)]
+        items = list(objects.iterate(value))
+        if star is not None and len(items) >= count - 1:
+            end = len(items) - (count - 1 - star)
+            items[star:end] = [self.control.ownership.made(items[star:end])]
+        if len(items) != count:
+            raise ValueError(f"cannot unpack {len(items)} values into {count} targets")
+        return items

@@ -1,0 +1,305 @@
+"""Entries for NumPy's functions that make, view and rearrange arrays."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tilestitch import _core
+from tilestitch._core import CompileError, Value
+from tilestitch._front.session import current
+from tilestitch._front.table import (
+    DTYPES,
+    Group,
+    axes_of,
+    axis_of,
+    deliver,
+    dtype_of,
+    optional_axes,
+    optional_axis,
+    optional_dtype,
+    require,
+    shape_of,
+)
+from tilestitch._front.traced import Traced, is_array, value_of, values_of, wrap
+
+views = Group("Views")
+indexing = Group("Index arrays")
+creation = Group("Creation", also_constants=True)
+copies = Group("Creation")
+
+
+def _one_or_many(given: tuple[Any, ...]) -> Any:
+    """A method takes either `f((a, b))` or `f(a, b)`."""
+    return given[0] if len(given) == 1 else given
+
+
+@views("transpose", "permute_dims")
+def _transpose(a: Any, axes: Any = None) -> Value:
+    return _core.transpose(value_of(a), optional_axes(axes))
+
+
+@views(".transpose")
+def _transpose_method(a: Any, *axes: Any) -> Value:
+    return _transpose(a, _one_or_many(axes) if axes else None)
+
+
+@views("swapaxes", ".swapaxes")
+def _swapaxes(a: Any, axis1: Any, axis2: Any) -> Value:
+    return _core.swapaxes(value_of(a), axis_of(axis1), axis_of(axis2))
+
+
+@views("moveaxis")
+def _moveaxis(a: Any, source: Any, destination: Any) -> Value:
+    return _core.moveaxis(value_of(a), axis_of(source), axis_of(destination))
+
+
+@views("reshape")
+def _reshape(a: Any, shape: Any, order: str = "C") -> Value:
+    require("reshape", "order", order, "C")
+    return _core.reshape(value_of(a), shape_of(shape))
+
+
+@views(".reshape")
+def _reshape_method(a: Any, *shape: Any, order: str = "C") -> Value:
+    return _reshape(a, _one_or_many(shape), order)
+
+
+@views("ravel", ".ravel")
+def _ravel(a: Any, order: str = "C") -> Value:
+    require("ravel", "order", order, "C")
+    return _core.ravel(value_of(a))
+
+
+@views("squeeze", ".squeeze")
+def _squeeze(a: Any, axis: Any = None) -> Value:
+    return _core.squeeze(value_of(a), optional_axes(axis))
+
+
+@views("expand_dims")
+def _expand_dims(a: Any, axis: Any) -> Value:
+    return _core.expand_dims(value_of(a), axes_of(axis))
+
+
+@views("broadcast_to")
+def _broadcast_to(array: Any, shape: Any) -> Value:
+    return _core.broadcast_to(value_of(array), shape_of(shape))
+
+
+@views("flip")
+def _flip(m: Any, axis: Any = None) -> Value:
+    return _core.flip(value_of(m), optional_axes(axis))
+
+
+@views("split")
+def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Value]:
+    if isinstance(indices_or_sections, list | tuple) or is_array(indices_or_sections):
+        return _core.split_at(value_of(ary), values_of(indices_or_sections), axis_of(axis))
+    return _core.split(value_of(ary), operator.index(indices_or_sections), axis_of(axis))
+
+
+@views(".view")
+def _view(a: Any, dtype: Any = None) -> Value:
+    x = value_of(a)
+    return _core.view(x, x.dtype if dtype is None else dtype_of(dtype))
+
+
+@views("shape")
+def _shape(a: Any) -> tuple[Value, ...]:
+    return tuple(value_of(a).shape())
+
+
+@views("ndim")
+def _ndim(a: Any) -> int:
+    return value_of(a).ndim
+
+
+@views("size")
+def _size(a: Any) -> Value:
+    return value_of(a).size()
+
+
+@indexing("take", ".take")
+def _take(a: Any, indices: Any, axis: Any = None, out: Any = None) -> Any:
+    return deliver(_core.take(value_of(a), value_of(indices), optional_axis(axis)), out)
+
+
+@indexing("take_along_axis")
+def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Value:
+    return _core.take_along_axis(value_of(arr), value_of(indices), optional_axis(axis))
+
+
+@indexing("flatnonzero")
+def _flatnonzero(a: Any) -> Value:
+    return _core.flatnonzero(value_of(a))
+
+
+@indexing("nonzero", ".nonzero")
+def nonzero(a: Any) -> tuple[Value, ...]:
+    return tuple(_core.nonzero(value_of(a)))
+
+
+def _like(prototype: Any, dtype: Any, shape: Any) -> tuple[list[Value], np.dtype[Any]]:
+    x = value_of(prototype)
+    return x.shape() if shape is None else shape_of(shape), x.dtype if dtype is None else dtype_of(dtype)
+
+
+def _add_filled(name: str, make: Callable[..., Value]) -> None:
+    @creation(name)
+    def new(shape: Any, dtype: Any = None, order: str = "C") -> Value:
+        require(name, "order", order, "C")
+        return make(current().flow, shape_of(shape), dtype_of(dtype))
+
+    @creation(f"{name}_like")
+    def like(a: Any, dtype: Any = None, *, shape: Any = None) -> Value:
+        return make(current().flow, *_like(a, dtype, shape))
+
+
+_add_filled("empty", _core.empty)
+_add_filled("zeros", _core.zeros)
+_add_filled("ones", _core.ones)
+
+
+@creation("full")
+def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Value:
+    return _core.full(current().flow, shape_of(shape), value_of(fill_value), optional_dtype(dtype))
+
+
+@creation("full_like")
+def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Value:
+    lengths, result_dtype = _like(a, dtype, shape)
+    return _core.full(current().flow, lengths, value_of(fill_value), result_dtype)
+
+
+@creation("arange")
+def _arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Value:
+    if stop is None:
+        start, stop = None, start
+    first, last, by = values_of([0 if start is None else start, stop, 1 if step is None else step])
+    return _core.arange(current().flow, first, last, by, optional_dtype(dtype))
+
+
+@copies("linspace")
+def _linspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, *, dtype: Any = None
+) -> Value:
+    first, last, count = values_of([start, stop, num])
+    return _core.linspace(current().flow, first, last, count, bool(endpoint), optional_dtype(dtype))
+
+
+@creation("eye")
+def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Value:
+    rows, columns, diagonal = values_of([N, N if M is None else M, k])
+    return _core.eye(current().flow, rows, columns, diagonal, dtype_of(dtype))
+
+
+@creation("identity")
+def _identity(n: Any, dtype: Any = None) -> Value:
+    return _eye(n, dtype=dtype)
+
+
+@copies("copy")
+def _copy(a: Any, order: str = "C") -> Value:
+    require("copy", "order", order, "C", "K")
+    return _core.copy(value_of(a))
+
+
+@copies(".copy")
+def _copy_method(a: Traced, order: str = "C") -> Any:
+    return _copy(a, order) if a.is_array else a
+
+
+@copies(".flatten")
+def _flatten(a: Any, order: str = "C") -> Value:
+    return _ravel(wrap(_copy(a)), order)
+
+
+@copies("astype", ".astype")
+def _astype(x: Any, dtype: Any, *, copy: Any = True) -> Value:
+    value, wanted = value_of(x), dtype_of(dtype)
+    return value if not copy and value.dtype == wanted else _core.astype(value, wanted)
+
+
+@copies("asarray")
+def _asarray(a: Any, dtype: Any = None) -> Value:
+    x = value_of(a)
+    converted = x if dtype is None or x.dtype == dtype else _core.astype(x, dtype_of(dtype))
+    return converted if converted.kind is _core.Kind.Array else _core.copy(converted)
+
+
+@copies("array")
+def _array(object: Any, dtype: Any = None, *, copy: Any = True) -> Value:
+    return _core.copy(_asarray(object, dtype)) if copy else _asarray(object, dtype)
+
+
+@copies("ascontiguousarray")
+def _ascontiguousarray(a: Any, dtype: Any = None) -> Value:
+    return _core.ascontiguousarray(_asarray(a, dtype))
+
+
+def _add_constructor(dtype: np.dtype[Any]) -> None:
+    package = dtype.type.__module__.replace("numpy", "np")
+    copies.add(f"{package}.{dtype}", dtype.type, lambda x: _core.astype(value_of(x), dtype))
+
+
+for _dtype in DTYPES:
+    _add_constructor(_dtype)
+
+
+@copies("concatenate")
+def _concatenate(arrays: Any, axis: Any = 0, out: Any = None) -> Any:
+    return deliver(_core.concatenate(values_of(arrays), optional_axis(axis)), out)
+
+
+@copies("stack")
+def _stack(arrays: Any, axis: Any = 0, out: Any = None) -> Any:
+    return deliver(_core.stack(values_of(arrays), axis_of(axis)), out)
+
+
+@copies("hstack")
+def _hstack(tup: Any) -> Value:
+    return _core.hstack(values_of(tup))
+
+
+@copies("vstack")
+def _vstack(tup: Any) -> Value:
+    return _core.vstack(values_of(tup))
+
+
+@copies("repeat", ".repeat")
+def _repeat(a: Any, repeats: Any, axis: Any = None) -> Value:
+    return _core.repeat(value_of(a), value_of(repeats), optional_axis(axis))
+
+
+@copies("tril")
+def _tril(m: Any, k: Any = 0) -> Value:
+    return _core.tril(value_of(m), value_of(k))
+
+
+@copies("triu")
+def _triu(m: Any, k: Any = 0) -> Value:
+    return _core.triu(value_of(m), value_of(k))
+
+
+def _pair(widths: Any) -> tuple[Value, Value]:
+    ends = values_of(widths if isinstance(widths, list | tuple) else [widths])
+    if len(ends) not in (1, 2) or any(end.ndim for end in ends):
+        raise CompileError("np.pad: give pad_width as an integer, a pair, or a pair for each axis")
+    return ends[0], ends[-1]
+
+
+@copies("pad")
+def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Value:
+    require("np.pad", "mode", mode, *_core.PadMode.__members__)
+    fill = value_of(constant_values)
+    if fill.ndim:
+        raise CompileError("np.pad: constant_values must be one number")
+    nested = isinstance(pad_width, list | tuple) and isinstance(pad_width[0], list | tuple)
+    widths = [_pair(pair) for pair in (pad_width if nested else [pad_width])]
+    return _core.pad(value_of(array), widths, _core.PadMode[mode], fill)
+
+
+@copies(".fill")
+def _fill(a: Traced, value: Any) -> None:
+    a[...] = value

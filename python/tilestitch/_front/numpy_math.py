@@ -1,0 +1,256 @@
+"""Entries for NumPy's arithmetic, and for Tilestitch's own functions."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tilestitch import _core, _extras
+from tilestitch._core import CompileError, Reduction, Ufunc, Value
+from tilestitch._front.numpy_arrays import nonzero
+from tilestitch._front.table import (
+    Group,
+    axis_of,
+    deliver,
+    optional_axes,
+    optional_axis,
+    optional_dtype,
+    require,
+)
+from tilestitch._front.traced import Traced, index_of, optional_value, value_of, values_of
+
+elementwise = Group("Elementwise")
+ufunc_methods = Group("")
+reductions = Group("Reductions")
+products = Group("Products")
+order = Group("Order")
+statistics = Group("Statistics")
+extras = Group("Extras", also_constants=True)
+
+
+def _add_ufunc(name: str, ufunc: Ufunc) -> None:
+    operands = getattr(np, name).nin
+
+    @elementwise(name)
+    def call(*x: Any, out: Any = None, dtype: Any = None) -> Value:
+        if len(x) == operands + 1 and out is None:
+            x, out = x[:-1], x[-1]
+        if len(x) != operands:
+            raise TypeError(f"np.{name} takes {operands} operands, not {len(x)}")
+        target = out[0] if isinstance(out, tuple) else out
+        return _core.call(ufunc, values_of(x), optional_value(target), optional_dtype(dtype))
+
+    if operands == 2:
+
+        @ufunc_methods(f"{name}.outer")
+        def outer(a: Any, b: Any) -> Value:
+            return _core.ufunc_outer(ufunc, value_of(a), value_of(b))
+
+        @ufunc_methods(f"{name}.at")
+        def at(a: Any, indices: Any, b: Any) -> None:
+            _core.update_at(ufunc, value_of(a), index_of(indices), value_of(b))
+
+
+for _name, _ufunc in Ufunc.__members__.items():
+    if hasattr(np, _name):
+        _add_ufunc(_name, _ufunc)
+
+
+@elementwise("where")
+def _where(condition: Any, x: Any = None, y: Any = None) -> Any:
+    if x is None and y is None:
+        return nonzero(condition)
+    return _core.where(value_of(condition), value_of(x), value_of(y))
+
+
+@elementwise("clip", ".clip")
+def _clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    return deliver(_core.clip(value_of(a), optional_value(low), optional_value(high)), out)
+
+
+@elementwise("divmod")
+def _divmod(x1: Any, x2: Any) -> tuple[Value, ...]:
+    parts = (Ufunc.floor_divide, Ufunc.remainder)
+    return tuple(_core.call(part, values_of([x1, x2]), None, None) for part in parts)
+
+
+@elementwise("result_type")
+def _result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
+    is_value = [isinstance(x, Traced | int | float) for x in arrays_and_dtypes]
+    stand_ins = [
+        x if value else np.dtype(x).type(0)
+        for x, value in zip(arrays_and_dtypes, is_value, strict=True)
+    ]
+    return _core.result_type(values_of(stand_ins))
+
+
+@elementwise(".item")
+def _item(a: Any) -> Value:
+    return _core.item(value_of(a))
+
+
+def _reduce(
+    reduction: Reduction,
+    a: Any,
+    axis: Any,
+    keepdims: Any,
+    dtype: Any = None,
+    ddof: Any = 0,
+) -> Value:
+    axes, kept = optional_axes(axis), bool(keepdims)
+    return _core.reduce(
+        reduction, value_of(a), axes, kept, optional_dtype(dtype), operator.index(ddof)
+    )
+
+
+def _accumulating(reduction: Reduction) -> Callable[..., Any]:
+    def lower(
+        a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+    ) -> Any:
+        return deliver(_reduce(reduction, a, axis, keepdims, dtype), out)
+
+    return lower
+
+
+def _selecting(reduction: Reduction) -> Callable[..., Any]:
+    def lower(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+        return deliver(_reduce(reduction, a, axis, keepdims), out)
+
+    return lower
+
+
+def _spreading(reduction: Reduction) -> Callable[..., Any]:
+    def lower(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: Any = 0,
+        keepdims: Any = False,
+    ) -> Any:
+        return deliver(_reduce(reduction, a, axis, keepdims, dtype, ddof), out)
+
+    return lower
+
+
+def _scanning(scan: Callable[..., Value]) -> Callable[..., Any]:
+    def lower(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+        return deliver(scan(value_of(a), optional_axis(axis), optional_dtype(dtype)), out)
+
+    return lower
+
+
+for _name in ("sum", "prod", "mean"):
+    reductions(_name, f".{_name}")(_accumulating(Reduction[_name]))
+for _name in ("max", "min", "argmax", "argmin", "any", "all"):
+    reductions(_name, f".{_name}")(_selecting(Reduction[_name]))
+reductions("amax")(_selecting(Reduction.max))
+reductions("amin")(_selecting(Reduction.min))
+reductions("var", ".var")(_spreading(Reduction.var))
+reductions("std", ".std")(_spreading(Reduction.stddev))
+reductions("cumsum", ".cumsum")(_scanning(_core.cumsum))
+reductions("cumprod", ".cumprod")(_scanning(_core.cumprod))
+
+
+@products("matmul")
+def _matmul(x1: Any, x2: Any, out: Any = None, *, dtype: Any = None) -> Any:
+    return deliver(_core.matmul(value_of(x1), value_of(x2), optional_dtype(dtype)), out)
+
+
+@products("dot", ".dot")
+def _dot(a: Any, b: Any, out: Any = None) -> Any:
+    return deliver(_core.dot(value_of(a), value_of(b)), out)
+
+
+@products("outer")
+def _outer(a: Any, b: Any, out: Any = None) -> Any:
+    return deliver(_core.outer(value_of(a), value_of(b)), out)
+
+
+@products("einsum")
+def _einsum(subscripts: Any, *operands: Any, out: Any = None, optimize: Any = False) -> Any:
+    if not isinstance(subscripts, str):
+        raise CompileError('np.einsum: give the subscripts as a string, such as "ij,jk->ik"')
+    return deliver(_core.einsum(subscripts, values_of(operands)), out)
+
+
+# Every sort is stable, which each `kind` allows.
+
+
+@order("sort")
+def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Value:
+    return _core.sort(value_of(a), optional_axis(axis))
+
+
+@order(".sort")
+def _sort_in_place(a: Traced, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
+    a[...] = Traced(_sort(a, axis_of(axis)))
+
+
+@order("argsort", ".argsort")
+def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Value:
+    return _core.argsort(value_of(a), optional_axis(axis))
+
+
+@order("searchsorted", ".searchsorted")
+def _searchsorted(a: Any, v: Any, side: str = "left") -> Value:
+    require("searchsorted", "side", side, "left", "right")
+    return _core.searchsorted(value_of(a), value_of(v), _core.Side[side])
+
+
+@statistics("cov")
+def _cov(m: Any, *, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Value:
+    return _core.cov(value_of(m), bool(rowvar), operator.index(not bias if ddof is None else ddof))
+
+
+@statistics("bincount")
+def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Value:
+    return _core.bincount(value_of(x), optional_value(weights), value_of(minlength))
+
+
+@statistics("histogram")
+def _histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None) -> Any:
+    if isinstance(bins, str):
+        raise CompileError("np.histogram: give bins as a number, or as an array of edges")
+    ends = None if range is None else (value_of(range[0]), value_of(range[1]))
+    return _core.histogram(value_of(a), value_of(bins), ends, optional_value(weights))
+
+
+def _gelu(x: Any, *, approximate: str = "none") -> Value:
+    if approximate not in _core.GeluForm.__members__:
+        raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
+    return _core.gelu(value_of(x), _core.GeluForm[approximate])
+
+
+def _rms_norm(x: Any, weight: Any = None, *, eps: Any) -> Value:
+    return _core.rms_norm(value_of(x), optional_value(weight), value_of(eps))
+
+
+def _layer_norm(x: Any, weight: Any = None, bias: Any = None, *, eps: Any) -> Value:
+    return _core.layer_norm(
+        value_of(x), optional_value(weight), optional_value(bias), value_of(eps)
+    )
+
+
+_EXTRAS: dict[Callable[..., Any], Callable[..., Any]] = {
+    _extras.erf: lambda x: _core.call(Ufunc.erf, [value_of(x)], None, None),
+    _extras.sigmoid: lambda x: _core.sigmoid(value_of(x)),
+    _extras.silu: lambda x: _core.silu(value_of(x)),
+    _extras.gelu: _gelu,
+    _extras.softmax: lambda x, axis=-1: _core.softmax(value_of(x), axis_of(axis)),
+    _extras.rms_norm: _rms_norm,
+    _extras.layer_norm: _layer_norm,
+    _extras.topk: lambda x, k, axis=-1: _core.topk(value_of(x), value_of(k), axis_of(axis)),
+}
+for _callee, _lower in _EXTRAS.items():
+    extras.add(f"ts.{_callee.__name__}", _callee, _lower)

@@ -1,0 +1,63 @@
+"""Which Python objects the function may change.
+
+A change happens once, while compiling. That is right only for an object that the function made
+itself, with no run-time decision between making it and changing it.
+"""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from tilestitch._core import CompileError
+from tilestitch._front.session import NeedsConstantError
+
+T = TypeVar("T")
+
+
+class Ownership:
+    def __init__(self) -> None:
+        self.clock = 1
+        # Holding each object keeps its id from being reused.
+        self._births: dict[int, tuple[object, int]] = {}
+        self._copies: set[int] = set()
+
+    def tick(self) -> int:
+        """A time that is after every birth so far."""
+        self.clock += 1
+        return self.clock
+
+    def made(self, obj: T) -> T:
+        """Notes that the function has made the object, unless it is already known."""
+        self._births.setdefault(id(obj), (obj, self.clock))
+        return obj
+
+    def made_if_mutable(self, obj: T) -> T:
+        return self.made(obj) if isinstance(obj, list | dict | set | Iterator) else obj
+
+    def copied(self, obj: T) -> T:
+        """Notes that the object stands in for an argument or a global."""
+        self._copies.add(id(obj))
+        return self.made(obj)
+
+    def freeze(self, obj: object) -> None:
+        self._births[id(obj)] = (obj, -1)
+
+    def owns(self, obj: object) -> bool:
+        """Whether its contents are fixed by this compilation, so that reads need no guard."""
+        return id(obj) in self._births
+
+    def is_record(self, obj: object) -> bool:
+        """Whether it is an instance of a plain class that the function has made."""
+        return self.owns(obj) and hasattr(obj, "__dict__")
+
+    def check_change(self, obj: object, last_decision: int) -> None:
+        kind = "iterator" if isinstance(obj, Iterator) else type(obj).__name__
+        if not self.owns(obj) or id(obj) in self._copies:
+            raise CompileError(
+                f"cannot change a Python {kind} from outside the function: that would happen "
+                "once, at compile time. Return the new value, or write into an array."
+            )
+        if self._births[id(obj)][1] < last_decision:
+            raise NeedsConstantError(
+                f"cannot change a Python {kind} under run-time control: that would happen once, "
+                "at compile time. Write into an array, or loop with `ts.unroll(n)`."
+            )

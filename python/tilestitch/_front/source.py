@@ -1,0 +1,79 @@
+"""Finds the syntax tree of a function."""
+
+import ast
+import functools
+import linecache
+import sys
+import weakref
+from types import CodeType, FunctionType
+
+from tilestitch._core import CompileError
+
+Definition = ast.FunctionDef | ast.Lambda
+
+# The text of a file as it was when a function in it was jitted, in case it is edited later.
+_remembered: weakref.WeakKeyDictionary[FunctionType, list[str]] = weakref.WeakKeyDictionary()
+
+
+def remember_source(function: object) -> None:
+    if isinstance(function, FunctionType):
+        _remembered[function] = _lines_of(function)
+
+
+def _lines_of(function: FunctionType) -> list[str]:
+    filename = function.__code__.co_filename
+    if filename == "<string>" and sys.argv[:1] == ["-c"]:
+        return [sys.orig_argv[-len(sys.argv)]]
+    linecache.checkcache(filename)
+    return linecache.getlines(filename, function.__globals__)
+
+
+@functools.lru_cache(maxsize=64)
+def _definitions_by_line(text: str) -> dict[int, list[Definition]]:
+    found: dict[int, list[Definition]] = {}
+    try:
+        module = ast.parse(text)
+    except SyntaxError:
+        return found
+    for node in ast.walk(module):
+        if isinstance(node, Definition):
+            first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            found.setdefault(first, []).append(node)
+    return found
+
+
+def parameters_of(node: Definition) -> list[str]:
+    """In the order of a code object's variables."""
+    given = node.args
+    every = (*given.posonlyargs, *given.args, *given.kwonlyargs, given.vararg, given.kwarg)
+    return [parameter.arg for parameter in every if parameter]
+
+
+def _compiles_to(node: Definition, code: CodeType) -> bool:
+    names = tuple(parameters_of(node))
+    if getattr(node, "name", "<lambda>") != code.co_name or code.co_varnames[: len(names)] != names:
+        return False
+    if not isinstance(node, ast.Lambda):
+        return True
+    # Lambdas may share a line, so compare where their instructions came from.
+    start = (node.body.lineno, node.body.col_offset)
+    end = (node.body.end_lineno or 0, node.body.end_col_offset or 0)
+    return all(
+        start <= (line, column or 0) and (last_line, last_column) <= end
+        for line, last_line, column, last_column in code.co_positions()
+        if line and last_line and last_column
+    )
+
+
+def definition_of(function: FunctionType) -> Definition:
+    code = function.__code__
+    text = "".join(_remembered.get(function) or _lines_of(function))
+    on_line = _definitions_by_line(text).get(code.co_firstlineno, [])
+    matches = [node for node in on_line if _compiles_to(node, code)]
+    if not matches:
+        raise CompileError(
+            f"cannot find the source of {function.__qualname__} in {code.co_filename}. Define it "
+            "with `def` or `lambda` in a file or a notebook cell, and import the file again if it "
+            "has been edited."
+        )
+    return matches[-1]  # Of nested lambdas, the innermost.

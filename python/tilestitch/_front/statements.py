@@ -1,0 +1,401 @@
+"""Executes statements, and inlines the functions that they call."""
+
+import ast
+import functools
+import importlib
+import inspect
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from types import FunctionType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tilestitch import _core
+from tilestitch._core import CompileError, ErrorKind, Value
+from tilestitch._front import calls, objects, traced
+from tilestitch._front.control import Meeting, PathEnded
+from tilestitch._front.expressions import OPERATORS, Expressions, Frame, refuse, text_of
+from tilestitch._front.liveness import Liveness, locals_of
+from tilestitch._front.merge import Variables
+from tilestitch._front.session import MAX_CALL_DEPTH, MAX_UNROLL, NeedsConstantError, current
+from tilestitch._front.source import Definition, definition_of
+from tilestitch._front.traced import Number, RunTimeRange, Traced, named, values_of
+
+RESULT = "the result"
+Loop = ast.For | ast.While
+
+_liveness_of = functools.lru_cache(maxsize=1024)(Liveness)
+_locals_of = functools.lru_cache(maxsize=1024)(locals_of)
+_call_depth = ContextVar("call_depth", default=0)
+
+
+class Inlined:
+    """A function whose body is compiled in place of each call."""
+
+    def __init__(
+        self,
+        node: Definition,
+        function: FunctionType,
+        parent: Frame | None,
+        defaults: tuple[Iterable[Any], dict[str, Any]],
+    ) -> None:
+        self._node = node
+        self._function = function
+        self._parent = parent
+        self._signature = _signature(node.args, list(defaults[0]), defaults[1])
+        self._name = getattr(node, "name", "<lambda>")
+
+    @classmethod
+    def from_outside(cls, function: FunctionType, *, bound: bool = False) -> "Inlined":
+        """`bound` says that every parameter will be given, so that no default is read."""
+        outside = current().outside
+
+        def read(name: str) -> Any:
+            given = getattr(function, name)
+            return not bound and given and outside.resolve(outside.attribute(function, name))
+
+        defaults = (read("__defaults__") or (), read("__kwdefaults__") or {})
+        return cls(definition_of(function), function, None, defaults)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if _call_depth.get() == MAX_CALL_DEPTH:
+            raise CompileError(
+                f"calls of {self._name} are nested more than {MAX_CALL_DEPTH} deep. Recursion must "
+                "end on constants; write recursion on run-time values as a `while` loop."
+            )
+        control = current().control
+        caller, depth = control.place, _call_depth.set(_call_depth.get() + 1)
+        try:
+            result = control.scope(lambda end: self.run(end, args, kwargs))[RESULT]
+        except (CompileError, TypeError, ValueError, IndexError) as error:
+            error.add_note(f"in {self._name}, called at {caller}")
+            raise
+        finally:
+            _call_depth.reset(depth)
+        control.set_place(caller)
+        return result
+
+    def run(self, end: Meeting, args: Iterable[Any], kwargs: dict[str, Any]) -> Variables:
+        """Executes the body. Each `return` leaves to `end`."""
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self._name}(): {error}") from None
+        bound.apply_defaults()
+        made = current().control.ownership.made_if_mutable
+        variables = {name: made(named(value, name)) for name, value in bound.arguments.items()}
+        frame = Frame(self._function, _locals_of(self._node), self._parent, variables)
+        if isinstance(self._node, ast.Lambda):
+            return {RESULT: Statements(frame).evaluate(self._node.body)}
+        Statements(frame, _liveness_of(self._node), end).execute(self._node.body)
+        return {RESULT: None}
+
+
+def _signature(
+    node: ast.arguments, defaults: list[Any], keyword_defaults: dict[str, Any]
+) -> inspect.Signature:
+    kinds = inspect.Parameter
+    positional = [argument.arg for argument in (*node.posonlyargs, *node.args)]
+    given = dict(zip(reversed(positional), reversed(defaults), strict=False)) | keyword_defaults
+    groups = (
+        (node.posonlyargs, kinds.POSITIONAL_ONLY),
+        (node.args, kinds.POSITIONAL_OR_KEYWORD),
+        ([node.vararg] if node.vararg else [], kinds.VAR_POSITIONAL),
+        (node.kwonlyargs, kinds.KEYWORD_ONLY),
+        ([node.kwarg] if node.kwarg else [], kinds.VAR_KEYWORD),
+    )
+    return inspect.Signature(
+        [
+            inspect.Parameter(argument.arg, kind, default=given.get(argument.arg, kinds.empty))
+            for arguments, kind in groups
+            for argument in arguments
+        ]
+    )
+
+
+class Statements(Expressions):
+    def __init__(
+        self, frame: Frame, liveness: Liveness | None = None, end: Meeting | None = None
+    ) -> None:
+        super().__init__(frame)
+        self._liveness: Any = liveness
+        self._end: Any = end
+        # For each open loop: its statement, and where `break` and `continue` go.
+        self._loops: list[tuple[Loop, Meeting, Meeting]] = []
+
+    def define(self, node: Definition) -> Any:
+        given = node.args
+        keyword_defaults = {
+            argument.arg: self.evaluate(default)
+            for argument, default in zip(given.kwonlyargs, given.kw_defaults, strict=True)
+            if default
+        }
+        defaults = [self.evaluate(default) for default in given.defaults]
+        return Inlined(node, self.frame.function, self.frame, (defaults, keyword_defaults))
+
+    def execute(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            self.at(statement)
+            getattr(self, f"_{type(statement).__name__.lower()}", refuse)(statement)
+
+    # Simple statements.
+
+    def _pass(self, node: ast.Pass) -> None:
+        pass
+
+    def _expr(self, node: ast.Expr) -> None:
+        self.evaluate(node.value)
+
+    def _assign(self, node: ast.Assign) -> None:
+        value = self.evaluate(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def _annassign(self, node: ast.AnnAssign) -> None:
+        if node.value:
+            self.assign(node.target, self.evaluate(node.value))
+
+    def _augassign(self, node: ast.AugAssign) -> None:
+        target, resolve = node.target, self.session.outside.resolve
+        store: Callable[[Any], None] = functools.partial(self.assign, target)
+        is_copy = False
+        if isinstance(target, ast.Subscript):
+            owner, index = self.evaluate(target.value), self.evaluate(target.slice)
+            old = named(resolve(objects.item(owner, index)), text_of(target))
+            store = functools.partial(objects.set_item, owner, index)
+            is_copy = isinstance(owner, Traced) and not traced.is_basic_index(index)
+        elif isinstance(target, ast.Attribute):
+            owner = self.evaluate(target.value)
+            old = resolve(objects.attribute(owner, target.attr))
+            store = functools.partial(objects.set_attribute, owner, target.attr)
+        else:
+            old = self.evaluate(target)
+        operand = self.evaluate(node.value)
+        self.at(node)
+        new = objects.operate_in_place(OPERATORS[type(node.op)], old, operand)
+        if new is not old or is_copy:
+            store(new)
+
+    def _delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if isinstance(target, ast.Name):
+                self.frame.variables.pop(target.id, None)
+            elif isinstance(target, ast.Subscript):
+                owner = self.evaluate(target.value)
+                self.control.check_change(owner)
+                del owner[self.evaluate(target.slice)]
+            else:
+                refuse(node)
+
+    def _functiondef(self, node: ast.FunctionDef) -> None:
+        function = self.define(node)
+        for decorator in reversed(node.decorator_list):
+            function = calls.call(self.evaluate(decorator), function)
+        self.frame.variables[node.name] = function
+
+    def _import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            module = importlib.import_module(alias.name)
+            package = alias.name.partition(".")[0]
+            bound = module if alias.asname else importlib.import_module(package)
+            self.frame.variables[alias.asname or package] = bound
+
+    def _importfrom(self, node: ast.ImportFrom) -> None:
+        package = self.frame.function.__globals__.get("__package__")
+        module = importlib.import_module("." * node.level + (node.module or ""), package)
+        for alias in node.names:
+            found = self.session.outside.resolve(objects.attribute(module, alias.name))
+            self.frame.variables[alias.asname or alias.name] = found
+
+    def _with(self, node: ast.With) -> None:
+        for item in node.items:
+            manager = item.context_expr
+            if not isinstance(manager, ast.Call) or self.evaluate(manager.func) is not np.errstate:
+                refuse(node)
+        self.execute(node.body)  # There are no floating-point warnings to configure.
+
+    def _return(self, node: ast.Return) -> NoReturn:
+        self.control.leave(self._end, {RESULT: self.optional(node.value)})
+
+    # Errors.
+
+    def _assert(self, node: ast.Assert) -> None:
+        holds = self.condition(node.test)
+        message = node.msg or ast.Constant(f"assert {text_of(node.test)}")
+        if isinstance(holds, Traced) and isinstance(message, ast.Constant):
+            self.session.flow.check(holds.value, ErrorKind.AssertionError, [str(message.value)])
+        else:
+            self.control.choose(holds, lambda: None, lambda: self._fail(AssertionError, [message]))
+
+    def _raise(self, node: ast.Raise) -> NoReturn:
+        if isinstance(node.exc, ast.Call):
+            self._fail(self.evaluate(node.exc.func), node.exc.args)
+        self._fail(self.optional(node.exc), [])
+
+    def _fail(self, kind: Any, arguments: list[ast.expr]) -> NoReturn:
+        place = self.control.place
+        message = [piece for argument in arguments for piece in self._message(argument)]
+        self.control.set_place(place)
+        self.control.fail(kind, message)
+
+    def _message(self, node: ast.expr) -> list[str | Value]:
+        """Run-time integers in an f-string are printed; other run-time values keep their text."""
+        parts = node.values if isinstance(node, ast.JoinedStr) else [node]
+        pieces: list[str | Value] = []
+        for part in parts:
+            inner = part.value if isinstance(part, ast.FormattedValue) else part
+            value = self.evaluate(inner)
+            if traced.contains_traced(value):
+                pieces += _printed(value) or [f"{{{text_of(inner)}}}"]
+            else:
+                pieces.append(self.format(part))
+        return pieces
+
+    # Branches and loops.
+
+    def _capture(self, names: list[str]) -> Variables:
+        variables = self.frame.variables
+        return {name: variables[name] for name in names if name in variables}
+
+    def _resume(self, node: ast.stmt, merged: Variables) -> None:
+        """Keeps, of all that the statement assigns, only what has been merged."""
+        for name in self._liveness[node].assigned:
+            self.frame.variables.pop(name, None)
+        self.frame.variables.update(merged)
+
+    def _if(self, node: ast.If) -> None:
+        condition = self.condition(node.test)
+        if not isinstance(condition, Traced):
+            self.execute(node.body if condition else node.orelse)
+            return
+        before = dict(self.frame.variables)
+
+        def side(statements: list[ast.stmt]) -> Variables:
+            self._resume(node, before)
+            self.execute(statements)
+            return self._capture(self._liveness[node].after)
+
+        self.at(node)
+        merged = self.control.branch(condition, lambda: side(node.body), lambda: side(node.orelse))
+        self._resume(node, merged)
+
+    def _break(self, node: ast.Break) -> NoReturn:
+        loop, end, _ = self._loops[-1]
+        self.control.leave(end, self._capture(self._liveness[loop].after))
+
+    def _continue(self, node: ast.Continue) -> NoReturn:
+        loop, _, following = self._loops[-1]
+        self.control.leave(following, self._capture(self._liveness[loop].each_iteration))
+
+    def _iteration(self, node: Loop, end: Meeting) -> None:
+        def body(following: Meeting) -> Variables:
+            self._loops.append((node, end, following))
+            try:
+                self.execute(node.body)
+            finally:
+                self._loops.pop()
+            return self._capture(self._liveness[node].each_iteration)
+
+        self.at(node)
+        self._resume(node, self.control.scope(body))
+
+    def _finish(self, node: Loop, end: Meeting) -> NoReturn:
+        """Ends a loop that no `break` has ended."""
+        self.execute(node.orelse)
+        self.control.leave(end, self._capture(self._liveness[node].after))
+
+    def _real_loop(
+        self, node: Loop, end: Meeting, bounds: _core.Range | None, begin: Callable[[Any], None]
+    ) -> None:
+        """`begin(index)` starts each iteration."""
+        carried = self._liveness[node].each_iteration
+
+        def body(head: Variables, index: Any) -> Variables:
+            self._resume(node, head)
+            begin(index)
+            self._iteration(node, end)
+            return self._capture(carried)
+
+        self.at(node)
+        self._resume(node, self.control.loop(bounds, self._capture(carried), body))
+
+    def _for(self, node: ast.For) -> None:
+        items = self.evaluate(node.iter)
+
+        def run(end: Meeting) -> NoReturn:
+            if isinstance(items, Traced):
+                self._count(node, end, RunTimeRange(0, items.length(), 1), items.__getitem__)
+            elif isinstance(items, range | RunTimeRange):
+                self._count(node, end, items, lambda index: index)
+            else:
+                for item in objects.iterate(items):
+                    self.assign(node.target, item)
+                    self._iteration(node, end)
+            self._finish(node, end)
+
+        self.at(node)
+        self._resume(node, self.control.scope(run))
+
+    def _count(
+        self, node: ast.For, end: Meeting, span: range | RunTimeRange, item: Callable[[Any], Any]
+    ) -> None:
+        if isinstance(span, RunTimeRange) or span:
+            bounds = _core.Range(*values_of([span.start, span.stop, span.step]))
+            self._real_loop(node, end, bounds, lambda i: self.assign(node.target, item(i)))
+
+    def _while(self, node: ast.While) -> None:
+        def run(end: Meeting) -> NoReturn:
+            if self._only_counts(node):
+                self._unroll_while(node, end)
+            roll_back, before = self.control.checkpoint(), dict(self.frame.variables)
+            try:
+                self._real_loop(node, end, None, lambda _: self._test(node, end))
+            except NeedsConstantError as error:
+                # Such as `while k < len(layers)`, which can still be unrolled.
+                place = self.control.place
+                if not isinstance(node.test, ast.Constant):
+                    roll_back()
+                    self._resume(node, before)
+                    self._unroll_while(node, end)
+                self.control.set_place(place)
+                raise error
+            raise PathEnded
+
+        self._resume(node, self.control.scope(run))
+
+    def _test(self, node: ast.While, end: Meeting) -> None:
+        before = dict(self.frame.variables)
+        self.control.choose(self.condition(node.test), lambda: None, lambda: self._finish(node, end))
+        self._resume(node, before)
+
+    def _only_counts(self, node: ast.While) -> bool:
+        """Whether the loop does nothing but arithmetic on Python's numbers."""
+        return all(
+            isinstance(self.frame.variables.get(part.id), Number)
+            if isinstance(part, ast.Name)
+            else not isinstance(part, ast.Call | ast.Attribute | ast.Subscript)
+            for part in ast.walk(node)
+        )
+
+    def _unroll_while(self, node: ast.While, end: Meeting) -> None:
+        """Returns only if the loop has not ended on constants."""
+        for _ in range(MAX_UNROLL):
+            condition = self.condition(node.test)
+            if isinstance(condition, Traced):
+                return
+            if not condition:
+                self._finish(node, end)
+            self._iteration(node, end)
+
+
+def _printed(value: Any) -> list[str | Value] | None:
+    """An integer or a tuple of them, such as a shape, as the pieces of a message."""
+    numbers = value if isinstance(value, tuple) else (value,)
+    if not all(isinstance(number, Traced | int) for number in numbers):
+        return None
+    values = values_of(numbers)
+    if any(number.ndim or number.dtype.kind not in "iu" for number in values):
+        return None
+    pieces = [piece for number in values for piece in (number, ", ")][:-1]
+    return ["(", *pieces, ")" if len(values) > 1 else ",)"] if numbers is value else pieces

@@ -1,0 +1,67 @@
+"""Containers, taken apart and put together again."""
+
+import dataclasses
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+_DICTS = (dict, OrderedDict, defaultdict)
+
+
+def is_named_tuple(obj: object) -> bool:
+    return isinstance(obj, tuple) and hasattr(obj, "_fields")
+
+
+def is_dataclass_instance(obj: object) -> bool:
+    return dataclasses.is_dataclass(type(obj))
+
+
+def has_items(obj: object) -> bool:
+    return type(obj) in (tuple, list, *_DICTS) or is_named_tuple(obj)
+
+
+def is_container(obj: object) -> bool:
+    return has_items(obj) or is_dataclass_instance(obj)
+
+
+def children(obj: Any) -> dict[Any, Any]:
+    """The items of a container, or the attributes of any other object."""
+    if has_items(obj):
+        return dict(obj.items() if isinstance(obj, dict) else enumerate(obj))
+    fields = dataclasses.fields(obj) if is_dataclass_instance(obj) else ()
+    declared = {f.name: getattr(obj, f.name) for f in fields if hasattr(obj, f.name)}
+    return declared | getattr(obj, "__dict__", {})
+
+
+def rebuilder(like: Any) -> Callable[[list[Any]], Any]:
+    """Makes an object of the type and keys of `like` from its children, in order."""
+    kind = type(like)
+    if has_items(like) and not isinstance(like, dict):
+        return kind._make if is_named_tuple(like) else kind  # type: ignore[no-any-return]
+    keys = list(children(like))
+    if isinstance(like, dict):
+        mapping = OrderedDict if kind is OrderedDict else dict
+        return lambda parts: mapping(zip(keys, parts, strict=True))
+
+    def rebuild(parts: list[Any]) -> Any:
+        obj = object.__new__(kind)
+        for key, part in zip(keys, parts, strict=True):
+            object.__setattr__(obj, key, part)
+        return obj
+
+    return rebuild
+
+
+def child_name(name: str, container: object, key: object) -> str:
+    """How the user would write that child."""
+    if is_named_tuple(container):
+        return f"{name}.{container._fields[key]}"  # type: ignore[attr-defined]
+    return f"{name}[{key!r}]" if has_items(container) else f"{name}.{key}"
+
+
+def leaves(obj: object) -> Iterator[object]:
+    if is_container(obj):
+        for child in children(obj).values():
+            yield from leaves(child)
+    else:
+        yield obj

@@ -1,0 +1,177 @@
+"""`ts.jit`: the compiled variants of a function, and when to make another."""
+
+import functools
+import inspect
+import threading
+import types
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+
+from tilestitch import _core
+from tilestitch._front.parameters import Dynamic, Specialisation, binder_for
+from tilestitch._front.source import remember_source
+from tilestitch._front.trace import Trace, trace
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+MAX_VARIANTS = 256
+"""A function forgets its oldest variant beyond this many."""
+WARN_AT_COMPILATIONS = 16
+
+
+@dataclass(frozen=True)
+class Stats:
+    """The calling thread's last call, and how many variants the function has compiled."""
+
+    tasks: int
+    edges: int
+    joins: int
+    reuse_edges: int
+    windows: int
+    peak_bytes: int
+    replayed_tasks: int
+    critical_path: int
+    compilations: int
+
+
+class Program(_core.Variant):
+    """One compilation of a jitted function, as its `compile` method returns it.
+
+    It takes the function's arguments, and raises TypeError for any that need another compilation.
+    """
+
+    def __init__(self, traced: Trace, bind: Callable[..., tuple[object, ...]]) -> None:
+        super().__init__(traced.function, traced.guards, traced.weak, traced.assemble)
+        self._bind = bind
+        self._guard_names = traced.guard_names
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._run(self._bind(*args, **kwargs))
+
+    def memory_needed(self, /, *args: Any, **kwargs: Any) -> int | None:
+        """The least `memory_limit` for this call, or None if computed values decide it."""
+        return self._memory_needed(self._bind(*args, **kwargs))
+
+    def _what_differs(self, arguments: tuple[object, ...]) -> str:
+        passed = self._guards_passed(arguments)
+        return self._guard_names[passed] if passed < len(self._guard_names) else "an option"
+
+
+class Jitted(_core.Dispatcher, Generic[P, R]):
+    """A function that is compiled at its first call, and again where a guard fails."""
+
+    __name__: str
+    __wrapped__: Callable[P, R]
+
+    def __init__(
+        self, function: Callable[P, R], dynamic: Dynamic, static: str | Iterable[str]
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"ts.jit takes a function, not {function!r}")
+        self._name = getattr(function, "__qualname__", type(function).__name__)
+        self._signature = inspect.signature(function, follow_wrapped=False)
+        self._specialisation = Specialisation(self._signature, dynamic, static)
+        self._bind = binder_for(self._signature, self._name)
+        self._lock = threading.RLock()
+        self._compilations = 0
+        super().__init__(self._bind)
+        functools.update_wrapper(self, function, updated=())
+        remember_source(function)
+
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else BoundJitted(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<jitted function {self._name}>"
+
+    def __reduce__(self) -> str:
+        """Pickles and copies by name, as a function does."""
+        return self._name
+
+    @property
+    def stats(self) -> Stats:
+        last = self._last_stats()
+        counts = (getattr(last, field.name) for field in fields(Stats)[:-1])
+        return Stats(*counts, self._compilations)  # type: ignore[call-arg]
+
+    def compile(self, /, *args: P.args, **kwargs: P.kwargs) -> Program:
+        """Compiles for these arguments, unless that has been done, and does not run."""
+        return self._add_variant(self._bind(*args, **kwargs))
+
+    def _add_variant(self, arguments: tuple[object, ...]) -> Program:
+        with self._lock:
+            known = self._find(arguments)
+            if isinstance(known, Program):
+                return known
+            traced = trace(self.__wrapped__, self._signature, arguments, self._specialisation)
+            program = Program(traced, self._bind)
+            if program._guards_passed(arguments) < len(traced.guards):
+                raise _core.CompileError(
+                    f"{self._name} reads {program._what_differs(arguments)}, which is different "
+                    "each time that it is read; pass it as an argument"
+                )
+            earlier = self._variants
+            self._variants = [program, *earlier[: MAX_VARIANTS - 1]]
+            self._compilations += 1
+            if self._compilations == WARN_AT_COMPILATIONS and isinstance(earlier[0], Program):
+                warnings.warn(
+                    f"{self._name} has been compiled {self._compilations} times, most recently "
+                    f"because {earlier[0]._what_differs(arguments)} changed. Pass a number that "
+                    "changes as an argument, and leave it out of `static`.",
+                    RuntimeWarning,
+                    stacklevel=2,
+                )
+            return program
+
+
+class BoundJitted:
+    """A jitted method, together with its instance."""
+
+    def __init__(self, jitted: Jitted[..., Any], instance: object) -> None:
+        self.__func__ = jitted
+        self.__self__ = instance
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    @property
+    def __wrapped__(self) -> Callable[..., Any]:
+        return types.MethodType(self.__func__.__wrapped__, self.__self__)
+
+    @property
+    def stats(self) -> Stats:
+        return self.__func__.stats
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> Program:
+        return self.__func__.compile(self.__self__, *args, **kwargs)
+
+
+@overload
+def jit(
+    f: Callable[P, R], *, dynamic: Dynamic = None, static: str | Iterable[str] = ()
+) -> Jitted[P, R]: ...
+@overload
+def jit(
+    f: None = None, *, dynamic: Dynamic = None, static: str | Iterable[str] = ()
+) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+def jit(
+    f: Callable[P, R] | None = None, *, dynamic: Dynamic = None, static: str | Iterable[str] = ()
+) -> Jitted[P, R] | Callable[[Callable[P, R]], Jitted[P, R]]:
+    """Compiles a NumPy function. Also a decorator, with or without arguments.
+
+    Args:
+        f: The function or method.
+        dynamic: The axes whose length may differ between calls without a new compilation, as
+            `{"name": axis or axes}`, or True for all. A name may be a path, as in "batch.tokens".
+        static: The scalar arguments that are compiled in as constants, by name or path.
+    """
+    if f is None:
+        return lambda function: Jitted(function, dynamic, static)
+    return Jitted(f, dynamic, static)

@@ -1,0 +1,77 @@
+"""`ts.options`."""
+
+import operator
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypedDict, Unpack
+
+from tilestitch import _core
+
+_COMPILE_OPTIONS = ("grain", "interpret")
+_FLAGS = ("replay", "interpret", "verify", "pin")
+# The least and the greatest value of each option that is a number.
+_RANGES = {
+    "threads": (1, 4096),
+    "grain": (1, 2**62),
+    "window": (1, 2**62),
+    "memory_limit": (0, 2**63 - 1),
+}
+
+
+class Options(TypedDict, total=False):
+    threads: int
+    grain: int
+    window: int
+    memory_limit: int | None
+    replay: bool
+    interpret: bool
+    verify: bool
+    pin: bool
+
+
+def options(**changes: Unpack[Options]) -> AbstractContextManager[None]:
+    """Sets options for the calls that this thread makes inside a `with` block.
+
+    No option changes what a program means.
+
+    Args:
+        threads: How many threads run tasks.
+        grain: The target work of one task, in element operations.
+        window: The most tasks that are stitched before they are published.
+        memory_limit: Bytes for temporaries, or None for no limit.
+        replay: False stitches every call afresh.
+        interpret: True runs in the reference interpreter, which needs no C++ compiler.
+        verify: True proves by brute force that all conflicting tasks were ordered.
+        pin: True pins each worker to a core.
+    """
+    return _applied({name: _checked(name, value) for name, value in changes.items()})
+
+
+def _checked(name: str, value: object) -> object:
+    if name in _FLAGS:
+        if value not in (True, False):
+            raise TypeError(f"option {name} must be True or False, not {value!r}")
+        return bool(value)
+    if name not in _RANGES:
+        raise TypeError(f"unknown option {name!r}; there are {', '.join([*_RANGES, *_FLAGS])}")
+    if name == "memory_limit" and value is None:
+        return None
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"option {name} must be an integer, not {value!r}")
+    low, high = _RANGES[name]
+    number = operator.index(value)
+    if not low <= number <= high:
+        raise ValueError(f"option {name} must be from {low} to {high}, not {number}")
+    return number
+
+
+@contextmanager
+def _applied(changes: dict[str, object]) -> Iterator[None]:
+    before, settings = _core.get_settings(), _core.get_settings()
+    for name, value in changes.items():
+        setattr(settings if name in _COMPILE_OPTIONS else settings.run, name, value)
+    _core.set_settings(settings)
+    try:
+        yield
+    finally:
+        _core.set_settings(before)

@@ -1,0 +1,215 @@
+#include "builder/carry.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "tilestitch/ops.h"
+
+namespace tilestitch::builder {
+namespace {
+
+const void* declared_by(const ir::Stmt& statement) {
+  if (const auto* let = statement.as<ir::Let>()) return let->var;
+  if (const auto* allocate = statement.as<ir::Allocate>()) return allocate->buffer;
+  return nullptr;
+}
+
+std::vector<Value> present(const Flow::Variable& variable) {
+  std::vector<Value> values;
+  for (const std::optional<Value>& value : variable.values) {
+    if (value) values.push_back(*value);
+  }
+  return values;
+}
+
+Message type_text(const Value& value) {
+  const std::string dtype(name_of(value.dtype()));
+  if (!value.is_array()) return "a scalar of " + dtype;
+  Message text = dtype + "[";
+  const char* separator = "";
+  for (const Expr length : extents_of(value)) {
+    text = text + std::exchange(separator, ", ") + length;
+  }
+  return text + "]";
+}
+
+Message mismatch(const std::string& name, const Value& a, const Value& b) {
+  return name + " is " + type_text(a) + " on one path and " + type_text(b) +
+         " on another; a carried array keeps its dtype and shape. Give it its final dtype and "
+         "shape before the loop or branch, and write into it.";
+}
+
+/// A value that is not a whole buffer reaches its slot as a new, dense one.
+Layout layout_in_slot(const std::optional<Value>& value) {
+  const ir::Buffer* buffer = value ? whole_buffer(*value) : nullptr;
+  return buffer != nullptr ? buffer->layout : Layout{};
+}
+
+Layout common_layout(const Layout& a, const Layout& b, int rank) {
+  if (a == b || rank == 0) return a;
+  const auto unit_axis = [&](const Layout& layout) {
+    return layout.dense ? std::optional(rank - 1) : layout.unit_axis;
+  };
+  return {.dense = false, .unit_axis = unit_axis(a) == unit_axis(b) ? unit_axis(a) : std::nullopt};
+}
+
+std::vector<Expr> slot_shape(State& state, const Flow::Variable& variable, const Ended& ended,
+                             Carrier::Shaped shaped) {
+  const std::vector<Value> values = present(variable);
+  std::vector<Expr> shape(values.front().ndim());
+  for (const Value& value : values) {
+    const std::vector<Expr> lengths = extents_of(value);
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      // A path may give the constant that a run-time length equals there, as in `if n == 0`.
+      const bool improves = !shape[axis] || (shaped == Carrier::Shaped::LikeMostGeneral &&
+                                             shape[axis].constant() && !lengths[axis].constant());
+      if (improves && !ended.affects(lengths[axis])) shape[axis] = lengths[axis];
+    }
+  }
+  if (std::ranges::count(shape, Expr()) > 0) {
+    state.fail(ErrorKind::Compile,
+               "the shape of " + variable.name +
+                   " is computed inside a loop or branch, but it is used outside. Compute the "
+                   "shape before the loop or branch, or move the use inside.");
+  }
+  return shape;
+}
+
+}  // namespace
+
+void Ended::add(std::span<const ir::Stmt> statements) {
+  for (const ir::Stmt& statement : statements) declarations_.insert(declared_by(statement));
+}
+
+void Ended::remove(std::span<const ir::Stmt> statements) {
+  for (const ir::Stmt& statement : statements) declarations_.erase(declared_by(statement));
+}
+
+bool Ended::affects(Expr e) const {
+  return std::ranges::any_of(e->vars,
+                             [&](const ir::Var* var) { return declarations_.contains(var); });
+}
+
+bool Ended::affects(const Value& value) const {
+  const ValueData& data = value.data();
+  if (!value.is_array()) return data.scalar && affects(data.scalar);
+  const auto affected = [&](Expr e) { return affects(e); };
+  return declarations_.contains(data.view.buffer) ||
+         std::ranges::any_of(data.view.index, affected) ||
+         std::ranges::any_of(extents_of(value), affected);
+}
+
+bool identical(const Value& a, const Value& b) {
+  if (a.kind() != b.kind() || a.dtype() != b.dtype()) return false;
+  if (!a.is_array()) {
+    const std::optional<Scalar> first = a.constant();
+    const std::optional<Scalar> second = b.constant();
+    if (first && second) return first->integer == second->integer;
+    return !first && !second && a.data().scalar == b.data().scalar;
+  }
+  const View& x = a.data().view;
+  const View& y = b.data().view;
+  return x.buffer == y.buffer && x.axes == y.axes && x.index == y.index && x.writable == y.writable;
+}
+
+bool is_settled(const Flow::Variable& variable, const Ended& ended) {
+  const std::vector<Value> values = present(variable);
+  const auto is_first = [&](const Value& value) { return identical(value, values.front()); };
+  return !variable.changes && std::ranges::all_of(values, is_first) &&
+         !ended.affects(values.front());
+}
+
+std::optional<ScalarType> scalar_type(State& state, const Flow::Variable& variable) {
+  const std::vector<Value> values = present(variable);
+  const bool arrays = std::ranges::all_of(values, &Value::is_array);
+  const Value& first = values.front();
+  for (const Value& value : values) {
+    if (value.ndim() != first.ndim() || (arrays && value.dtype() != first.dtype())) {
+      state.fail(ErrorKind::Compile, mismatch(variable.name, first, value));
+    }
+  }
+  if (arrays) return std::nullopt;
+  const bool weak = std::ranges::all_of(
+      values, [](const Value& value) { return value.kind() == Value::Kind::Weak; });
+  return ScalarType{result_type(values), weak ? Value::Kind::Weak : Value::Kind::Scalar};
+}
+
+Value convert(State& state, const Value& value, ScalarType type) {
+  // A cast to a narrow integer checks that a Python int fits. An int32 has room for any.
+  const bool narrows = value.dtype() != type.dtype && held_as(type.dtype) != DType::Int64;
+  const Value adopted = Context(state.shared_from_this()).adopt(value);
+  const Expr number = scalar_of(state, narrows ? astype(adopted, type.dtype) : adopted);
+  return make_scalar(state, number, type.dtype, type.kind);
+}
+
+Carrier::Carrier(State& state, const Flow::Variable& variable, const Ended& ended, Shaped shaped)
+    : name_(variable.name), scalar_(scalar_type(state, variable)) {
+  if (scalar_) {
+    buffer_ = state.pool().temporary(name_, held_as(scalar_->dtype), {});
+  } else {
+    std::vector<Expr> shape = slot_shape(state, variable, ended, shaped);
+    Layout layout = layout_in_slot(variable.values.front());
+    for (const std::optional<Value>& value : variable.values) {
+      layout = common_layout(layout, layout_in_slot(value), static_cast<int>(shape.size()));
+    }
+    buffer_ = state.pool().add_buffer({.storage = ir::Buffer::Storage::Slot,
+                                       .name = name_,
+                                       .dtype = present(variable).front().dtype(),
+                                       .shape = std::move(shape),
+                                       .layout = layout});
+  }
+  state.append(ir::Allocate{buffer_});
+}
+
+bool Carrier::suits(State& state, const std::optional<Value>& value) const {
+  const Value held = scalar_ ? make_scalar(state, state.pool().integer(0), scalar_->dtype,
+                                           scalar_->kind)
+                             : make_array(state, buffer_);
+  if (scalar_type(state, {name_, {held, value}}) != scalar_) return false;
+  return scalar_ ||
+         common_layout(buffer_->layout, layout_in_slot(value), held.ndim()) == buffer_->layout;
+}
+
+Value Carrier::read(State& state) const {
+  if (!scalar_) return make_array(state, buffer_).named(name_);
+  const Expr number = state.let(state.pool().load(buffer_, {}));
+  return make_scalar(state, number, scalar_->dtype, scalar_->kind).named(name_);
+}
+
+void Carrier::store(State& state, std::span<const std::optional<Carrier>> carriers,
+                    const Flow::Values& values) {
+  ir::Rebind rebind;
+  for (std::size_t i = 0; i < carriers.size(); ++i) {
+    const std::optional<Carrier>& carrier = carriers[i];
+    if (!carrier) continue;
+    if (carrier->scalar_) {
+      carrier->store_scalar(state, values[i]);
+    } else if (const ir::Buffer* source = carrier->source_for_slot(state, values[i]);
+               source != carrier->buffer_) {
+      rebind.slots.push_back(carrier->buffer_);
+      rebind.sources.push_back(source);
+    }
+  }
+  if (!rebind.slots.empty()) state.append(std::move(rebind));
+}
+
+void Carrier::store_scalar(State& state, const std::optional<Value>& value) const {
+  const Expr number = convert(state, value.value_or(false), *scalar_).data().scalar;
+  state.append(ir::Compute{.target = state.pool().load(buffer_, {}), .operands = {number}});
+}
+
+const ir::Buffer* Carrier::source_for_slot(State& state, const std::optional<Value>& value) const {
+  if (!value) return state.allocate(buffer_->dtype, buffer_->shape);
+  const std::vector<Expr> lengths = extents_of(*value);
+  for (std::size_t axis = 0; axis < lengths.size(); ++axis) {
+    state.require(ir::same(lengths[axis], buffer_->shape[axis]), ErrorKind::Compile,
+                  mismatch(name_, make_array(state, buffer_), *value));
+  }
+  if (const ir::Buffer* whole = whole_buffer(*value)) return whole;
+  const ir::Buffer* copied = whole_buffer(copy(*value));
+  state.assume_copy(value->data().view.buffer, copied,
+                    "carrying the view " + name_ + " through a loop or branch");
+  return copied;
+}
+
+}  // namespace tilestitch::builder
