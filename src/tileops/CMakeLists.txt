@@ -1,1 +1,23 @@
-add_library(tilestitch_tileops INTERFACE)
+# The instruction sets to build for, and the flags of each. `dispatch.cpp` chooses among them.
+set(targets baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND targets avx2 avx512)
+endif()
+set(flags_avx2 -mavx2 -mfma -mf16c -mbmi2)
+set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+
+add_library(tilestitch_tileops STATIC library/dispatch.cpp)
+target_include_directories(tilestitch_tileops PRIVATE ..)
+
+foreach(target IN LISTS targets)
+  # How to compile code that uses the vector headers. Unoptimised, it is useless even for debugging.
+  add_library(tilestitch_flags_${target} INTERFACE)
+  target_compile_options(tilestitch_flags_${target} INTERFACE
+                         -O2 -fwrapv -fno-strict-aliasing -fno-math-errno ${flags_${target}})
+  target_include_directories(tilestitch_flags_${target} INTERFACE ..)
+
+  add_library(tilestitch_tileops_${target} OBJECT library/matmul.cpp library/sort.cpp)
+  target_compile_definitions(tilestitch_tileops_${target} PRIVATE TILESTITCH_TARGET=${target})
+  target_link_libraries(tilestitch_tileops_${target} PRIVATE tilestitch_flags_${target})
+  target_sources(tilestitch_tileops PRIVATE $<TARGET_OBJECTS:tilestitch_tileops_${target}>)
+endforeach()

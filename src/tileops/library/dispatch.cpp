@@ -1,0 +1,40 @@
+#include "tileops/library/dispatch.h"
+
+namespace tilestitch::tile {
+
+namespace baseline {
+extern const Library kLibrary;
+}
+#ifdef __x86_64__
+namespace avx2 {
+extern const Library kLibrary;
+}
+namespace avx512 {
+extern const Library kLibrary;
+}
+#endif
+
+std::vector<Build> host_builds() {
+  std::vector<Build> builds{{"baseline", &baseline::kLibrary}};
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  // Clang 14 cannot ask for F16C, which is older than AVX2 and on every processor that has it.
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi2")) {
+    return builds;
+  }
+  builds.push_back({"avx2", &avx2::kLibrary});
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vl")) {
+    builds.push_back({"avx512", &avx512::kLibrary});
+  }
+#endif
+  return builds;
+}
+
+const Library& host_library() {
+  static const Library& best = *host_builds().back().library;
+  return best;
+}
+
+}  // namespace tilestitch::tile

@@ -1,0 +1,19 @@
+// The builds of the library, one for each instruction set.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "tileops/library.h"
+
+namespace tilestitch::tile {
+
+struct Build {
+  std::string_view name;
+  const Library* library;
+};
+
+/// Those that this processor can run, the best last.
+std::vector<Build> host_builds();
+
+}  // namespace tilestitch::tile

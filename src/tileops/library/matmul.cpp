@@ -1,0 +1,99 @@
+// Chooses how to compute a product, from its extents and strides alone.
+#include "tileops/library/dot.h"
+#include "tileops/library/outer.h"
+
+namespace tilestitch::tile::TILESTITCH_TARGET {
+namespace {
+
+/// The most elements of a thin operand that are copied at once. The last quarter of the workspace
+/// is left for `multiply_by_vector`.
+template <class T>
+constexpr Index kCopiedElements = kWorkspaceBytes / 8 / sizeof(T);
+constexpr Index kMostDotRows = 48;
+
+/// Dot products, after copying a thin operand that does not run along the summed axis.
+template <class T, class B>
+void copy_and_dot(const Operands<T, B>& p, bool copy_a, T* workspace) {
+  const Index thin = copy_a ? p.c.rows : p.c.columns;
+  const Index depth = kCopiedElements<T> / thin / kWidth<T> * kWidth<T>;
+  for (Index k = 0; k < p.b.rows; k += depth) {
+    Operands<T, B> part = p.depth_range(k, depth);
+    const Index stride = round_up(part.b.rows, kWidth<T>);
+    if (copy_a) {
+      part.a = pack(part.a, workspace, stride);
+      dot_products(part);
+    } else {
+      const Block<const T> b = pack(part.b.transposed(), workspace, stride).transposed();
+      dot_products(Operands<T, T>{part.a, b, part.c, part.update});
+    }
+  }
+}
+
+template <class T, class B>
+void multiply_blocks(const Operands<T, B>& p, T* workspace) {
+  const Index rows = p.c.rows;
+  const Index depth = p.b.rows;
+  const bool a_runs = p.a.has_adjacent_columns();
+  // A dot product pays for each result, and transposing `b` for each of its elements.
+  const bool few_rows = rows <= smaller(kMostDotRows, kDotRows + depth / kWidth<T>);
+  // Outer products would leave half of the lanes empty.
+  const bool few_columns = 2 * p.c.columns <= kWidth<T> && depth >= 4 * kWidth<T>;
+  if (p.b.has_adjacent_rows() && depth > 2 && (few_rows || (few_columns && a_runs))) {
+    return a_runs ? dot_products(p) : copy_and_dot(p, true, workspace);
+  }
+  if (few_columns && a_runs) return copy_and_dot(p, false, workspace);
+  if (a_runs && p.b.column_stride == 1 && rows <= 2 * kOuterRows) return outer_direct(p, workspace);
+  outer_packed(p, workspace);
+}
+
+/// A matrix times a column is that column's transpose, a row, times the matrix's transpose.
+template <class T>
+void multiply_by_vector(const Operands<T, T>& p, T* workspace) {
+  if (p.c.row_stride == 1) {
+    return multiply_blocks<T, T>({p.b.transposed(), p.a.transposed(), p.c.transposed(), p.update},
+                                 workspace);
+  }
+  T* const sums = workspace + kWorkspaceBytes / sizeof(T) * 3 / 4;
+  for (Index first = 0; first < p.c.rows; first += kCopiedElements<T>) {
+    const Operands<T, T> part = p.row_range(first, kCopiedElements<T>);
+    const Block<T> row{sums, 1, part.c.rows, 0, 1};
+    if (p.update != Update::Assign) {
+      for (Index i = 0; i < part.c.rows; ++i) sums[i] = *part.c.at(i, 0);
+    }
+    multiply_blocks<T, T>({p.b.transposed(), part.a.transposed(), row, p.update}, workspace);
+    for (Index i = 0; i < part.c.rows; ++i) *part.c.at(i, 0) = sums[i];
+  }
+}
+
+template <class T, class B>
+void matmul(const Product& product, void* workspace) {
+  const auto& [m, n, k, a, b, c, c_row_stride, update] = product;
+  if (m == 0 || n == 0) return;
+  const Operands<T, B> p{{static_cast<const T*>(a.data), m, k, a.row_stride, a.column_stride},
+                         {static_cast<const B*>(b.data), k, n, b.row_stride, b.column_stride},
+                         {static_cast<T*>(c), m, n, c_row_stride, 1},
+                         update};
+  if (k == 0) {
+    if (update != Update::Assign) return;
+    for (Index i = 0; i < m; ++i) __builtin_memset(p.c.at(i, 0), 0, n * sizeof(T));
+    return;
+  }
+  if constexpr (__is_same(T, B)) {
+    if (n == 1 && m > 1) return multiply_by_vector(p, static_cast<T*>(workspace));
+  }
+  multiply_blocks(p, static_cast<T*>(workspace));
+}
+
+}  // namespace
+
+extern const Library kLibrary{
+    .matmul_f32 = matmul<f32, f32>,
+    .matmul_f64 = matmul<f64, f64>,
+    .matmul_f32_f16 = matmul<f32, F16>,
+    .matmul_f32_bf16 = matmul<f32, BF16>,
+    .matmul_f32_i8 = matmul<f32, i8>,
+    .sort = sort,
+    .argsort = argsort,
+};
+
+}  // namespace tilestitch::tile::TILESTITCH_TARGET

@@ -1,0 +1,188 @@
+// Products as sums of outer products: an element of `a` times a row of `b`, into rows of `c`.
+#pragma once
+
+#include "tileops/library/block.h"
+
+namespace tilestitch::tile::TILESTITCH_TARGET {
+
+// The sums of one kernel fill three quarters of the registers.
+constexpr int kOuterRows = 6;
+constexpr int kOuterVectors = kRegisters / 8;
+template <class T>
+constexpr Index kPanelColumns = kOuterVectors* kWidth<T>;
+
+// A packed block of `b` stays in the second-level cache while all the rows of `a` pass over it.
+constexpr Index kOuterDepth = 512;
+constexpr Index kPackedBytes = 128 << 10;
+constexpr Index kPackedRows = 8 * kOuterRows;
+
+/// Fetches a block into the cache, a line at each step, while a kernel works on the one before.
+class Prefetcher {
+ public:
+  Prefetcher() = default;
+
+  template <class B>
+  explicit Prefetcher(Block<const B> block) {
+    if (block.column_stride != 1) block = block.transposed();
+    if (block.column_stride != 1) return;
+    run_ = reinterpret_cast<const char*>(block.data);
+    run_bytes_ = block.columns * sizeof(B);
+    run_stride_ = block.row_stride * sizeof(B);
+    runs_ = block.rows;
+  }
+
+  bool done() const { return runs_ == 0; }
+
+  TILESTITCH_INLINE void step() {
+    __builtin_prefetch(run_ + offset_, 0, 2);
+    offset_ += kLineBytes;
+    if (offset_ < run_bytes_) return;
+    // A run that starts inside a line ends in one more.
+    __builtin_prefetch(run_ + run_bytes_ - 1, 0, 2);
+    offset_ = 0;
+    run_ += run_stride_;
+    --runs_;
+  }
+
+ private:
+  const char* run_ = nullptr;
+  Index offset_ = 0;
+  Index run_bytes_ = 0;
+  Index run_stride_ = 0;
+  Index runs_ = 0;
+};
+
+/// Needs adjacent columns in `a` and `b`, and whole vectors to read in `b`.
+template <int Rows, int Vectors, class T, class B>
+void outer_kernel(const Operands<T, B>& p, Prefetcher& ahead) {
+  constexpr int kStep = kWidth<T>;
+  Wide<T> sums[Rows][Vectors] = {};
+  const T* a = p.a.data;
+  const B* b = p.b.data;
+  const auto add_term = [&]() TILESTITCH_LAMBDA {
+    Wide<T> row[Vectors];
+    TILESTITCH_UNROLL
+    for (int j = 0; j < Vectors; ++j) row[j] = load_as<T>(b + j * kStep, Full{});
+    TILESTITCH_UNROLL
+    for (int i = 0; i < Rows; ++i) {
+      const Wide<T> factor = splat<kStep>(a[i * p.a.row_stride]);
+      TILESTITCH_UNROLL
+      for (int j = 0; j < Vectors; ++j) sums[i][j] = fma(factor, row[j], sums[i][j]);
+    }
+    ++a;
+    b += p.b.row_stride;
+  };
+  const T* const end = a + p.a.columns;
+  if (!ahead.done()) {
+    Prefetcher local = ahead;
+    for (; a != end && !local.done(); local.step()) add_term();
+    ahead = local;
+  }
+  while (a != end) add_term();
+
+  const Block<T> c = p.c;
+  const Update update = p.update;
+  const int last = c.columns - (Vectors - 1) * kStep;
+  TILESTITCH_UNROLL
+  for (int i = 0; i < Rows; ++i) {
+    T* out = c.data + i * c.row_stride;
+    TILESTITCH_UNROLL
+    for (int j = 0; j < Vectors; ++j) {
+      if (j + 1 < Vectors || last == kStep) {
+        update_lanes(out + j * kStep, sums[i][j], update, Full{});
+      } else {
+        update_lanes(out + j * kStep, sums[i][j], update, last);
+      }
+    }
+  }
+}
+
+/// Calls the kernel of the size of `p.c`. Only whole panels of `b` are converted as they are read.
+template <class T, class B, int Rows = kOuterRows, int Vectors = kOuterVectors>
+TILESTITCH_INLINE void outer_tile(const Operands<T, B>& p, Prefetcher& ahead) {
+  if constexpr (Vectors > 1 && Rows == kOuterRows && __is_same(T, B)) {
+    if (p.c.columns <= (Vectors - 1) * kWidth<T>) {
+      return outer_tile<T, B, Rows, Vectors - 1>(p, ahead);
+    }
+  }
+  if constexpr (Rows > 1) {
+    if (p.c.rows < Rows) return outer_tile<T, B, Rows - 1, Vectors>(p, ahead);
+  }
+  outer_kernel<Rows, Vectors>(p, ahead);
+}
+
+/// The panels of `p.b` start `panel_stride` elements apart.
+template <class T, class B>
+void outer_tiles(const Operands<T, B>& p, Index panel_stride, Prefetcher& ahead) {
+  Operands<T, B> tile = p;
+  for (Index i = 0; i < p.c.rows; i += tile.c.rows) {
+    tile.a.data = p.a.at(i, 0);
+    tile.b.data = p.b.data;
+    tile.c.rows = next_rows(p.c.rows - i, kOuterRows);
+    for (Index j = 0; j < p.c.columns; j += kPanelColumns<T>) {
+      tile.c.data = p.c.data + i * p.c.row_stride + j;
+      tile.c.columns = smaller(kPanelColumns<T>, p.c.columns - j);
+      outer_tile(tile, ahead);
+      tile.b.data += panel_stride;
+    }
+  }
+}
+
+/// One block of `b`, which fits `kPackedBytes`.
+template <class T, class B>
+void outer_block(const Operands<T, B>& p, Prefetcher ahead, T* workspace) {
+  constexpr Index kPanel = kPanelColumns<T>;
+  const Index depth = p.b.rows;
+  for (Index j = 0; j < p.b.columns; j += kPanel) {
+    pack(p.b.column_range(j, kPanel), workspace + j * depth, kPanel);
+  }
+  const Operands<T, T> packed{p.a, {workspace, depth, p.b.columns, kPanel, 1}, p.c, p.update};
+  if (p.a.has_adjacent_columns()) return outer_tiles(packed, kPanel * depth, ahead);
+  for (Index i = 0; i < p.c.rows; i += kPackedRows) {
+    Operands<T, T> rows = packed.row_range(i, kPackedRows);
+    rows.a = pack(rows.a, workspace + kPackedBytes / sizeof(T), kOuterDepth + kWidth<T>);
+    outer_tiles(rows, kPanel * depth, ahead);
+  }
+}
+
+/// Takes any strides.
+template <class T, class B>
+void outer_packed(const Operands<T, B>& p, T* workspace) {
+  const Index depth = round_up(even_piece(p.b.rows, kOuterDepth), kWidth<T>);
+  const Index width = kPackedBytes / (sizeof(T) * kPanelColumns<T> * depth) * kPanelColumns<T>;
+  for (Index j = 0; j < p.c.columns; j += width) {
+    const Operands<T, B> strip = p.column_range(j, width);
+    for (Index k = 0; k < p.b.rows; k += depth) {
+      Prefetcher ahead;
+      if (k + depth < p.b.rows) {
+        ahead = Prefetcher(strip.b.row_range(k + depth, depth));
+      } else if (j + width < p.c.columns) {
+        ahead = Prefetcher(p.b.column_range(j + width, width).row_range(0, depth));
+      }
+      outer_block(strip.depth_range(k, depth), ahead, workspace);
+    }
+  }
+}
+
+/// Reads `b` in place, for too few rows to repay packing it. Needs adjacent columns in both.
+template <class T, class B>
+void outer_direct(const Operands<T, B>& p, T* workspace) {
+  constexpr Index kUnit = __is_same(T, B) ? kWidth<T> : kPanelColumns<T>;
+  constexpr Index kBandRows = 32;
+  const Index whole = p.c.columns / kUnit * kUnit;
+  if (whole < p.c.columns) outer_packed(p.column_range(whole, kUnit), workspace);
+  if (whole == 0) return;
+  const Operands<T, B> body = p.column_range(0, whole);
+  if (p.b.rows <= 2 * kBandRows) {
+    Prefetcher nothing;
+    return outer_tiles(body, kPanelColumns<T>, nothing);
+  }
+  // Bands of rows keep the reads of a wide `b` near the order of memory.
+  for (Index k = 0; k < p.b.rows; k += kBandRows) {
+    Prefetcher ahead;
+    if (k + kBandRows < p.b.rows) ahead = Prefetcher(body.b.row_range(k + kBandRows, kBandRows));
+    outer_tiles(body.depth_range(k, kBandRows), kPanelColumns<T>, ahead);
+  }
+}
+
+}  // namespace tilestitch::tile::TILESTITCH_TARGET

@@ -1,0 +1,264 @@
+// A stable sort. Elements become signed integer keys in the same order, a radix sort splits them
+// by their leading bits, and each short run is placed by counting the keys that precede each key.
+#include "tileops/library/target.h"
+
+namespace tilestitch::tile::TILESTITCH_TARGET {
+namespace {
+
+constexpr int kDigitBits = 11;
+/// Room for the counters of every level: the digits of one key add up to at most 64 bits.
+constexpr Index kCounters = (64 / kDigitBits + 1) << kDigitBits;
+
+template <class Key>
+constexpr Key kLargest = Unsigned<Key>(-1) >> 1;
+
+/// Runs up to this length are placed by counting, which is quadratic but has no branch.
+template <class Key>
+constexpr int kShortRun = kWidth<Key> >= 8 ? 48 : 24;
+
+/// Keys, with their original positions if the caller wants those.
+template <class Key, bool Positions>
+struct Items {
+  Key* keys;
+  i64* positions;
+
+  Items from(Index first) const { return {keys + first, Positions ? positions + first : nullptr}; }
+  void set(Index i, Items source, Index j) const {
+    keys[i] = source.keys[j];
+    if constexpr (Positions) positions[i] = source.positions[j];
+  }
+};
+
+/// `out` may be `in`.
+template <class Key, bool Positions>
+void place_by_counting(Items<Key, Positions> in, int count, Items<Key, Positions> out) {
+  using V = Wide<Key>;
+  constexpr int kStep = kWidth<Key>;
+  Key keys[kShortRun<Key> + kStep];
+  Key ranks[kShortRun<Key> + kStep];
+  for (int first = 0; first < count; first += kStep) {
+    const int end = smaller(first + kStep, count);
+    const V own = read_lanes<V>(in.keys + first, end - first);
+    V rank = {};
+    V before = iota<kStep, Key>();
+    for (int j = 0; j < first; ++j) rank = in.keys[j] <= own ? rank + 1 : rank;
+    for (int j = first; j < end; ++j, before -= 1) {
+      rank = (in.keys[j] < own) | ((in.keys[j] == own) & (before > 0)) ? rank + 1 : rank;
+    }
+    for (int j = end; j < count; ++j) rank = in.keys[j] < own ? rank + 1 : rank;
+    write_lanes(keys + first, own, Full{});
+    write_lanes(ranks + first, rank, Full{});
+  }
+  if constexpr (Positions) {
+    i64 positions[kShortRun<Key>];
+    if (in.positions == out.positions) {
+      __builtin_memcpy(positions, in.positions, count * sizeof(i64));
+      in.positions = positions;
+    }
+    for (int i = 0; i < count; ++i) out.positions[ranks[i]] = in.positions[i];
+  } else {
+    for (int i = 0; i < count; ++i) out.keys[ranks[i]] = keys[i];
+  }
+}
+
+template <class Key>
+struct KeyRange {
+  Key least;
+  u64 spread;
+};
+
+template <class Key>
+KeyRange<Key> range_of(const Key* keys, Index count) {
+  constexpr int kStep = kWidth<Key>;
+  // The last vector overlaps the one before it.
+  Wide<Key> low = load<kStep>(keys + count - kStep, Full{});
+  Wide<Key> high = low;
+  for (Index i = 0; i + kStep < count; i += kStep) {
+    low = smaller(low, load<kStep>(keys + i, Full{}));
+    high = larger(high, load<kStep>(keys + i, Full{}));
+  }
+  const Key least = reduce_minimum(low);
+  return {least, Unsigned<Key>(reduce_maximum(high) - least)};
+}
+
+/// Sorts `in`, with the help of `other`, into `out`, which is one of the two. With Positions, only
+/// the positions arrive.
+template <class Key, bool Positions>
+void sort_items(Items<Key, Positions> in, Items<Key, Positions> other, Items<Key, Positions> out,
+                Index count, Index* counters) {
+  if (count <= kShortRun<Key>) return place_by_counting(in, count, out);
+  const KeyRange<Key> range = range_of(in.keys, count);
+  if (range.spread == 0) {
+    for (Index i = 0; in.keys != out.keys && i < count; ++i) out.set(i, in, i);
+    return;
+  }
+  const int digit_bits = smaller(kDigitBits, 62 - __builtin_clzll(count));
+  const int shift = larger(0, 64 - __builtin_clzll(range.spread) - digit_bits);
+  const Index buckets = (range.spread >> shift) + 1;
+  const auto digit = [=](Key key) { return Unsigned<Key>(key - range.least) >> shift; };
+
+  __builtin_memset(counters, 0, buckets * sizeof(Index));
+  for (Index i = 0; i < count; ++i) ++counters[digit(in.keys[i])];
+  for (Index bucket = 0, start = 0; bucket < buckets; ++bucket) {
+    const Index size = counters[bucket];
+    counters[bucket] = start;
+    start += size;
+  }
+  for (Index i = 0; i < count; ++i) other.set(counters[digit(in.keys[i])]++, in, i);
+
+  // Each counter is now the end of its bucket. Small neighbours are sorted as one run.
+  for (Index bucket = 0, start = 0; start < count; ++bucket) {
+    const Index end = counters[bucket];
+    if (end == start || (end < count && counters[bucket + 1] - start <= 16)) continue;
+    sort_items(other.from(start), in.from(start), out.from(start), end - start, counters + buckets);
+    start = end;
+  }
+}
+
+template <class T>
+using KeyOf = typename Integers<sizeof(T) == 8 ? 8 : 4>::Signed;
+
+/// Flips the order of negative floats' bits. It is its own inverse.
+template <class V>
+TILESTITCH_INLINE V flip_negative(V bits) {
+  return bits < 0 ? bits ^ kLargest<Lane<V>> : bits;
+}
+
+/// Both zeros get the key 0, and every NaN the largest.
+template <class T, class V>
+TILESTITCH_INLINE auto key_of(V x) {
+  using Key = KeyOf<T>;
+  if constexpr (Truth<V>) {
+    return cast<Key>(x);
+  } else if constexpr (kIsFloat<V>) {
+    return x != x ? filled<Signed<V>>(kLargest<Key>) : flip_negative(Signed<V>(x + 0));
+  } else if constexpr (__is_same(T, Unsigned<Key>)) {
+    return cast<Key>(x) ^ ~kLargest<Key>;
+  } else {
+    return cast<Key>(x);
+  }
+}
+
+template <class T>
+constexpr bool kHasNaN = kIsHalf<T> || __is_same(T, f32) || __is_same(T, f64);
+
+template <class T, class V>
+TILESTITCH_INLINE auto element_of(V key) {
+  if constexpr (kHasNaN<T>) {
+    return reinterpret<Like<decltype(decode<T>(Stored<T>{})), V>>(flip_negative(key));
+  } else if constexpr (__is_same(T, Unsigned<Lane<V>>)) {
+    return cast<T>(key ^ ~kLargest<Lane<V>>);
+  } else {
+    return cast<T>(key);
+  }
+}
+
+/// Calls `body(first, lanes)` for each vector of `count` lanes.
+template <int Step, class Body>
+TILESTITCH_INLINE void each_vector(Index count, Body body) {
+  Index i = 0;
+  for (; i + Step <= count; i += Step) body(i, Full{});
+  if (i < count) body(i, static_cast<int>(count - i));
+}
+
+template <class T>
+void make_keys(const T* elements, Index count, KeyOf<T>* keys) {
+  constexpr int kStep = kWidth<KeyOf<T>>;
+  each_vector<kStep>(count, [&](Index i, auto lanes) TILESTITCH_LAMBDA {
+    store<kStep>(keys + i, key_of<T>(load<kStep>(elements + i, lanes)), lanes);
+  });
+}
+
+/// How many of the sorted keys are less than `key`.
+template <class Key>
+Index count_below(const Key* keys, Index count, Key key) {
+  Index low = 0;
+  while (low < count) {
+    const Index middle = (low + count) / 2;
+    if (keys[middle] < key) {
+      low = middle + 1;
+    } else {
+      count = middle;
+    }
+  }
+  return low;
+}
+
+/// Keys lose the signs of zeros and the bits of NaNs, so those are copied in their first order.
+template <class T>
+void restore_zeros_and_nans(const T* elements, const KeyOf<T>* keys, Index count, T* out) {
+  using Key = KeyOf<T>;
+  Index zero = count_below(keys, count, Key{0});
+  Index nan = count_below(keys, count, kLargest<Key>);
+  if (nan == count && (zero == count || keys[zero] != 0)) return;
+  for (Index i = 0; i < count; ++i) {
+    const auto x = load(elements + i);
+    if (x == 0) out[zero++] = elements[i];
+    if (x != x) out[nan++] = elements[i];
+  }
+}
+
+template <class T>
+void sort_elements(const T* elements, Index count, T* out, void* spare) {
+  using Key = KeyOf<T>;
+  constexpr int kStep = kWidth<Key>;
+  Key* const keys = static_cast<Key*>(spare);
+  make_keys(elements, count, keys);
+  Index counters[kCounters];
+  const Items<Key, false> items{keys, nullptr};
+  sort_items(items, items.from(count), items, count, counters);
+  each_vector<kStep>(count, [&](Index i, auto lanes) TILESTITCH_LAMBDA {
+    store<kStep>(out + i, element_of<T>(load<kStep>(keys + i, lanes)), lanes);
+  });
+  if constexpr (kHasNaN<T>) restore_zeros_and_nans(elements, keys, count, out);
+}
+
+template <class T>
+void sort_positions(const T* elements, Index count, i64* out, void* spare) {
+  using Key = KeyOf<T>;
+  i64* const positions = static_cast<i64*>(spare);
+  Key* const keys = reinterpret_cast<Key*>(positions + count);
+  make_keys(elements, count, keys);
+  each_vector<kWidth<i64>>(count, [&](Index i, auto lanes) TILESTITCH_LAMBDA {
+    store<kWidth<i64>>(positions + i, iota<kWidth<i64>>() + i, lanes);
+  });
+  Index counters[kCounters];
+  const Items<Key, true> result{keys + count, out};
+  sort_items({keys, positions}, result, result, count, counters);
+}
+
+/// Calls `body` with `elements` as a pointer to their type.
+template <class Body>
+void with_type(const void* elements, Element type, Body body) {
+  switch (type) {
+    case Element::Bool: return body(static_cast<const Bool8*>(elements));
+    case Element::Int8: return body(static_cast<const i8*>(elements));
+    case Element::Int16: return body(static_cast<const i16*>(elements));
+    case Element::Int32: return body(static_cast<const i32*>(elements));
+    case Element::Int64: return body(static_cast<const i64*>(elements));
+    case Element::UInt8: return body(static_cast<const u8*>(elements));
+    case Element::UInt16: return body(static_cast<const u16*>(elements));
+    case Element::UInt32: return body(static_cast<const u32*>(elements));
+    case Element::UInt64: return body(static_cast<const u64*>(elements));
+    case Element::Float16: return body(static_cast<const F16*>(elements));
+    case Element::BFloat16: return body(static_cast<const BF16*>(elements));
+    case Element::Float32: return body(static_cast<const f32*>(elements));
+    case Element::Float64: return body(static_cast<const f64*>(elements));
+  }
+}
+
+}  // namespace
+
+void sort(const void* keys, Element type, Index count, void* out, void* spare) {
+  with_type(keys, type, [&]<class T>(const T* elements) {
+    sort_elements(elements, count, static_cast<T*>(out), spare);
+  });
+}
+
+void argsort(const void* keys, Element type, Index count, void* out, void* spare) {
+  with_type(keys, type, [&](const auto* elements) {
+    sort_positions(elements, count, static_cast<i64*>(out), spare);
+  });
+}
+
+}  // namespace tilestitch::tile::TILESTITCH_TARGET

@@ -1,0 +1,36 @@
+// What the sources that are built once for each instruction set share.
+//
+// They live in the namespace TILESTITCH_TARGET and include no system header: the linker keeps one
+// copy of an inline function, and might keep one that this processor cannot run.
+#pragma once
+
+#include "tileops/arithmetic.h"
+#include "tileops/library.h"
+#include "tileops/memory.h"
+
+// For loops over arrays that must stay in registers.
+#define TILESTITCH_UNROLL _Pragma("GCC unroll 16")
+
+namespace tilestitch::tile::TILESTITCH_TARGET {
+
+#if defined(TILESTITCH_AVX512) || defined(__aarch64__)
+constexpr int kRegisters = 32;
+#else
+constexpr int kRegisters = 16;
+#endif
+
+constexpr Index kLineBytes = 64;
+
+/// The lanes of a whole vector of T.
+template <class T>
+constexpr int kWidth = kVectorBytes / sizeof(T);
+template <class T>
+using Wide = Vec<T, kWidth<T>>;
+
+constexpr Index divide_up(Index a, Index b) { return (a + b - 1) / b; }
+constexpr Index round_up(Index a, Index b) { return divide_up(a, b) * b; }
+
+void sort(const void* keys, Element type, Index count, void* out, void* spare);
+void argsort(const void* keys, Element type, Index count, void* out, void* spare);
+
+}  // namespace tilestitch::tile::TILESTITCH_TARGET

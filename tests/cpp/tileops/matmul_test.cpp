@@ -1,0 +1,134 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <random>
+#include <vector>
+
+#include "guarded.h"
+#include "tileops/library/dispatch.h"
+#include "tileops/memory.h"
+
+namespace tilestitch::tile {
+namespace {
+
+enum class Order { Rows, Columns, PaddedRows, PaddedColumns, Reversed, Broadcast };
+constexpr std::array kOrders{Order::Rows,          Order::Columns,  Order::PaddedRows,
+                             Order::PaddedColumns, Order::Reversed, Order::Broadcast};
+
+std::array<Index, 2> strides_of(Order order, Index rows, Index columns) {
+  switch (order) {
+    case Order::Rows: return {columns, 1};
+    case Order::Columns: return {1, rows};
+    case Order::PaddedRows: return {columns + 3, 1};
+    case Order::PaddedColumns: return {1, rows + 3};
+    case Order::Reversed: return {-2 * columns, -2};
+    case Order::Broadcast: break;
+  }
+  return {0, 1};
+}
+
+/// A matrix of small integers, whose products are exact in any order.
+template <class T>
+class Operand {
+ public:
+  Operand(Index rows, Index columns, Order order, std::minstd_rand& random)
+      : strides_(strides_of(order, rows, columns)),
+        memory_(rows * columns == 0 ? 0 : std::abs(offset(rows - 1, columns - 1)) + 1),
+        origin_(order == Order::Reversed ? std::ssize(memory_) - 1 : 0) {
+    for (T& x : memory_) {
+      values_.push_back(static_cast<int>(random() % 15) - 7);
+      store(&x, cast<T>(values_.back()));
+    }
+  }
+
+  Matrix matrix() const { return {data(), strides_[0], strides_[1]}; }
+  T* data() const { return memory_.data() + origin_; }
+  int& value(Index i, Index j) { return values_[origin_ + offset(i, j)]; }
+  bool holds_its_values() const { return std::ranges::equal(memory_, values_); }
+
+ private:
+  Index offset(Index i, Index j) const { return i * strides_[0] + j * strides_[1]; }
+
+  std::array<Index, 2> strides_;
+  Guarded<T> memory_;
+  Index origin_;
+  std::vector<int> values_;
+};
+
+struct Shape {
+  Index m, n, k;
+};
+
+class MatmulTest : public testing::TestWithParam<Build> {
+ protected:
+  template <class T, class B>
+  void check(ProductFunction matmul, Shape shape, Order a_order, Order b_order) {
+    const auto [m, n, k] = shape;
+    const auto update = static_cast<Update>(random_() % 3);
+    Operand<T> a(m, k, a_order, random_);
+    Operand<B> b(k, n, b_order, random_);
+    Operand<T> c(m, n, random_() % 2 ? Order::Rows : Order::PaddedRows, random_);
+    for (Index i = 0; i < m; ++i) {
+      for (Index j = 0; j < n; ++j) {
+        int sum = 0;
+        for (Index l = 0; l < k; ++l) sum += a.value(i, l) * b.value(l, j);
+        if (update == Update::Assign) {
+          c.data()[i * c.matrix().row_stride + j] = NAN;
+          c.value(i, j) = 0;
+        }
+        c.value(i, j) += update == Update::Subtract ? -sum : sum;
+      }
+    }
+    matmul({m, n, k, a.matrix(), b.matrix(), c.data(), c.matrix().row_stride, update},
+           workspace_.data());
+    ASSERT_TRUE(c.holds_its_values())
+        << m << " x " << n << " x " << k << ", orders " << static_cast<int>(a_order) << " and "
+        << static_cast<int>(b_order) << ", update " << static_cast<int>(update);
+  }
+
+  template <class T, class B>
+  void check_all(ProductFunction matmul) {
+    // Every byte makes a NaN, which would spread from any that a kernel used unwritten.
+    std::ranges::fill(workspace_, 0xff);
+    constexpr std::array kDepths{0, 1, 2, 3, 7, 8, 15, 16, 17, 33, 64, 65, 97};
+    for (const Index m : {0, 1, 2, 3, 4, 5, 6, 7, 12, 13, 49}) {
+      for (const Index n : {0, 1, 2, 3, 4, 5, 8, 15, 16, 17, 32, 47, 48, 63, 64, 65}) {
+        for (const Order order : {Order::Rows, Order::Columns, any(kOrders)}) {
+          check<T, B>(matmul, {m, n, any(kDepths)}, random_() % 3 ? Order::Rows : any(kOrders),
+                      order);
+        }
+      }
+    }
+    // Each crosses the edge of a block that is packed or copied.
+    for (const Shape shape : {Shape{50, 67, 513}, {13, 150, 500}, {2, 2, 16400}, {32800, 1, 3}}) {
+      for (const Order a_order : {Order::Rows, Order::Columns}) {
+        for (const Order b_order : {Order::Rows, Order::Columns}) {
+          check<T, B>(matmul, shape, a_order, b_order);
+        }
+      }
+    }
+  }
+
+  template <class Choices>
+  typename Choices::value_type any(const Choices& choices) {
+    return choices[random_() % choices.size()];
+  }
+
+  const Library& library_ = *GetParam().library;
+  std::minstd_rand random_;
+  Guarded<u8> workspace_{kWorkspaceBytes};
+};
+
+TEST_P(MatmulTest, Float32) { check_all<f32, f32>(library_.matmul_f32); }
+TEST_P(MatmulTest, Float64) { check_all<f64, f64>(library_.matmul_f64); }
+TEST_P(MatmulTest, Float16Weights) { check_all<f32, F16>(library_.matmul_f32_f16); }
+TEST_P(MatmulTest, BFloat16Weights) { check_all<f32, BF16>(library_.matmul_f32_bf16); }
+TEST_P(MatmulTest, Int8Weights) { check_all<f32, i8>(library_.matmul_f32_i8); }
+
+INSTANTIATE_TEST_SUITE_P(Builds, MatmulTest, testing::ValuesIn(host_builds()),
+                         [](const auto& info) { return std::string(info.param.name); });
+
+}  // namespace
+}  // namespace tilestitch::tile
