@@ -6,6 +6,7 @@
 #include <string>
 
 #include "module.h"
+#include "tilestitch/errors.h"
 #include "variant.h"
 
 namespace tilestitch::python {
