@@ -100,7 +100,7 @@ class NestPrinter {
 
   /// As a scalar, the axis is the position of the first lane.
   void open_lanes(const std::string& head) {
-    const std::string first = out_.new_name("i");
+    const std::string first = out_.new_name("x");
     out_.open(cat(head, "i64 ", first, ", auto count) TILESTITCH_LAMBDA"));
     out_.bind(nest_.lanes->var->expr, first);
   }
@@ -196,7 +196,7 @@ void print_nest(const Nest& nest, FunctionPrinter& out, const PointerName& point
 
 void open_axis(const Axis& axis, FunctionPrinter& out) {
   const std::string length = out.scalar(axis.extent);
-  const std::string i = out.new_name("i");
+  const std::string i = out.new_name("x");
   out.open(cat("for (i64 ", i, " = 0; ", i, " < ", length, "; ++", i, ")"));
   out.bind(axis.var->expr, i);
 }
