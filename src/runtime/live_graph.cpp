@@ -39,7 +39,6 @@ std::span<void*> LiveGraph::begin_grid(const abi::Grid& grid) {
   grid_ = bound;
   priority_ = priority_of(grid.cost);
   cost_ = work_of(grid);
-  stats_.tasks += grid.tiles;
   return {buffers, static_cast<std::size_t>(kernel.buffer_count)};
 }
 

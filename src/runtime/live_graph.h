@@ -51,6 +51,7 @@ class LiveGraph {
   /// The producers may repeat, and may include the task itself.
   void close_task(TaskId id, std::span<const TaskId> producers) {
     connect(id, producers);
+    ++stats_.tasks;
     work_ += cost_;
     if (next_ - published_ >= window_) publish();
   }
