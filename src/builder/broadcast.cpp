@@ -8,8 +8,10 @@ namespace {
 
 Expr is_one(Expr length) { return ir::same(length, length->pool->integer(1)); }
 
-/// Whether an axis may turn out, at run time, to have length 1 and to be stretched.
+/// Whether an axis may turn out, at run time, to have length 1 and to be stretched. Of slices, only
+/// those that can be no longer may, such as `x[:1]`.
 bool may_stretch(const State& state, Expr length) {
+  if (length->range.high == 1) return true;
   return !state.slice_lengths.contains(length) && !is_one(length).is(0);
 }
 
@@ -114,6 +116,7 @@ void require_broadcast_to(State& state, const Value& value, const Extents& exten
 Expr broadcast_step(const State& state, Expr length, Expr result) {
   ir::Pool& pool = state.pool();
   if (length == result || !may_stretch(state, length)) return pool.integer(1);
+  if (length->range.high == 1) return pool.integer(0);
   return ir::choice(is_one(length), pool.integer(0), pool.integer(1));
 }
 

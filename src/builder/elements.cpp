@@ -199,7 +199,7 @@ Along along(State& state, const Value& x, std::optional<int> axis) {
   if (axis && x.ndim() > 0) return {x, normal_axis(state, *axis, x.ndim())};
   if (axis) normal_axis(state, *axis, 1);
   if (x.ndim() == 1) return {x, 0};
-  return {reshape(copy(Context(state.shared_from_this()).adopt(x)), {-1}), 0};
+  return {reshape(copy(adopt(state, x)), {-1}), 0};
 }
 
 }  // namespace tilestitch::builder

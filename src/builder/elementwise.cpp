@@ -87,10 +87,10 @@ Value where(const Value& condition, const Value& yes, const Value& no) {
 
 Value clip(const Value& x, const std::optional<Value>& low, const std::optional<Value>& high) {
   const std::vector<Value> operands{x, low.value_or(x), high.value_or(x)};
-  const Context context(state_of(operands).shared_from_this());
-  Value result = astype(context.adopt(x), result_type(operands));
-  if (low) result = maximum(result, clip_bound(context.adopt(*low), x.dtype(), ir::Op::Maximum));
-  if (high) result = minimum(result, clip_bound(context.adopt(*high), x.dtype(), ir::Op::Minimum));
+  State& state = state_of(operands);
+  Value result = astype(adopt(state, x), result_type(operands));
+  if (low) result = maximum(result, clip_bound(adopt(state, *low), x.dtype(), ir::Op::Maximum));
+  if (high) result = minimum(result, clip_bound(adopt(state, *high), x.dtype(), ir::Op::Minimum));
   return result;
 }
 

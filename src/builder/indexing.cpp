@@ -34,12 +34,23 @@ Value fitted(State& state, const Value& value, const Extents& extents, const Mes
   return scalar_if_possible(result);
 }
 
-/// The value for each selected element, as a scalar or in memory that no store can change.
-Value snapshot(State& state, const Value& value, const Extents& extents, DType dtype,
+/// Whether `value` is a temporary that a store into `x` cannot change.
+bool is_apart(const Value& value, const Value& x) {
+  using enum ir::Buffer::Storage;
+  const ir::Buffer* source = whole_buffer(value);
+  const ir::Buffer* target = x.data().view.buffer;
+  return source != nullptr && source != target && source->storage == Temporary &&
+         target->storage != Slot;
+}
+
+/// The value for each selected element, as a scalar or in memory that a store into `x` leaves
+/// alone.
+Value snapshot(const Value& value, const Value& x, const Extents& extents, DType dtype,
                const Message& target) {
+  State& state = state_of({x});
   check_fits(state, value, dtype);
   Value source = fitted(state, value, extents, target);
-  if (!source.is_array()) return source;
+  if (!source.is_array() || is_apart(source, x)) return source;
   return tabulate(state, extents, [&](const Position& at) {
     return broadcast_element(state, source, extents, at, dtype);
   });
@@ -93,7 +104,7 @@ void assign(const Value& x, const Value& value) {
   require_writable(state, x);
   if (is_same_view(x, value)) return;
   const Extents extents = extents_of(x);
-  const Value source = snapshot(state, value, extents, x.dtype(), describe(x, "the target"));
+  const Value source = snapshot(value, x, extents, x.dtype(), describe(x, "the target"));
   fill(x, [&](const Position& at) {
     return broadcast_element(state, source, extents, at, x.dtype());
   });
@@ -106,7 +117,7 @@ void assign(const Value& x, const std::vector<Index>& items, const Value& value)
   const Selection selection(x, items);
   if (!selection.has_arrays()) return assign(selection.view(), value);
   const Extents& extents = selection.extents();
-  const Value source = snapshot(state, value, extents, x.dtype(), describe_selection(x, selection));
+  const Value source = snapshot(value, x, extents, x.dtype(), describe_selection(x, selection));
   selection.scatter([&](const Position& at, Expr) {
     return broadcast_element(state, source, extents, at, x.dtype());
   });
@@ -132,7 +143,7 @@ void update_at(Ufunc ufunc, const Value& x, const std::vector<Index>& items, con
       is_weak(value) ? make_scalar(state, scalar_of(state, value), value.dtype()) : value;
   const std::vector<DType> dtypes = operand_dtypes(state, ufunc, {x, operand}, std::nullopt);
   const Value source =
-      snapshot(state, operand, extents, dtypes.back(), describe_selection(x, selection));
+      snapshot(operand, x, extents, dtypes.back(), describe_selection(x, selection));
   selection.scatter([&](const Position& at, Expr old) {
     const Expr given = broadcast_element(state, source, extents, at, dtypes.back());
     return ir::cast(apply_ufunc(ufunc, {ir::cast(old, dtypes.front()), given}), x.dtype());
@@ -143,7 +154,7 @@ Value take(const Value& x, const Value& indices, std::optional<int> axis) {
   State& state = state_of({x, indices});
   const auto [source, taken] = along(state, x, axis);
   if (is_float(indices.dtype())) state.fail(ErrorKind::Type, "take: indices must be integers");
-  Value positions = Context(state.shared_from_this()).adopt(indices);
+  Value positions = adopt(state, indices);
   if (positions.dtype() == DType::Bool) positions = astype(positions, DType::Int64);
   std::vector<Index> items(taken, Slice{});
   items.emplace_back(positions);

@@ -31,11 +31,13 @@ DType promote_integers(DType a, DType b) {
 
 Expr integer_fits(Expr value, DType dtype) {
   ir::Pool& pool = *value->pool;
-  if (value->dtype == DType::UInt64) return pool.boolean(dtype == DType::UInt64);
+  const Expr highest = pool.constant(ir::identity_of(ir::Op::Minimum, dtype));
+  if (value->dtype == DType::UInt64) {
+    return ir::apply(ir::Op::LessEqual, {value, ir::cast(highest, DType::UInt64)});
+  }
   const Expr lowest = pool.integer(ir::identity_of(ir::Op::Maximum, dtype).integer);
   if (dtype == DType::UInt64) return ir::at_most(lowest, value);
-  const Expr highest = pool.integer(ir::identity_of(ir::Op::Minimum, dtype).integer);
-  return ir::both(ir::at_most(lowest, value), ir::at_most(value, highest));
+  return ir::both(ir::at_most(lowest, value), ir::at_most(value, ir::cast(highest, DType::Int64)));
 }
 
 Expr float_fits(Expr value, DType dtype) {
@@ -88,7 +90,7 @@ void check_fits(State& state, const Value& value, DType dtype) {
     state.check(float_fits(e, dtype), ErrorKind::Overflow, name_or(value, "a float") + rest);
     return;
   }
-  const Message shown = e->dtype == DType::Int64 ? Message(e) : Message("above 2**63");
+  const Message shown = e->dtype == DType::Int64 ? Message(e) : Message("of 2**63 or more");
   state.check(integer_fits(e, dtype), ErrorKind::Overflow, "Python integer " + shown + rest);
 }
 

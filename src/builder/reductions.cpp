@@ -142,6 +142,9 @@ Value accumulate(Op combine, const Value& x, std::optional<int> axis, std::optio
 
 Value reduce(Reduction reduction, const Value& x, const ReduceOptions& options) {
   using enum Reduction;
+  if ((reduction == ArgMax || reduction == ArgMin) && options.axis && options.axis->size() != 1) {
+    state_of({x}).fail(ErrorKind::Type, name_of(reduction) + " takes one axis, or none");
+  }
   const Reducer reducer(x, options);
   const DType total = options.dtype.value_or(total_dtype(x.dtype()));
   const DType real = options.dtype.value_or(is_float(x.dtype()) ? x.dtype() : DType::Float64);
@@ -158,9 +161,6 @@ Value reduce(Reduction reduction, const Value& x, const ReduceOptions& options) 
     case Min: reducer.require_elements(name_of(reduction)); return reducer.fold(extreme, x.dtype());
     case ArgMax:
     case ArgMin:
-      if (options.axis && options.axis->size() != 1) {
-        state_of({x}).fail(ErrorKind::Type, name_of(reduction) + " takes one axis, or none");
-      }
       reducer.require_elements(name_of(reduction));
       return reducer.position_of_extreme(extreme);
   }

@@ -16,9 +16,9 @@ double magnitude(Expr e) {
                   std::abs(static_cast<double>(e->range.high)));
 }
 
-/// A huge constant, or the result of wrapping arithmetic: a hash, or a bit pattern.
-bool may_fill_64_bits(Expr e) {
-  return magnitude(e) > kHuge && (e.constant() || ir::is_element_op(e->op));
+/// A huge constant, or a NumPy scalar that wrapping arithmetic made: a hash, or a bit pattern.
+bool may_fill_64_bits(const Value& x, Expr e) {
+  return magnitude(e) > kHuge && (e.constant() || (!is_weak(x) && ir::is_element_op(e->op)));
 }
 
 /// A NumPy int64 that is scaled by a loop variable or a size is an offset; else it may be a hash.
@@ -46,6 +46,10 @@ Expr index_formula(Ufunc ufunc, Expr a, Expr b) {
     case Ufunc::LessEqual: return ir::at_most(a, b);
     case Ufunc::Greater: return ir::below(b, a);
     case Ufunc::GreaterEqual: return ir::at_most(b, a);
+    case Ufunc::RightShift: {
+      const i64 bits = b.constant().value_or(-1);
+      return bits >= 0 && bits < 63 ? ir::quotient(a, a->pool->integer(i64{1} << bits)) : Expr();
+    }
     default: return {};
   }
 }
@@ -53,6 +57,9 @@ Expr index_formula(Ufunc ufunc, Expr a, Expr b) {
 Value weaken(const Value& x) {
   State& state = state_of({x});
   if (is_float(x.dtype())) return make_weak(state, ir::cast(scalar_of(state, x), DType::Float64));
+  if (x.dtype() == DType::UInt64) {
+    check_fits(state, make_weak(state, scalar_of(state, x)), DType::Int64);
+  }
   return make_weak(state, x.dtype() == DType::Bool ? scalar_of(state, x) : integer_of(state, x));
 }
 
@@ -79,7 +86,7 @@ Value operate_on_weak(State& state, Ufunc ufunc, std::vector<Value> operands) {
       ufunc == Ufunc::BitwiseAnd || ufunc == Ufunc::BitwiseOr || ufunc == Ufunc::BitwiseXor;
   for (Value& x : operands) {
     const bool counts = x.dtype() == DType::Bool && !keeps_bools;
-    x = make_weak(state, counts ? integer_of(state, x) : scalar_of(state, x));
+    x = counts ? make_weak(state, integer_of(state, x)) : weaken(adopt(state, x));
   }
   if (ufunc == Ufunc::Divide || ufunc == Ufunc::FloorDivide || ufunc == Ufunc::Remainder) {
     check(operands.back() != 0, ErrorKind::ZeroDivision, "division by zero");
@@ -123,7 +130,8 @@ std::optional<Value> apply_to_indices(State& state, Ufunc ufunc, const std::vect
   const Expr b = integer_of(state, operands.back());
   const bool adds = ufunc == Ufunc::Add || ufunc == Ufunc::Subtract || ufunc == Ufunc::Negative ||
                     ufunc == Ufunc::Absolute || ufunc == Ufunc::Multiply;
-  if (adds && (may_fill_64_bits(a) || may_fill_64_bits(b))) return std::nullopt;
+  if (adds && (may_fill_64_bits(operands.front(), a) || may_fill_64_bits(operands.back(), b)))
+    return std::nullopt;
   if (ufunc == Ufunc::Multiply && dtype == DType::Int64 && product_may_wrap(operands, a, b)) {
     return std::nullopt;
   }
@@ -147,11 +155,11 @@ Value operate(Ufunc ufunc, const std::vector<Value>& operands) {
 }
 
 Value call_math(Ufunc ufunc, const std::vector<Value>& operands) {
-  const Context context(state_of(operands).shared_from_this());
+  State& state = state_of(operands);
   const bool rounds = ufunc == Ufunc::Floor || ufunc == Ufunc::Ceil || ufunc == Ufunc::Trunc;
   if (rounds && !is_float(operands.front().dtype())) return to_int(operands.front());
   std::vector<Value> x;
-  for (const Value& operand : operands) x.push_back(to_float(context.adopt(operand)));
+  for (const Value& operand : operands) x.push_back(to_float(adopt(state, operand)));
   const Value result = weaken(call(ufunc, x));
   if (rounds) return to_int(result);
   if (!is_float(result.dtype())) return result;

@@ -99,7 +99,7 @@ void Selection::apply_mask(const Value& mask, Cursor& cursor) {
   if (mask.ndim() == 0) {
     // A single bool selects from a new axis of length 1.
     view_ = expand_dims(view_, {cursor.axis});
-    const Value adopted = Context(state_.shared_from_this()).adopt(mask);
+    const Value adopted = adopt(state_, mask);
     arrays_.push_back({flatnonzero(adopted), cursor.axis++});
     return;
   }

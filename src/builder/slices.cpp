@@ -19,7 +19,8 @@ Run forwards(const Bounds& given, Expr size) {
   Expr length = ir::ceil_quotient(end - first, given.step);
 
   // Wrapping hides that x[i : i + 64] has at most 64 elements, which decides how tasks are formed.
-  const ir::Range span = ir::prove_range(stop - start);
+  const bool is_tail = !given.stop && is_negative(start).is(1);
+  const ir::Range span = ir::prove_range(is_tail ? -start : stop - start);
   const bool bounds_length = span.low >= 0 || (is_negative(start).is(0) && is_negative(stop).is(0));
   if (bounds_length && span.high != ir::Range::kHighest && given.step.constant()) {
     length = ir::least(length, ir::ceil_quotient(size->pool->integer(span.high), given.step));

@@ -135,6 +135,9 @@ class State : public std::enable_shared_from_this<State> {
 /// The state of the first value that has one. Values of two programs do not mix.
 State& state_of(const std::vector<Value>& values);
 
+/// Makes a literal part of the program; any other value must be already.
+Value adopt(State& state, const Value& value);
+
 /// `e` is cast to `held_as(dtype)` if it is not that already.
 Value make_scalar(State& state, Expr e, DType dtype, Value::Kind kind = Value::Kind::Scalar);
 /// A Python bool, int or float, by the dtype of `e`.

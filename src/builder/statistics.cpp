@@ -41,17 +41,16 @@ Bounds range_of(State& state, const Value& x) {
 
 Value equal_edges(State& state, const Value& x, const Value& bins,
                   const std::optional<Bounds>& range) {
-  const Context context = context_of(x);
   const Bounds given = range ? *range : range_of(state, x);
-  const Value low = context.adopt(given.first);
-  const Value high = context.adopt(given.second);
+  const Value low = adopt(state, given.first);
+  const Value high = adopt(state, given.second);
   state.require(ir::below(state.pool().integer(0), integer_of(state, bins)), ErrorKind::Value,
                 "histogram: the number of bins must be positive");
   state.check(scalar_of(state, isfinite(low) & isfinite(high) & (low <= high)), ErrorKind::Value,
               "histogram: the range must be finite and in order");
   const Value margin = select(low == high, 0.5, 0.0);
   const DType dtype = result_type({low, high, x});
-  return linspace(context, low - margin, high + margin, context.adopt(bins) + 1, true,
+  return linspace(context_of(x), low - margin, high + margin, adopt(state, bins) + 1, true,
                   is_float(dtype) ? dtype : DType::Float64);
 }
 

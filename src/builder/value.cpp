@@ -14,6 +14,12 @@ Scalar converted(Scalar number, DType dtype) {
   return ir::evaluate(ir::Op::Cast, dtype, {&number, 1});
 }
 
+void require_member(const State& state, const Value& value) {
+  if (value.data().state && value.data().state.get() != &state) {
+    state.fail(ErrorKind::Compile, "values of two different programs cannot be combined");
+  }
+}
+
 }  // namespace
 
 Value::Value(Scalar number, Kind kind)
@@ -55,24 +61,21 @@ Value Value::named(std::string name) const {
   return from_data(std::move(data));
 }
 
-Value Context::adopt(const Value& value) const {
-  if (!value.data().state) {
-    return make_scalar(*state_, scalar_of(*state_, value), value.dtype(), value.kind());
-  }
-  state_of({value, make_weak(*state_, state_->pool().integer(0))});
-  return value;
-}
+Value Context::adopt(const Value& value) const { return builder::adopt(*state_, value); }
 
 namespace builder {
+
+Value adopt(State& state, const Value& value) {
+  require_member(state, value);
+  if (value.data().state) return value;
+  return make_scalar(state, scalar_of(state, value), value.dtype(), value.kind());
+}
 
 State& state_of(const std::vector<Value>& values) {
   State* found = nullptr;
   for (const Value& value : values) {
-    State* state = value.data().state.get();
-    if (found == nullptr) found = state;
-    if (state != nullptr && state != found) {
-      found->fail(ErrorKind::Compile, "values of two different programs cannot be combined");
-    }
+    if (found == nullptr) found = value.data().state.get();
+    if (found != nullptr) require_member(*found, value);
   }
   if (found == nullptr) {
     throw Error(ErrorKind::Compile, "no operand belongs to a program; pass one through adopt()");
@@ -107,6 +110,7 @@ Value make_array(State& state, const ir::Buffer* buffer) {
 }
 
 Expr scalar_of(State& state, const Value& value) {
+  require_member(state, value);
   const ValueData& data = value.data();
   if (value.ndim() != 0) {
     state.fail(ErrorKind::Type, "a scalar is needed, but " + describe(value, "the array"));
@@ -121,7 +125,13 @@ Expr integer_of(State& state, const Value& value) {
     state.fail(ErrorKind::Type, "an integer is needed, but " + name_or(value, "the value") +
                                     " is a " + std::string(name_of(value.dtype())));
   }
-  return ir::cast(scalar_of(state, value), DType::Int64);
+  Expr e = scalar_of(state, value);
+  if (e->dtype == DType::UInt64) {
+    // Wrapping would turn a huge index into a valid negative one.
+    const Expr highest = ir::cast(state.pool().integer(ir::Range::kHighest), DType::UInt64);
+    e = ir::apply(ir::Op::Minimum, {e, highest});
+  }
+  return ir::cast(e, DType::Int64);
 }
 
 std::vector<Expr> extents_of(const Value& value) {
