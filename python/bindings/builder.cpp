@@ -19,6 +19,11 @@ using namespace nb::literals;
 using OptionalValue = std::optional<Value>;
 
 Value literal(nb::handle number, bool weak) {
+  // A constant may need the last bit of a uint64, as those of hashes do.
+  if (std::uint64_t bits = 0; weak && nb::try_cast(number, bits, false) && (bits >> 63) != 0) {
+    return Value(Scalar::of_integer(static_cast<std::int64_t>(bits), DType::UInt64),
+                 Value::Kind::Weak);
+  }
   const std::optional<Scalar> scalar = scalar_from(number);
   if (!scalar) {
     throw Error(ErrorKind::Type,

@@ -89,6 +89,8 @@ nb::object to_python(const Scalar& scalar, bool weak) {
     number = nb::bool_(scalar.integer != 0);
   } else if (is_float(scalar.dtype)) {
     number = nb::float_(scalar.real);
+  } else if (scalar.dtype == DType::UInt64) {
+    number = nb::int_(static_cast<std::uint64_t>(scalar.integer));
   } else {
     number = nb::int_(scalar.integer);
   }
