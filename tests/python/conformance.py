@@ -6,8 +6,9 @@ import warnings
 
 import ml_dtypes
 import numpy as np
-import tilestitch as ts
 from hypothesis import settings
+
+import tilestitch as ts
 
 BF16 = np.dtype(ml_dtypes.bfloat16)
 INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]

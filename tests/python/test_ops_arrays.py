@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import tilestitch as ts
 from conformance import (
     BF16,
     DTYPES,
@@ -17,6 +16,8 @@ from conformance import (
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
+
+import tilestitch as ts
 
 CREATION = [
     lambda x, n: (np.zeros((n, 2)), np.ones(n, np.int8), np.zeros(()), np.ones_like(x, bool)),

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 import pytest
-import tilestitch as ts
 from conformance import agree, agree_compiled, examples, interpreted, sample, source_of
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays, basic_indices
+
+import tilestitch as ts
 
 
 def ramp(*shape):
