@@ -30,6 +30,7 @@ class KernelPrinter : public FunctionPrinter {
   }
 
   std::string body() const { return preamble_ + text(); }
+ bool streams() const { return streams_; }
 
  private:
   std::string outer_value(Expr leaf) override {
@@ -77,7 +78,9 @@ class KernelPrinter : public FunctionPrinter {
     } else if (compute.kind == Compute::Kind::Sort || compute.kind == Compute::Kind::ArgSort) {
       print_sort(compute);
     } else {
-      print_nest(plan_nest(compute), *this, [&](const Buffer* buffer) { return pointer(buffer); });
+      const Nest nest = plan_nest(compute);
+      streams_ |= static_cast<bool>(nest.streams);
+      print_nest(nest, *this, [&](const Buffer* buffer) { return pointer(buffer); });
     }
   }
 
@@ -156,6 +159,7 @@ class KernelPrinter : public FunctionPrinter {
   BufferMap<std::string> scratch_;
   i64 stack_bytes_ = 0;
   int sites_ = 0;
+ bool streams_ = false;
 };
 
 std::string emit_run(const Launch& launch, KernelSource& source) {
@@ -175,8 +179,7 @@ std::string emit_run(const Launch& launch, KernelSource& source) {
   return cat("static Status body(i64 tile, const Word* parameters, Context* context", declared,
              ") {\n  i64 budget = kPollBudget;\n", printer.body(), "  return Status::Ok;\n}\n",
              "static Status run(i64 tile, const Word* parameters, void* const* buffers, "
-             "Context* context) {\n  return body(tile, parameters, context",
-             passed, ");\n}\n");
+             "Context* context) {\n  const Status status = body(tile, parameters, context", passed, ");\n", printer.streams() ? "  finish_streaming();\n" : "", "  return status;\n}\n");
 }
 
 std::string emit_footprint(const Launch& launch, KernelSource& source) {

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "ir/lanes.h"
+
 namespace tilestitch::codegen {
 namespace {
 
 using namespace ir;
 
-constexpr i64 kShortestVector = 4;
+
 
 std::vector<Expr> exprs_of(const Compute& compute) {
   std::vector<Expr> exprs = compute.operands;
@@ -50,33 +52,17 @@ void merge_axes(Compute& compute, std::vector<Axis>& axes) {
   }
 }
 
-/// How well memory lies along an axis.
-int contiguity(const Compute& compute, const Axis& axis) {
-  const auto score = [&](Expr load) {
-    const auto step = slope(offset_of(load), axis.var);
-    return step && (*step)->range.low >= -1 && (*step)->range.high <= 1 && !step->is(0) ? 2 : 0;
-  };
-  int total = score(compute.target) * 3 / 2;
-  for (Expr load : loads_in(compute.operands[0])) total += score(load);
-  return total;
-}
-
-std::optional<Axis> choose_lanes(const Compute& compute, const std::vector<Axis>& axes) {
-  const auto is_long = [](const Axis& axis) { return axis.extent->range.high >= kShortestVector; };
-  if (compute.kind == Compute::Kind::Scatter) {
-    if (axes.empty() || !is_long(axes.back())) return std::nullopt;
-    // Lanes must name different elements, and share their guard.
-    const auto step = slope(offset_of(compute.target), axes.back().var);
-    const bool apart = step && step->constant() && !step->is(0);
-    return apart && !uses(compute.operands[1], axes.back().var) ? std::optional(axes.back())
-                                                                : std::nullopt;
+std::optional<Axis> choose_lanes(const Compute& compute, std::vector<Axis> axes) {
+  if (compute.kind == Compute::Kind::Scatter && !axes.empty()) {
+    // Points stay in order, and lanes must name different elements and share their guard.
+    axes = {axes.back()};
+    const auto step = slope(offset_of(compute.target), axes[0].var);
+    if (!step || !step->constant() || step->is(0) || uses(compute.operands[1], axes[0].var)) {
+      return std::nullopt;
+    }
   }
-  std::optional<Axis> best;
-  for (const Axis& axis : axes) {
-    if (!is_long(axis) || !slope(offset_of(compute.target), axis.var)) continue;
-    if (!best || contiguity(compute, axis) >= contiguity(compute, *best)) best = axis;
-  }
-  return best;
+  const auto best = cheapest_lanes(compute, axes);
+  return best ? std::optional(best->axis) : std::nullopt;
 }
 
 int register_bytes(DType dtype) { return is_half(dtype) ? 4 : size_of(dtype); }
@@ -108,6 +94,16 @@ ExprSet fusible_products(Expr value) {
   return products;
 }
 
+/// A result this large would push everything else out of the cache, and then leave it unread.
+Expr streams_if(const Compute& compute, const Axis& lanes) {
+  constexpr i64 kLargeResultBytes = i64{8} << 20;
+  Pool& pool = *compute.target->pool;
+  if (!compute.is_final || !slope(offset_of(compute.target), lanes.var)->is(1)) return {};
+  const Expr bytes = product(pool, compute.target->buffer->shape) * size_of(compute.target->dtype);
+  const Expr large = at_most(pool.integer(kLargeResultBytes), bytes);
+  return large.is(0) ? Expr() : large;
+}
+
 }  // namespace
 
 Nest plan_nest(const Compute& compute) {
@@ -124,6 +120,7 @@ Nest plan_nest(const Compute& compute) {
     ExprSet seen;
     nest.widest_bytes = std::max(widest_bytes(merged.operands[0], nest.lanes->var, seen),
                                  widest_bytes(merged.target, nest.lanes->var, seen));
+    nest.streams = streams_if(merged, *nest.lanes);
   }
   return nest;
 }

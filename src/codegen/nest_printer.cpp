@@ -26,13 +26,7 @@ class NestPrinter {
     if (compute_.kind == Compute::Kind::Scatter)
       open(cat("if (", out_.scalar(compute_.operands[1]), ")"));
     if (nest_.lanes) {
-      const std::string length = start_lanes();
-      open_lanes(cat("for_lanes<N>(", length, ", [&]("));
-      const std::string value = vector(value_);
-      const auto [address, stride] = strided_address(compute_.target);
-      out_.line(stride.empty() ? "store<N>(" : "store_strided<N>(", address, stride, ", ", value,
-                ", count);");
-      out_.close(");");
+      print_vector_stores();
     } else {
       store(out_.scalar(value_));
     }
@@ -105,6 +99,32 @@ class NestPrinter {
     out_.bind(nest_.lanes->var->expr, first);
   }
 
+  void print_vector_stores() {
+    const std::string streams = nest_.streams ? out_.define(out_.scalar(nest_.streams)) : "";
+    const std::string length = start_lanes();
+    open_lanes(is_short() ? cat("for_few_lanes<N, ", length, ">([&](") : cat("for_lanes<N>(", length, ", [&]("));
+    const std::string value = vector(value_);
+    const auto [address, stride] = strided_address(compute_.target);
+    if (nest_.streams) {
+      out_.line("store_final<N>(", address, ", ", value, ", count, ", streams, ");");
+    } else {
+      out_.line(stride.empty() ? "store<N>(" : "store_strided<N>(", address, stride, ", ", value, ", count);");
+    }
+    out_.close(");");
+  }
+
+  /// Whether the body is so cheap that the loop around it, or its accumulator, would bound it.
+  bool is_cheap() const {
+    constexpr int kCheap = 8;
+    return cost_of(value_) <= kCheap;
+  }
+
+  bool is_short() const {
+    constexpr i64 kFewBytes = 256;
+    const auto length = nest_.lanes->extent.constant();
+    return length && *length <= kFewBytes / nest_.widest_bytes && is_cheap();
+  }
+
   void print_reduce() {
     open("");
     for (const Axis& axis : compute_.axes) {
@@ -128,11 +148,8 @@ class NestPrinter {
   }
 
   std::string fold_lanes(std::string_view combine, const std::string& start) {
-    constexpr int kShortStep = 8;
-    int cost = 0;
-    for_each_node(value_, [&](Expr node) { cost += info(node->op).cost; });
     const std::string length = start_lanes();
-    open_lanes(cat("const auto lanes = fold_lanes<N, ", cost <= kShortStep ? "true" : "false", ">(",
+    open_lanes(cat("const auto lanes = fold_lanes<N, ", is_cheap() ? "true" : "false", ">(",
                    length, ", splat<N>(", start, "), [&](auto so_far, "));
     const auto padded = [&](Expr e) {
       return cat("first_lanes(", vector(e), ", count, ", start, ")");

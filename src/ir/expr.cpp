@@ -242,6 +242,12 @@ std::vector<Expr> loads_in(Expr e) {
   return loads;
 }
 
+int cost_of(Expr e) {
+  int cost = 0;
+  for_each_node(e, [&](Expr node) { cost += info(node->op).cost; });
+  return cost;
+}
+
 bool uses(Expr e, const Var* var) { return std::ranges::binary_search(e->vars, var, made_earlier); }
 
 }  // namespace tilestitch::ir

@@ -179,5 +179,7 @@ void for_each_node(Expr e, const std::function<void(Expr)>& visit);
 /// The distinct loads, those inside indices included.
 std::vector<Expr> loads_in(Expr e);
 bool uses(Expr e, const Var* var);
+/// The sum of the costs of the distinct nodes.
+int cost_of(Expr e);
 
 }  // namespace tilestitch::ir

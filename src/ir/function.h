@@ -71,6 +71,7 @@ struct Compute {
   Expr target;  ///< A Load that names the written element.
   std::vector<Expr> operands;
   Op combine = Op::Add;  ///< Add, Multiply, Maximum or Minimum, never of Bool or a half type.
+  bool is_final = false;  ///< A hint: the program never reads the target's buffer.
 };
 
 /// Raises an error at the first point of `axes`, in row-major order, where `condition` is false.

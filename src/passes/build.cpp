@@ -81,22 +81,6 @@ bool is_contiguous(Expr load, const Axis& axis) {
   return step && (*step)->range.high == 1 && (*step)->range.low >= 0;
 }
 
-bool runs_across_inner(const Compute& compute) {
-  constexpr i64 kShortestVector = 4;
-  const auto count = [&](const std::vector<Axis>& axes) {
-    return std::ranges::count_if(loads_in(compute.operands[0]), [&](Expr load) {
-      return std::ranges::any_of(axes, [&](const Axis& axis) {
-        return axis.extent->range.high >= kShortestVector && is_contiguous(load, axis);
-      });
-    });
-  };
-  const auto across = count(compute.axes);
-  return across > 0 &&
-         (across > count(compute.inner) ||
-          (across == count(compute.inner) &&
-           compute.axes.back().extent->range.high > compute.inner.back().extent->range.high));
-}
-
 Expr uncast(Expr e) { return e->op == Op::Cast ? uncast(e->args[0]) : e; }
 
 bool is_strided_load(Expr e, const std::vector<Axis>& axes) {

@@ -51,10 +51,6 @@ void narrow_axis(ir::Stmt& stmt, const ir::Axis& axis, ir::Expr begin, ir::Expr 
 /// Whether the element that `load` names moves by one when `axis` does.
 bool is_contiguous(ir::Expr load, const ir::Axis& axis);
 
-/// Whether a Compute's operands lie along one of its `axes` rather than along its `inner` ones, as
-/// in a sum of the rows of a matrix.
-bool runs_across_inner(const ir::Compute& compute);
-
 /// `e` without the casts around it.
 ir::Expr uncast(ir::Expr e);
 

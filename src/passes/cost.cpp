@@ -28,12 +28,6 @@ int weight_of(const Stmt& stmt) {
 
 }  // namespace
 
-int cost_of(Expr e) {
-  int cost = 0;
-  for_each_node(e, [&](Expr node) { cost += info(node->op).cost; });
-  return cost;
-}
-
 Expr work_of(const Stmt& stmt, const AxisLength& length) {
   const auto* compute = stmt.as<Compute>();
   Pool& pool = *(compute ? compute->target : stmt.as<Check>()->condition)->pool;

@@ -7,9 +7,6 @@
 
 namespace tilestitch::passes {
 
-/// The sum of the costs of an expression's distinct nodes.
-int cost_of(ir::Expr e);
-
 using AxisLength = std::function<ir::Expr(const ir::Axis&)>;
 
 /// The work of a Compute or a Check, were its axes of the given lengths.

@@ -3,7 +3,7 @@
 
 #include "passes/aliases.h"
 #include "passes/build.h"
-#include "passes/cost.h"
+
 #include "passes/footprint.h"
 #include "passes/passes.h"
 
@@ -37,6 +37,19 @@ bool defines_whole_buffer(const Compute& map) {
 bool is_free(Expr value) {
   if (value->has_load) return cost_of(value) <= 1 && loads_in(value).size() == 1;
   return cost_of(value) <= 2 && uncast(value)->op != Op::Multiply;
+}
+
+/// Whether it combines small arrays into a large one, as `x[:, None] - y` does, in a step or two.
+/// That is cheaper to repeat than to store. It may hold no product, for the reason above.
+bool is_cheap_broadcast(const Compute& map) {
+  constexpr int kFewOperations = 4;
+  const Expr value = map.operands[0];
+  bool cheap = map.axes.size() > 1 && cost_of(value) <= kFewOperations;
+  for_each_node(value, [&](Expr node) {
+    const auto used = [&](const Axis& axis) { return uses(node, axis.var); };
+    cheap &= node->op != Op::Multiply && (node->op != Op::Load || !std::ranges::all_of(map.axes, used));
+  });
+  return cheap;
 }
 
 /// Whether it scales narrow elements, as in dequantised weights, which are best widened tile by
@@ -133,8 +146,7 @@ class BlockInliner {
     const bool only_use = only_reader && loads.size() == 1;
     const bool matmul = compute && compute->kind == Compute::Kind::Matmul;
     const bool cheap =
-        is_free(value) ||
-        (only_use && (matmul ? is_scaled_widening(value) : reads_each_once(loads[0], reader)));
+        is_free(value) || (matmul ? only_use && is_scaled_widening(value) : is_cheap_broadcast(map) || (only_use && reads_each_once(loads[0], reader)));
     if (!cheap) return std::nullopt;
 
     Stmt fused = reader;

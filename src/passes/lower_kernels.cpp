@@ -3,6 +3,7 @@
 // memory.
 #include <algorithm>
 
+#include "ir/lanes.h"
 #include "passes/build.h"
 #include "passes/passes.h"
 
@@ -29,12 +30,7 @@ void lower_accumulation(Stmt stmt, Block& out, const Writer& writer) {
   Compute& compute = *stmt.as<Compute>();
   Pool& pool = *compute.target->pool;
   std::vector<Axis> outer = compute.axes;
-  if (runs_across_inner(compute)) {
-    const std::vector<Expr> loads = loads_in(compute.operands[0]);
-    outer.erase(std::ranges::max_element(outer, {}, [&](const Axis& axis) {
-      return std::ranges::count_if(loads, [&](Expr load) { return is_contiguous(load, axis); });
-    }));
-  }
+  if (runs_across_inner(compute)) std::erase(outer, cheapest_lanes(compute, outer)->axis);
   Block& row = open_loops(stmt, outer, out, writer);
   const Expr start = pool.constant(identity_of(compute.combine, compute.target->dtype));
   const bool scan = compute.kind == Compute::Kind::Scan;

@@ -22,6 +22,7 @@ void place_scalars(ir::Function& function, const Target& target);
 void split_reductions(ir::Function& function, const Target& target);
 void split_ops(ir::Function& function, const Target& target);
 void lower_kernels(ir::Function& function, const Target& target);
+void mark_final_stores(ir::Function& function, const Target& target);
 void release_buffers(ir::Function& function, const Target& target);
 
 }  // namespace tilestitch::passes

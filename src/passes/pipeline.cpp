@@ -27,7 +27,8 @@ constexpr Pass kPipeline[] = {
     {"simplify", simplify},
     {"lower-kernels", lower_kernels},
     {"remove-dead-code", remove_dead_code},
-    {"release-buffers", release_buffers},
+    {"mark-final-stores", mark_final_stores},
+{"release-buffers", release_buffers},
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 // and a temporary that the group keeps to itself shrinks to scratch for one tile, or one row of it.
 #include <algorithm>
 
+#include "ir/lanes.h"
 #include "passes/build.h"
 #include "passes/footprint.h"
 #include "passes/group.h"

@@ -2,6 +2,7 @@
 // tile makes a partial result, and a second reduction combines them.
 #include <algorithm>
 
+#include "ir/lanes.h"
 #include "passes/aliases.h"
 #include "passes/build.h"
 #include "passes/cost.h"

@@ -20,6 +20,27 @@ TILESTITCH_INLINE void for_lanes(i64 length, Body body) {
   if (i < length) body(i, static_cast<int>(length - i));
 }
 
+/// The same for a few vectors, unrolled, so that a short row of scratch can live in registers.
+template <int N, i64 kLength, class Body>
+TILESTITCH_INLINE void for_few_lanes(Body body) {
+  constexpr i64 kWhole = kLength / N * N;
+#pragma GCC unroll 8
+  for (i64 i = 0; i < kWhole; i += N) body(i, Full{});
+  if constexpr (kWhole < kLength) body(kWhole, static_cast<int>(kLength - kWhole));
+}
+
+/// A store that bypasses the cache, if `stream` and if it can. The kernel must end with
+/// `finish_streaming`.
+template <int N, class T, class V, class Count>
+TILESTITCH_INLINE void store_final(T* p, V v, Count count, bool stream) {
+  if constexpr (__is_same(Count, Full) && N * sizeof(T) == kRegisterBytes) {
+    if (stream && reinterpret_cast<__UINTPTR_TYPE__>(p) % kRegisterBytes == 0) {
+      return store_streaming<N>(p, v, count);
+    }
+  }
+  store<N>(p, v, count);
+}
+
 /// Folds `total = step(total, first, count)` over `length` elements. A short step is bound by the
 /// latency of its accumulator, so if `kInterleave` there are four, which `merge` joins.
 template <int N, bool kInterleave, class V, class Step, class Merge>
