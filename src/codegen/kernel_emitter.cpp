@@ -30,7 +30,7 @@ class KernelPrinter : public FunctionPrinter {
   }
 
   std::string body() const { return preamble_ + text(); }
- bool streams() const { return streams_; }
+  bool streams() const { return streams_; }
 
  private:
   std::string outer_value(Expr leaf) override {
@@ -159,7 +159,7 @@ class KernelPrinter : public FunctionPrinter {
   BufferMap<std::string> scratch_;
   i64 stack_bytes_ = 0;
   int sites_ = 0;
- bool streams_ = false;
+  bool streams_ = false;
 };
 
 std::string emit_run(const Launch& launch, KernelSource& source) {
@@ -179,7 +179,9 @@ std::string emit_run(const Launch& launch, KernelSource& source) {
   return cat("static Status body(i64 tile, const Word* parameters, Context* context", declared,
              ") {\n  i64 budget = kPollBudget;\n", printer.body(), "  return Status::Ok;\n}\n",
              "static Status run(i64 tile, const Word* parameters, void* const* buffers, "
-             "Context* context) {\n  const Status status = body(tile, parameters, context", passed, ");\n", printer.streams() ? "  finish_streaming();\n" : "", "  return status;\n}\n");
+             "Context* context) {\n  const Status status = body(tile, parameters, context",
+             passed, ");\n", printer.streams() ? "  finish_streaming();\n" : "",
+             "  return status;\n}\n");
 }
 
 std::string emit_footprint(const Launch& launch, KernelSource& source) {

@@ -9,8 +9,6 @@ namespace {
 
 using namespace ir;
 
-
-
 std::vector<Expr> exprs_of(const Compute& compute) {
   std::vector<Expr> exprs = compute.operands;
   exprs.push_back(compute.target);

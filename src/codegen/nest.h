@@ -14,7 +14,7 @@ struct Nest {
   /// The innermost axis, if it runs on vectors. It is then not among the axes of `compute`.
   std::optional<ir::Axis> lanes;
   int widest_bytes = 1;  ///< Of the values that are vectors.
-  ir::Expr streams;  ///< If not null: when the stores bypass the cache.
+  ir::Expr streams;      ///< If not null: when the stores bypass the cache.
   ir::ExprSet fusible;   ///< Products with one use, which may become part of an FMA.
 };
 

@@ -102,13 +102,15 @@ class NestPrinter {
   void print_vector_stores() {
     const std::string streams = nest_.streams ? out_.define(out_.scalar(nest_.streams)) : "";
     const std::string length = start_lanes();
-    open_lanes(is_short() ? cat("for_few_lanes<N, ", length, ">([&](") : cat("for_lanes<N>(", length, ", [&]("));
+    open_lanes(is_short() ? cat("for_few_lanes<N, ", length, ">([&](")
+                          : cat("for_lanes<N>(", length, ", [&]("));
     const std::string value = vector(value_);
     const auto [address, stride] = strided_address(compute_.target);
     if (nest_.streams) {
       out_.line("store_final<N>(", address, ", ", value, ", count, ", streams, ");");
     } else {
-      out_.line(stride.empty() ? "store<N>(" : "store_strided<N>(", address, stride, ", ", value, ", count);");
+      out_.line(stride.empty() ? "store<N>(" : "store_strided<N>(", address, stride, ", ", value,
+                ", count);");
     }
     out_.close(");");
   }
@@ -149,8 +151,8 @@ class NestPrinter {
 
   std::string fold_lanes(std::string_view combine, const std::string& start) {
     const std::string length = start_lanes();
-    open_lanes(cat("const auto lanes = fold_lanes<N, ", is_cheap() ? "true" : "false", ">(",
-                   length, ", splat<N>(", start, "), [&](auto so_far, "));
+    open_lanes(cat("const auto lanes = fold_lanes<N, ", is_cheap() ? "true" : "false", ">(", length,
+                   ", splat<N>(", start, "), [&](auto so_far, "));
     const auto padded = [&](Expr e) {
       return cat("first_lanes(", vector(e), ", count, ", start, ")");
     };

@@ -70,7 +70,7 @@ struct Compute {
   std::vector<Axis> inner;
   Expr target;  ///< A Load that names the written element.
   std::vector<Expr> operands;
-  Op combine = Op::Add;  ///< Add, Multiply, Maximum or Minimum, never of Bool or a half type.
+  Op combine = Op::Add;   ///< Add, Multiply, Maximum or Minimum, never of Bool or a half type.
   bool is_final = false;  ///< A hint: the program never reads the target's buffer.
 };
 

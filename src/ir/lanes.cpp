@@ -20,7 +20,8 @@ int access_cost(Expr element, const Axis& axis) {
 
 }  // namespace
 
-std::optional<LaneChoice> cheapest_lanes(const Compute& compute, const std::vector<Axis>& candidates) {
+std::optional<LaneChoice> cheapest_lanes(const Compute& compute,
+                                         const std::vector<Axis>& candidates) {
   std::optional<LaneChoice> best;
   for (const Axis& axis : candidates) {
     const i64 longest = axis.extent->range.high;

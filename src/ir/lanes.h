@@ -14,7 +14,8 @@ struct LaneChoice {
 };
 
 /// The cheapest of `candidates`, the last of equals; none if all are too short for a vector.
-std::optional<LaneChoice> cheapest_lanes(const Compute& compute, const std::vector<Axis>& candidates);
+std::optional<LaneChoice> cheapest_lanes(const Compute& compute,
+                                         const std::vector<Axis>& candidates);
 
 /// Whether a Reduce or a Scan should put one of its `axes` in lanes and step through its `inner`
 /// ones, as when it adds up the rows of a matrix.

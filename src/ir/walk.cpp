@@ -163,6 +163,10 @@ VarSet vars_of(const Stmt& stmt) {
       allocate && allocate->buffer->storage != Buffer::Storage::Slot) {
     std::ranges::for_each(allocate->buffer->shape, add);
   }
+  if (const auto* loop = stmt.as<For>(); loop && loop->var->low && loop->var->high) {
+    add(loop->var->low);
+    add(loop->var->high);
+  }
   return vars;
 }
 

@@ -47,7 +47,8 @@ bool is_cheap_broadcast(const Compute& map) {
   bool cheap = map.axes.size() > 1 && cost_of(value) <= kFewOperations;
   for_each_node(value, [&](Expr node) {
     const auto used = [&](const Axis& axis) { return uses(node, axis.var); };
-    cheap &= node->op != Op::Multiply && (node->op != Op::Load || !std::ranges::all_of(map.axes, used));
+    cheap &=
+        node->op != Op::Multiply && (node->op != Op::Load || !std::ranges::all_of(map.axes, used));
   });
   return cheap;
 }
@@ -146,7 +147,9 @@ class BlockInliner {
     const bool only_use = only_reader && loads.size() == 1;
     const bool matmul = compute && compute->kind == Compute::Kind::Matmul;
     const bool cheap =
-        is_free(value) || (matmul ? only_use && is_scaled_widening(value) : is_cheap_broadcast(map) || (only_use && reads_each_once(loads[0], reader)));
+        is_free(value) ||
+        (matmul ? only_use && is_scaled_widening(value)
+                : is_cheap_broadcast(map) || (only_use && reads_each_once(loads[0], reader)));
     if (!cheap) return std::nullopt;
 
     Stmt fused = reader;

@@ -1,4 +1,5 @@
-// Marks the Maps whose buffer the program never reads. If that is large, their stores bypass the cache.
+// Marks the Maps whose buffer the program never reads. If that is large, their stores bypass the
+// cache.
 #include "passes/aliases.h"
 #include "passes/passes.h"
 

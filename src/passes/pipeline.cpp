@@ -28,7 +28,7 @@ constexpr Pass kPipeline[] = {
     {"lower-kernels", lower_kernels},
     {"remove-dead-code", remove_dead_code},
     {"mark-final-stores", mark_final_stores},
-{"release-buffers", release_buffers},
+    {"release-buffers", release_buffers},
 };
 
 }  // namespace
