@@ -112,7 +112,7 @@ void FunctionPrinter::print(const Stmt& stmt) {
   } else if (label_of(stmt)) {
     const Block& body = *blocks_of(stmt)[0];
     open(stmt.as<Loop>() ? "while (true)" : "");
-    if (stmt.as<Loop>()) print_poll(body, Range::kHighest);
+    if (stmt.as<Loop>()) print_poll(body);
     print(body);
     close();
   } else {
@@ -127,35 +127,37 @@ void FunctionPrinter::print_for(const For& loop) {
   const std::string start = scalar(loop.start);
   const std::string step = scalar(loop.step);
   const std::string count = define(scalar(loop.count));
-  const std::string counter = new_name("n");
-  open(cat("for (i64 ", counter, " = 0; ", counter, " < ", count, "; ++", counter, ")"));
-  bind(loop.var->expr, loop.start.is(0) && loop.step.is(1)
-                           ? counter
-                           : define(cat(start, " + ", counter, " * ", step)));
-  print_poll(loop.body, loop.count->range.high);
+  const std::string n = new_name("n");
+  constexpr i64 kShortLoop = 4096;
+  const bool long_loop = loop.count->range.high > kShortLoop;
+  // A loop of scalars polls between strips, so that the strips hold no call.
+  const bool strips = long_loop && is_scalar_code(loop.body);
+  if (strips) {
+    open(cat("for (i64 ", n, " = 0; ", n, " < ", count, ";)"));
+    line("if (TILESTITCH_RARELY(", n, " > 0) && ", stop_condition(), ") return Status::Stop;");
+    const std::string end = define(cat(n, " + minimum(", count, " - ", n, ", kPollBudget)"));
+    open(cat("for (; ", n, " < ", end, "; ++", n, ")"));
+  } else {
+    open(cat("for (i64 ", n, " = 0; ", n, " < ", count, "; ++", n, ")"));
+    if (long_loop || has_loop(loop.body)) print_poll(loop.body);
+  }
+  bind(loop.var->expr, loop.start.is(0) && loop.step.is(1) ? n : define(cat(start, " + ", n, " * ", step)));
   print(loop.body);
   close();
+  if (strips) close();
 }
 
 // Each iteration spends some of a budget, more if it does more, and the rare one that exhausts the
 // budget asks whether to stop.
-void FunctionPrinter::print_poll(const Block& body, i64 most_iterations) {
-  constexpr i64 kShortLoop = 4096;
-  bool loops = false;
-  bool arrays = false;
-  for_each_stmt(body, [&](const Stmt& stmt) {
-    loops |= stmt.as<For>() || stmt.as<Loop>();
-    arrays |= !all_axes(stmt).empty();
-  });
-  if (!loops && most_iterations <= kShortLoop) return;
-  open(cat("if (__builtin_expect((budget -= ", loops || arrays ? 256 : 1, ") < 0, 0))"));
+void FunctionPrinter::print_poll(const Block& body) {
+  open(cat("if (TILESTITCH_RARELY((budget -= ", is_scalar_code(body) ? 1 : 256, ") < 0))"));
   line("budget = kPollBudget;");
   line("if (", stop_condition(), ") return Status::Stop;");
   close();
 }
 
 void FunctionPrinter::print_test(const Check& check, const std::string& fail) {
-  open(cat("if (__builtin_expect(!", scalar(check.condition), ", 0))"));
+  open(cat("if (TILESTITCH_RARELY(!", scalar(check.condition), "))"));
   const std::string values = scalars(check.values);
   line("const i64 values[] = {", values.empty() ? "0" : values, "};");
   line(fail, ", values);");

@@ -62,7 +62,7 @@ class FunctionPrinter {
  private:
   void print(const ir::Stmt& stmt);
   void print_for(const ir::For& loop);
-  void print_poll(const ir::Block& body, ir::i64 most_iterations);
+  void print_poll(const ir::Block& body);
   std::string sum(ir::Expr e, const std::function<std::string(ir::Expr)>& operand);
 
   std::string text_;

@@ -134,6 +134,18 @@ std::vector<Axis> all_axes(const Stmt& stmt) {
   return axes;
 }
 
+bool has_loop(const Block& block) {
+  bool found = false;
+  for_each_stmt(block, [&](const Stmt& stmt) { found |= stmt.as<For>() || stmt.as<Loop>(); });
+  return found;
+}
+
+bool has_array_operation(const Block& block) {
+  bool found = false;
+  for_each_stmt(block, [&](const Stmt& stmt) { found |= !all_axes(stmt).empty(); });
+  return found;
+}
+
 Effects Effects::of(const Stmt& stmt) {
   Effects effects;
   add_effects(effects, stmt);

@@ -20,12 +20,6 @@ constexpr i64 kWorthReading = 128;
 /// An iteration of a grain over this pays for tasks of its own, and needs no chunked form.
 constexpr i64 kMostTasksPerGrain = 64;
 
-bool has_array_operation(const Block& block) {
-  bool found = false;
-  for_each_stmt(block, [&](const Stmt& stmt) { found |= !all_axes(stmt).empty(); });
-  return found;
-}
-
 /// How a statement would run as a kernel.
 struct Plan {
   bool whole;         ///< As one task; otherwise it is a For, cut into chunks.
@@ -98,8 +92,7 @@ class Chunker {
 
   bool fits_kernel(const Stmt& stmt) const {
     if (!label_of(stmt)) return false;
-    bool loops = false;
-    for_each_stmt(stmt, [&](const Stmt& inner) { loops |= inner.as<For>() || inner.as<Loop>(); });
+    const bool loops = !stmt.as<Scope>() || has_loop(stmt.as<Scope>()->body);
     const Effects effects = Effects::of(stmt);
     return loops && effects.exits.empty() && !effects.returns &&
            can_own_buffers(stmt, aliases_, in_scope_);

@@ -18,6 +18,7 @@ void remove_dead_code(ir::Function& function, const Target& target);
 void inline_maps(ir::Function& function, const Target& target);
 void chunk_loops(ir::Function& function, const Target& target);
 void separate_full_tiles(ir::Function& function, const Target& target);
+void hoist_checks(ir::Function& function, const Target& target);
 void place_scalars(ir::Function& function, const Target& target);
 void split_reductions(ir::Function& function, const Target& target);
 void split_ops(ir::Function& function, const Target& target);

@@ -27,25 +27,22 @@ void separate(Function& function, For& loop) {
   const Block tail(split, loop.body.end());
   VarSet later;
   std::set<Expr> lengths;
-  bool innermost = true;
+  bool triangular = false;
   bool vector_length = false;
   for_each_stmt(tail, [&](const Stmt& stmt) {
-    innermost &= !stmt.as<For>() && !stmt.as<Loop>();
+    
     if (const auto* let = stmt.as<Let>()) later.insert(let->var);
     const std::vector<Axis> axes = all_axes(stmt);
     for (const Axis& axis : axes) {
       const auto unknown = [&](const Var* var) { return later.contains(var); };
       if (!is_tile_length(axis.extent) || std::ranges::any_of(axis.extent->vars, unknown)) continue;
       // A length that follows the loop's own count, as in a triangle, is seldom full.
-      if (uses(axis.extent, loop.var) && loop.step.is(1) &&
-          loop.count->range.high <= kLongestTile) {
-        innermost = false;
-      }
+      triangular |= uses(axis.extent, loop.var) && loop.step.is(1) && loop.count->range.high <= kLongestTile;
       lengths.insert(axis.extent);
       vector_length |= axis == axes.back();
     }
   });
-  if (!innermost || !vector_length) return;
+  if (has_loop(tail) || triangular || !vector_length) return;
 
   Cloner cloner(function);
   Expr full = function.pool.boolean(true);

@@ -3,6 +3,8 @@
 
 #include "tileops/elementwise.h"
 
+#define TILESTITCH_RARELY(condition) __builtin_expect_with_probability(condition, 0, 0.9999)
+
 namespace tilestitch::tile {
 
 /// The lanes of a loop whose widest value has `bytes` and whose length is at most `longest`.
