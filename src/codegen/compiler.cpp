@@ -19,8 +19,9 @@ namespace fs = std::filesystem;
 
 // Never -ffast-math, and no contraction: the emitter says where an FMA is allowed.
 const std::vector<std::string> kFlags {
-  "-std=c++20", "-O2", "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno", "-fwrapv", "-fPIC",
-      "-fvisibility=hidden", "-fno-strict-aliasing", "-fno-exceptions", "-fno-rtti", "-pipe", "-w",
+  "-std=c++20", "-O2", "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno", "-fwrapv",
+      "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-fno-exceptions", "-fno-rtti",
+      "-pipe", "-w",
 #if defined(__x86_64__)
       "-march=native",
 #else

@@ -141,7 +141,8 @@ void FunctionPrinter::print_for(const For& loop) {
     open(cat("for (i64 ", n, " = 0; ", n, " < ", count, "; ++", n, ")"));
     if (long_loop || has_loop(loop.body)) print_poll(loop.body);
   }
-  bind(loop.var->expr, loop.start.is(0) && loop.step.is(1) ? n : define(cat(start, " + ", n, " * ", step)));
+  bind(loop.var->expr,
+       loop.start.is(0) && loop.step.is(1) ? n : define(cat(start, " + ", n, " * ", step)));
   print(loop.body);
   close();
   if (strips) close();

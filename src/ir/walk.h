@@ -50,7 +50,9 @@ std::vector<Axis> all_axes(const Stmt& stmt);
 /// Whether a block holds a loop, or a statement with axes.
 bool has_loop(const Block& block);
 bool has_array_operation(const Block& block);
-inline bool is_scalar_code(const Block& block) { return !has_loop(block) && !has_array_operation(block); }
+inline bool is_scalar_code(const Block& block) {
+  return !has_loop(block) && !has_array_operation(block);
+}
 
 /// What a statement and everything inside it do.
 struct Effects {

@@ -53,8 +53,8 @@ class CheckHoister {
     if (condition->op != Op::InRange || !is_invariant(condition->args[1])) return;
     const Expr size = condition->args[1];
     const Expr wrapped = condition->args[0];
-    const bool wraps = wrapped->op == Op::Choice &&
-                       wrapped->args[0] == below(wrapped->args[2], pool_.integer(0));
+    const bool wraps =
+        wrapped->op == Op::Choice && wrapped->args[0] == below(wrapped->args[2], pool_.integer(0));
     const Expr index = wraps ? wrapped->args[2] : wrapped;
     const auto [low, high] = bounds(index, ranges_);
     if (!is_linear(index) || !low || !high) return;
@@ -75,7 +75,8 @@ void hoist_checks(Function& function, const Target& /*target*/) {
   for_each_block(function.body, [&](Block& block, bool in_kernel) {
     for (Stmt& stmt : block) {
       const auto* loop = stmt.as<For>();
-      if (in_kernel && loop && is_scalar_code(loop->body)) CheckHoister(function, *loop).apply(stmt);
+      if (in_kernel && loop && is_scalar_code(loop->body))
+        CheckHoister(function, *loop).apply(stmt);
     }
   });
 }

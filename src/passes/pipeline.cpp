@@ -20,7 +20,7 @@ constexpr Pass kPipeline[] = {
     {"chunk-loops", chunk_loops},
     {"separate-full-tiles", separate_full_tiles},
     {"hoist-checks", hoist_checks},
-{"place-scalars", place_scalars},
+    {"place-scalars", place_scalars},
     {"simplify", simplify},
     {"inline-maps", inline_maps},
     {"split-reductions", split_reductions},

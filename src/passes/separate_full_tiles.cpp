@@ -30,14 +30,14 @@ void separate(Function& function, For& loop) {
   bool triangular = false;
   bool vector_length = false;
   for_each_stmt(tail, [&](const Stmt& stmt) {
-    
     if (const auto* let = stmt.as<Let>()) later.insert(let->var);
     const std::vector<Axis> axes = all_axes(stmt);
     for (const Axis& axis : axes) {
       const auto unknown = [&](const Var* var) { return later.contains(var); };
       if (!is_tile_length(axis.extent) || std::ranges::any_of(axis.extent->vars, unknown)) continue;
       // A length that follows the loop's own count, as in a triangle, is seldom full.
-      triangular |= uses(axis.extent, loop.var) && loop.step.is(1) && loop.count->range.high <= kLongestTile;
+      triangular |=
+          uses(axis.extent, loop.var) && loop.step.is(1) && loop.count->range.high <= kLongestTile;
       lengths.insert(axis.extent);
       vector_length |= axis == axes.back();
     }
