@@ -21,3 +21,7 @@ endif()
 add_peer(openmp OpenMP::OpenMP_CXX)
 add_peer(tbb TBB::tbb)
 add_peer(starpu PkgConfig::StarPU)
+
+add_executable(bench_tiles tiles/main.cpp tiles/peak.cpp)
+target_link_libraries(bench_tiles PRIVATE tilestitch_tileops tilestitch_flags_baseline)
+set_source_files_properties(tiles/peak.cpp PROPERTIES COMPILE_OPTIONS -march=native)

@@ -1,64 +1,48 @@
-// Transcendental functions.
+// Transcendental functions, within 4 ULP. Scalars and rare ranges go to the C library.
 #pragma once
 
-#include "tileops/arithmetic.h"
+#include "tileops/trigonometric.h"
 
 namespace tilestitch::tile {
 
-template <class V>
-TILESTITCH_INLINE V exp(V x) {
-  return each_lane(TILESTITCH_LIBM(exp), x);
+#define TILESTITCH_EXPONENTIAL(name)   \
+  template <class V>                   \
+  TILESTITCH_INLINE V name(V x) {      \
+    if constexpr (Vector<V>) {         \
+      return vectorised::name(x);      \
+    } else {                           \
+      return TILESTITCH_LIBM(name)(x); \
+    }                                  \
+  }
+TILESTITCH_EXPONENTIAL(exp)
+TILESTITCH_EXPONENTIAL(exp2)
+TILESTITCH_EXPONENTIAL(expm1)
+TILESTITCH_EXPONENTIAL(log)
+TILESTITCH_EXPONENTIAL(log2)
+TILESTITCH_EXPONENTIAL(log1p)
+TILESTITCH_EXPONENTIAL(tanh)
+TILESTITCH_EXPONENTIAL(erf)
+
+/// `result`, but `exact(x)` in the lanes whose angle is too large to reduce.
+template <class V, class F>
+TILESTITCH_INLINE V with_large_angles(V x, V result, F exact) {
+  const auto large = absolute(x) > Constants<Lane<V>>::kAngleLimit;
+  if (__builtin_expect(!any_lane(large), 1)) return result;
+  return large ? each_lane(exact, x) : result;
 }
 
-template <class V>
-TILESTITCH_INLINE V exp2(V x) {
-  return each_lane(TILESTITCH_LIBM(exp2), x);
-}
-
-template <class V>
-TILESTITCH_INLINE V expm1(V x) {
-  return each_lane(TILESTITCH_LIBM(expm1), x);
-}
-
-template <class V>
-TILESTITCH_INLINE V log(V x) {
-  return each_lane(TILESTITCH_LIBM(log), x);
-}
-
-template <class V>
-TILESTITCH_INLINE V log2(V x) {
-  return each_lane(TILESTITCH_LIBM(log2), x);
-}
-
-template <class V>
-TILESTITCH_INLINE V log1p(V x) {
-  return each_lane(TILESTITCH_LIBM(log1p), x);
-}
-
-template <class V>
-TILESTITCH_INLINE V sin(V x) {
-  return each_lane(TILESTITCH_LIBM(sin), x);
-}
-
-template <class V>
-TILESTITCH_INLINE V cos(V x) {
-  return each_lane(TILESTITCH_LIBM(cos), x);
-}
-
-template <class V>
-TILESTITCH_INLINE V tan(V x) {
-  return each_lane(TILESTITCH_LIBM(tan), x);
-}
-
-template <class V>
-TILESTITCH_INLINE V tanh(V x) {
-  return each_lane(TILESTITCH_LIBM(tanh), x);
-}
-
-template <class V>
-TILESTITCH_INLINE V erf(V x) {
-  return each_lane(TILESTITCH_LIBM(erf), x);
-}
+#define TILESTITCH_TRIGONOMETRIC(name)                                         \
+  template <class V>                                                           \
+  TILESTITCH_INLINE V name(V x) {                                              \
+    if constexpr (Vector<V> && kHasFma) {                                      \
+      return with_large_angles(x, vectorised::name(x), TILESTITCH_LIBM(name)); \
+    } else {                                                                   \
+      return each_lane(TILESTITCH_LIBM(name), x);                              \
+    }                                                                          \
+  }
+TILESTITCH_TRIGONOMETRIC(sin)
+TILESTITCH_TRIGONOMETRIC(cos)
+TILESTITCH_TRIGONOMETRIC(tan)
 
 template <class V>
 TILESTITCH_INLINE V arctan2(V y, V x) {
@@ -67,10 +51,12 @@ TILESTITCH_INLINE V arctan2(V y, V x) {
 
 template <class V>
 TILESTITCH_INLINE V power(V x, V y) {
-  if constexpr (kIsFloat<V>) {
-    return each_lane(TILESTITCH_LIBM(pow), x, y);
-  } else {
+  if constexpr (!kIsFloat<V>) {
     return each_lane([](auto a, auto b) TILESTITCH_LAMBDA { return integer_power(a, b); }, x, y);
+  } else if constexpr (Vector<V> && kHasFma) {
+    return vectorised::power(x, y);
+  } else {
+    return each_lane(TILESTITCH_LIBM(pow), x, y);
   }
 }
 

@@ -227,6 +227,16 @@ TILESTITCH_INLINE V reversed(V v) {
   return pick<kLanes<V> - 1, -1>(v, v, UpTo<kLanes<V>>{});
 }
 
+/// Whether any lane of a vector of integers is not zero.
+template <class V>
+TILESTITCH_INLINE bool any_lane(V v) {
+  if constexpr (sizeof(V) <= 8) {
+    return reinterpret<typename Integers<sizeof(V)>::Unsigned>(v) != 0;
+  } else {
+    return any_lane(low_half(v) | high_half(v));
+  }
+}
+
 /// Applies a function of scalars to scalars, or to vectors one lane at a time.
 template <class F, class V, class... Rest>
 TILESTITCH_INLINE V each_lane(F function, V v, Rest... rest) {

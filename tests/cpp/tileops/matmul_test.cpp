@@ -37,9 +37,15 @@ class Operand {
       : strides_(strides_of(order, rows, columns)),
         memory_(rows * columns == 0 ? 0 : std::abs(offset(rows - 1, columns - 1)) + 1),
         origin_(order == Order::Reversed ? std::ssize(memory_) - 1 : 0) {
-    for (T& x : memory_) {
-      values_.push_back(static_cast<int>(random() % 15) - 7);
-      store(&x, cast<T>(values_.back()));
+    T digits[16];
+    for (int i = 0; i < 16; ++i) store(digits + i, cast<T>(i - 8));
+    values_.resize(memory_.size());
+    int* value = values_.data();
+    u64 state = random();
+    for (T *x = memory_.data(), *end = x + memory_.size(); x != end; ++x) {
+      state = state * 0x9e3779b97f4a7c15 + 1;
+      *x = digits[state >> 60];
+      *value++ = static_cast<int>(state >> 60) - 8;
     }
   }
 
@@ -57,6 +63,12 @@ class Operand {
   std::vector<int> values_;
 };
 
+int dot(const int* a, Index a_step, const int* b, Index b_step, Index count) {
+  int sum = 0;
+  for (Index i = 0; i < count; ++i) sum += a[i * a_step] * b[i * b_step];
+  return sum;
+}
+
 struct Shape {
   Index m, n, k;
 };
@@ -70,10 +82,11 @@ class MatmulTest : public testing::TestWithParam<Build> {
     Operand<T> a(m, k, a_order, random_);
     Operand<B> b(k, n, b_order, random_);
     Operand<T> c(m, n, random_() % 2 ? Order::Rows : Order::PaddedRows, random_);
+    const Index a_step = a.matrix().column_stride;
+    const Index b_step = b.matrix().row_stride;
     for (Index i = 0; i < m; ++i) {
       for (Index j = 0; j < n; ++j) {
-        int sum = 0;
-        for (Index l = 0; l < k; ++l) sum += a.value(i, l) * b.value(l, j);
+        const int sum = k == 0 ? 0 : dot(&a.value(i, 0), a_step, &b.value(0, j), b_step, k);
         if (update == Update::Assign) {
           c.data()[i * c.matrix().row_stride + j] = NAN;
           c.value(i, j) = 0;
