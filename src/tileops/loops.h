@@ -35,12 +35,24 @@ TILESTITCH_INLINE void for_few_lanes(Body body) {
 /// `finish_streaming`.
 template <int N, class T, class V, class Count>
 TILESTITCH_INLINE void store_final(T* p, V v, Count count, bool stream) {
+#ifdef TILESTITCH_AVX2
   if constexpr (__is_same(Count, Full) && N * sizeof(T) == kRegisterBytes) {
     if (stream && reinterpret_cast<__UINTPTR_TYPE__>(p) % kRegisterBytes == 0) {
-      return store_streaming<N>(p, v, count);
+      using Register = Vec<f32, kRegisterBytes / 4>;
+      const auto bits = reinterpret<Register>(encode<T>(v));
+      asm("vmovntps %1, %0" : "=m"(*reinterpret_cast<Register*>(p)) : "v"(bits));
+      return;
     }
   }
+#endif
   store<N>(p, v, count);
+}
+
+/// Orders streaming stores before the release that publishes the tile.
+TILESTITCH_INLINE void finish_streaming() {
+#ifdef TILESTITCH_AVX2
+  asm volatile("sfence" ::: "memory");
+#endif
 }
 
 /// Folds `total = step(total, first, count)` over `length` elements. A short step is bound by the
