@@ -78,7 +78,7 @@ Value where(const Value& condition, const Value& yes, const Value& no) {
   State& state = state_of({condition, yes, no});
   const DType dtype = result_type({yes, no});
   const Extents extents = broadcast(state, {condition, yes, no}, "where");
-  return tabulate_or_scalar(state, extents, [&](const Position& at) {
+  return tabulate(state, extents, [&](const Position& at) {
     return ir::apply(ir::Op::Where, {broadcast_element(state, condition, extents, at, DType::Bool),
                                      broadcast_element(state, yes, extents, at, dtype),
                                      broadcast_element(state, no, extents, at, dtype)});

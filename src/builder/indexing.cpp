@@ -56,6 +56,12 @@ Value snapshot(const Value& value, const Value& x, const Extents& extents, DType
   });
 }
 
+/// NumPy stores its own scalars in signed integers by way of Python numbers, so they must fit.
+Value as_stored(State& state, const Value& value, DType dtype) {
+  const bool narrows = is_signed(dtype) && promote(value.dtype(), dtype) != dtype;
+  return narrows && value.kind() == Value::Kind::Scalar ? item(adopt(state, value)) : value;
+}
+
 Message describe_selection(const Value& x, const Selection& selection) {
   return "the selection of " + name_or(x, "the array") + " is " + shape_text(selection.extents());
 }
@@ -115,7 +121,7 @@ void assign(const Value& x, const std::vector<Index>& items, const Value& value)
   require_writable(state, x);
   if (assign_where(state, x, items, value)) return;
   const Selection selection(x, items);
-  if (!selection.has_arrays()) return assign(selection.view(), value);
+  if (!selection.has_arrays()) return assign(selection.view(), as_stored(state, value, x.dtype()));
   const Extents& extents = selection.extents();
   const Value source = snapshot(value, x, extents, x.dtype(), describe_selection(x, selection));
   selection.scatter([&](const Position& at, Expr) {

@@ -150,6 +150,12 @@ namespace tilestitch {
 using namespace builder;
 
 Value operate(Ufunc ufunc, const std::vector<Value>& operands) {
+  // NumPy's `x ** 2` is `square(x)`, which has another dtype than `power` for bools.
+  if (ufunc == Ufunc::Power && operands.size() == 2 && operands[0].is_array() &&
+      is_weak(operands[1]) && operands[1].dtype() == DType::Int64 &&
+      operands[1].constant().value_or(Scalar()).integer == 2) {
+    return square(operands[0]);
+  }
   if (!std::ranges::all_of(operands, is_weak)) return call(ufunc, operands);
   return operate_on_weak(state_of(operands), ufunc, operands);
 }

@@ -145,6 +145,8 @@ OTHERS = [
     lambda x, y: np.clip(x, 0.5, 1),
     lambda x, y: np.where(x, 1, 2.5),
     lambda x, y: np.where(y > 0, x, 0),
+    lambda x, y: np.where(x[0] > 0, x[1], 2),
+    lambda x, y: (x > 0) ** 2,
     lambda x, y: np.subtract.outer(x, y),
     lambda x, y: np.add(x, y, dtype=np.float64),
     lambda x, y: np.add(x, y, dtype=np.int16),
@@ -204,8 +206,9 @@ def test_a_python_integer_must_fit():
 
     with pytest.raises(OverflowError, match="300 is out of bounds for uint8"):
         interpreted(store, np.zeros(2, np.uint8), 300)
-    agree(store, np.zeros(2, np.int8), math.nan)
-    agree(store, np.zeros(2, np.int8), -3.9)
+    for number in (math.nan, -3.9, np.int64(2**40), np.int64(-5), np.float32(1e30)):
+        agree(store, np.zeros(2, np.int8), number)
+    agree(store, np.zeros(2, np.uint8), np.int64(-5))
     with pytest.raises(OverflowError, match="out of bounds for int64"):
         interpreted(lambda x: int(x[0]), np.array([2**63], np.uint64))
 
