@@ -1,7 +1,6 @@
 #include "builder/state.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "ir/walk.h"
 
@@ -75,11 +74,11 @@ const ir::Buffer* State::allocate(DType dtype, std::vector<Expr> shape) {
 
 Expr State::let(Expr e) {
   if (!e->has_load) return e;
-  for (const OpenBlock& level : std::views::reverse(open_)) {
-    if (const auto known = level.lets.find(e); known != level.lets.end()) {
+  for (auto level = open_.rbegin(); level != open_.rend(); ++level) {
+    if (const auto known = level->lets.find(e); known != level->lets.end()) {
       return known->second.value;
     }
-    if (!level.sees_outer_loads) break;
+    if (!level->sees_outer_loads) break;
   }
   Expr low, high;
   if (e->dtype == DType::Int64) {
