@@ -26,8 +26,8 @@ Value literal(nb::handle number, bool weak) {
   }
   const std::optional<Scalar> scalar = scalar_from(number);
   if (!scalar) {
-    throw Error(ErrorKind::Type,
-                std::string("a scalar of type ") + nb::inst_name(number).c_str() + " is unsupported");
+    throw Error(ErrorKind::Type, std::string("a scalar of type ") + nb::inst_name(number).c_str() +
+                                     " is unsupported");
   }
   return Value(*scalar, weak ? Value::Kind::Weak : Value::Kind::Scalar);
 }
@@ -89,11 +89,10 @@ void bind_operations(nb::module_& module) {
                         std::optional<DType> dtype) {
     return call(ufunc, operands, {std::move(out), dtype});
   });
-  module.def("reduce",
-             [](Reduction reduction, const Value& x, std::optional<std::vector<int>> axis,
-                bool keepdims, std::optional<DType> dtype, std::int64_t ddof) {
-               return reduce(reduction, x, {std::move(axis), keepdims, dtype, ddof});
-             });
+  module.def("reduce", [](Reduction reduction, const Value& x, std::optional<std::vector<int>> axis,
+                          bool keepdims, std::optional<DType> dtype, std::int64_t ddof) {
+    return reduce(reduction, x, {std::move(axis), keepdims, dtype, ddof});
+  });
   module.def("ufunc_outer", nb::overload_cast<Ufunc, const Value&, const Value&>(outer));
   module.def("outer", nb::overload_cast<const Value&, const Value&>(outer));
   module.def("assign",
@@ -117,7 +116,7 @@ void bind_operations(nb::module_& module) {
 }
 
 void bind_flow(nb::module_& module) {
-  nb::class_<Layout>(module, "Layout").def_ro("dense", &Layout::dense);
+  nb::class_<Layout>(module, "Layout").def_rw("streamed", &Layout::streamed);
   nb::class_<Range>(module, "Range").def(nb::init<Value, Value, Value>());
   nb::class_<Flow::Variable>(module, "Variable").def(nb::init<std::string, Flow::Values, bool>());
   nb::class_<Built>(module, "Function");

@@ -3,6 +3,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <exception>
 #include <string>
 
 #include "module.h"
@@ -18,13 +19,18 @@ using Variants = nb::typed<nb::list, Variant>;
 /// The base of a jitted function. Its Python subclass compiles, in `_add_variant(arguments)`.
 class Dispatcher {
  public:
-  /// `bind` takes the function's arguments, and returns them as a tuple in declared order.
-  explicit Dispatcher(nb::callable bind) : bind_(std::move(bind)) {}
+  /// `bind` takes the function's arguments, and returns them as a tuple in declared order. If it
+  /// has only positional parameters, `positional` is their number.
+  Dispatcher(nb::callable bind, std::optional<Py_ssize_t> positional)
+      : bind_(std::move(bind)), positional_(positional) {}
 
   Variants variants;  ///< Replaced whole and never changed, so that a search needs no lock.
 
   nb::object call(nb::handle self, nb::handle args, nb::handle kwargs) const {
-    const nb::object arguments = nb::steal(PyObject_Call(bind_.ptr(), args.ptr(), kwargs.ptr()));
+    const bool is_bound = !kwargs.is_valid() && PyTuple_GET_SIZE(args.ptr()) == positional_;
+    const nb::object arguments =
+        is_bound ? nb::borrow(args)
+                 : nb::steal(PyObject_Call(bind_.ptr(), args.ptr(), kwargs.ptr()));
     if (!arguments.is_valid()) throw nb::python_error();
     std::optional<Found> found = find(arguments);
     while (!found) {
@@ -67,6 +73,7 @@ class Dispatcher {
 
  private:
   nb::callable bind_;
+  std::optional<Py_ssize_t> positional_;
   nb::object per_thread_ = nb::module_::import_("threading").attr("local")();
   nb::object stats_name_ = nb::steal(PyUnicode_InternFromString("stats"));
 };
@@ -77,8 +84,24 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
   return nb::inst_ready(self) ? nb::inst_ptr<T>(self)->traverse(visit, arg) : 0;
 }
 
-template <class T>
-const PyType_Slot kTraversal[] = {{Py_tp_traverse, reinterpret_cast<void*>(traverse<T>)}, {}};
+/// Python's call slot. A bound `__call__` would cost a look-up, a tuple and a dict for each call.
+PyObject* call_dispatcher(PyObject* self, PyObject* args, PyObject* kwargs) {
+  try {
+    return nb::cast<const Dispatcher&>(nb::handle(self)).call(self, args, kwargs).release().ptr();
+  } catch (const std::exception&) {
+    if (PyErr_Occurred() != nullptr) return nullptr;
+    // Only what a bound function throws is translated into a Python exception.
+    const auto rethrow = [thrown = std::current_exception()] { std::rethrow_exception(thrown); };
+    return PyObject_CallNoArgs(nb::cpp_function(rethrow).ptr());
+  }
+}
+
+const PyType_Slot kVariantSlots[] = {{Py_tp_traverse, reinterpret_cast<void*>(traverse<Variant>)},
+                                     {}};
+const PyType_Slot kDispatcherSlots[] = {
+    {Py_tp_traverse, reinterpret_cast<void*>(traverse<Dispatcher>)},
+    {Py_tp_call, reinterpret_cast<void*>(call_dispatcher)},
+    {}};
 
 Call matched(const Variant& variant, nb::handle arguments) {
   std::optional<Call> call = variant.match(arguments);
@@ -164,7 +187,7 @@ void bind_guards(nb::module_& module) {
 void bind_calls(nb::module_& module) {
   bind_settings(module);
   bind_guards(module);
-  nb::class_<Variant>(module, "Variant", nb::type_slots(kTraversal<Variant>))
+  nb::class_<Variant>(module, "Variant", nb::type_slots(kVariantSlots))
       .def(nb::init<const Built&, std::vector<Guard>, std::vector<bool>, nb::object>(),
            "function"_a, "guards"_a, "weak"_a, "assemble"_a.none())
       .def("_guards_passed", &Variant::guards_passed)
@@ -173,20 +196,15 @@ void bind_calls(nb::module_& module) {
       .def("_memory_needed", [](const Variant& self, nb::handle arguments) {
         return self.memory_needed(matched(self, arguments));
       });
-  nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(kTraversal<Dispatcher>))
-      .def(nb::init<nb::callable>())
+  nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(kDispatcherSlots))
+      .def(nb::init<nb::callable, std::optional<Py_ssize_t>>(), "bind"_a, "positional"_a.none())
       .def_rw("_variants", &Dispatcher::variants)
-      .def("_last_stats", [](const Dispatcher& self) { return nb::cast<Stats>(self.stats_object()); })
-      .def("_find",
-           [](const Dispatcher& self, nb::handle arguments) {
-             const auto found = self.find(arguments);
-             return found ? found->variant : nb::none();
-           })
-      .def(
-          "__call__",
-          [](nb::pointer_and_handle<Dispatcher> self, const nb::args& args,
-             const nb::kwargs& kwargs) { return self.p->call(self.h, args, kwargs); },
-          nb::sig("def __call__(self, *args: typing.Any, **kwargs: typing.Any) -> typing.Any"));
+      .def("_last_stats",
+           [](const Dispatcher& self) { return nb::cast<Stats>(self.stats_object()); })
+      .def("_find", [](const Dispatcher& self, nb::handle arguments) {
+        const auto found = self.find(arguments);
+        return found ? found->variant : nb::none();
+      });
 }
 
 }  // namespace tilestitch::python

@@ -36,8 +36,8 @@ void translate(const std::exception_ptr& thrown, void* compile_error) {
 
 void bind_errors(nb::module_& module) {
   PyObject* compile_error = PyErr_NewExceptionWithDoc(
-      "tilestitch.CompileError", "The function cannot be compiled. The message says what to change.",
-      nullptr, nullptr);
+      "tilestitch.CompileError",
+      "The function cannot be compiled. The message says what to change.", nullptr, nullptr);
   module.attr("CompileError") = nb::handle(compile_error);
   nb::register_exception_translator(translate, compile_error);
 

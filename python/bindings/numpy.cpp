@@ -33,9 +33,8 @@ std::optional<DType> find_dtype(PyArray_Descr* wanted) {
   const auto* found = std::ranges::find(descriptors, wanted);
   if (found == descriptors.end()) {
     // One type may have several descriptors, such as `long long` and `long`.
-    found = std::ranges::find_if(descriptors, [&](PyArray_Descr* known) {
-      return PyArray_EquivTypes(known, wanted) != 0;
-    });
+    found = std::ranges::find_if(
+        descriptors, [&](PyArray_Descr* known) { return PyArray_EquivTypes(known, wanted) != 0; });
   }
   if (found == descriptors.end()) return std::nullopt;
   return static_cast<DType>(found - descriptors.begin());

@@ -1,5 +1,7 @@
 #include "variant.h"
 
+#include <unistd.h>
+
 #include <utility>
 
 namespace tilestitch::python {
@@ -7,14 +9,35 @@ namespace {
 
 /// Runs Python's signal handlers. What one raises stays pending until the work has stopped.
 bool interrupted() {
+  if (gettid() != getpid()) return false;  // Only the main thread runs them.
   const nb::gil_scoped_acquire gil;
   return PyErr_Occurred() != nullptr || PyErr_CheckSignals() < 0;
 }
 
+class ReleasedGil {
+ public:
+  ReleasedGil() = default;
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+
+  ~ReleasedGil() {
+    try {
+      PyEval_RestoreThread(thread_);
+    } catch (...) {
+      // An exiting interpreter ends a daemon thread by unwinding it. That would release Python
+      // objects without the GIL, so wait for the process to end instead.
+      for (;;) pause();
+    }
+  }
+
+ private:
+  PyThreadState* thread_ = PyEval_SaveThread();
+};
+
 template <class Work>
 auto without_gil(Work work) {
   auto result = [&] {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     return work();
   }();
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
@@ -61,8 +84,9 @@ nb::object Variant::run(const Call& call, Stats* stats) const {
   RunOptions options = settings().run;
   options.interrupted = interrupted;
   call.check_copies(program_.signature());
-  std::vector<Result> results =
-      without_gil([&] { return program_.run({call.arrays, call.scalars}, options, stats); });
+  std::vector<Result> results = without_gil([&] {
+    return program_.run({call.arrays, call.scalars}, options, stats);
+  });
   call.write_back(program_.signature());
 
   const auto wrap = [&](std::size_t i) {

@@ -1,6 +1,7 @@
 """Compiles NumPy functions whose shapes and control flow are known only at run time."""
 
 from tilestitch import _core
+from tilestitch._constant import constant
 from tilestitch._core import CompileError
 from tilestitch._extras import (
     erf,
@@ -21,6 +22,7 @@ __version__: str = _core.version
 __all__ = [
     "CompileError",
     "Program",
+    "constant",
     "erf",
     "gelu",
     "jit",

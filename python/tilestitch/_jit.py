@@ -77,7 +77,9 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
         self._bind = binder_for(self._signature, self._name)
         self._lock = threading.RLock()
         self._compilations = 0
-        super().__init__(self._bind)
+        kinds = [parameter.kind for parameter in self._signature.parameters.values()]
+        all_positional = all(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
+        super().__init__(self._bind, len(kinds) if all_positional else None)
         functools.update_wrapper(self, function, updated=())
         remember_source(function)
 

@@ -11,8 +11,8 @@ _COMPILE_OPTIONS = ("grain", "interpret")
 _FLAGS = ("replay", "interpret", "verify", "pin")
 # The least and the greatest value of each option that is a number.
 _RANGES = {
-    "threads": (1, 4096),
-    "grain": (1, 2**62),
+    "threads": (1, 1024),
+    "grain": (1, 2**40),
     "window": (1, 2**62),
     "memory_limit": (0, 2**63 - 1),
 }

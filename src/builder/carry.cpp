@@ -42,7 +42,8 @@ Message mismatch(const std::string& name, const Value& a, const Value& b) {
 /// A value that is not a whole buffer reaches its slot as a new, dense one.
 Layout layout_in_slot(const std::optional<Value>& value) {
   const ir::Buffer* buffer = value ? whole_buffer(*value) : nullptr;
-  return buffer != nullptr ? buffer->layout : Layout{};
+  if (buffer == nullptr) return {};
+  return {.dense = buffer->layout.dense, .unit_axis = buffer->layout.unit_axis};
 }
 
 Layout common_layout(const Layout& a, const Layout& b, int rank) {
@@ -162,9 +163,9 @@ Carrier::Carrier(State& state, const Flow::Variable& variable, const Ended& ende
 }
 
 bool Carrier::suits(State& state, const std::optional<Value>& value) const {
-  const Value held = scalar_ ? make_scalar(state, state.pool().integer(0), scalar_->dtype,
-                                           scalar_->kind)
-                             : make_array(state, buffer_);
+  const Value held =
+      scalar_ ? make_scalar(state, state.pool().integer(0), scalar_->dtype, scalar_->kind)
+              : make_array(state, buffer_);
   if (scalar_type(state, {name_, {held, value}}) != scalar_) return false;
   return scalar_ ||
          common_layout(buffer_->layout, layout_in_slot(value), held.ndim()) == buffer_->layout;

@@ -125,8 +125,8 @@ std::vector<std::optional<builder::ScalarType>> declare_results(State& state,
   for (const Flow::Variable& result : results) {
     const auto& scalar = types.emplace_back(builder::scalar_type(state, result));
     const Value& first = result.values.front().value();
-    state.function()->signature.results.push_back(
-        scalar ? ResultType{scalar->dtype} : ResultType{first.dtype(), first.ndim()});
+    state.function()->signature.results.push_back(scalar ? ResultType{scalar->dtype}
+                                                         : ResultType{first.dtype(), first.ndim()});
   }
   return types;
 }

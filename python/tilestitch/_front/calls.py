@@ -123,9 +123,15 @@ def _run_now(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return session.control.ownership.made(callee(*args, **kwargs))
     if not isinstance(owner, list | dict | set) or callee.__name__ in ("extend", "update", "sort"):
         args = tuple(map(_for_plain_python, args))
-        kwargs = {key: _for_plain_python(arg) if key == "key" else arg for key, arg in kwargs.items()}
+        kwargs = {
+            key: _for_plain_python(arg) if key == "key" else arg for key, arg in kwargs.items()
+        }
     result = callee(*args, **kwargs)
-    return _with_arrays_traced(result) if makes_arrays else session.control.ownership.made_if_mutable(result)
+    return (
+        _with_arrays_traced(result)
+        if makes_arrays
+        else session.control.ownership.made_if_mutable(result)
+    )
 
 
 def _for_plain_python(arg: Any) -> Any:

@@ -167,7 +167,9 @@ class Expressions:
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
-            kwargs = dict(**kwargs, **({keyword.arg: value} if keyword.arg else self._mapping(value)))
+            kwargs = dict(
+                **kwargs, **({keyword.arg: value} if keyword.arg else self._mapping(value))
+            )
         self.at(node)
         return calls.call(callee, *args, **kwargs)
 

@@ -211,7 +211,11 @@ def equal(a: Any, b: Any) -> Any:
 
 
 def _unequal(a: Any, b: Any) -> Any:
-    if _is_numeric(a) and _is_numeric(b) and any(isinstance(x, Traced | np.generic) for x in (a, b)):
+    if (
+        _is_numeric(a)
+        and _is_numeric(b)
+        and any(isinstance(x, Traced | np.generic) for x in (a, b))
+    ):
         return traced.operate(operator.ne, a, b) if traced.contains_traced((a, b)) else a != b
     return negate(equal(a, b))
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilestitch import _core, _interop
+from tilestitch._constant import is_streamed
 from tilestitch._core import Access, CompileError, Kind, Test
 from tilestitch._front import tree
 from tilestitch._front.ownership import Ownership
@@ -191,6 +192,7 @@ class Outside:
         parameter, dtype, lengths, layout = description
         if parameter == len(self._parameters):
             shape = self._specialisation.shape(read.path, lengths) if read.path else lengths
+            layout.streamed = is_streamed(obj)
             self._parameters.append(self._flow.array(read.name, dtype, shape, layout))
         self._guard(read, Test.Array, type(obj), parameter=parameter, source=source)
         self.has_tensors |= read.in_argument and _interop.is_tensor(obj)

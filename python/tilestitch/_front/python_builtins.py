@@ -94,7 +94,9 @@ def _round(number: Any) -> Value:
 
 
 def _replace(obj: Any, /, **changes: Any) -> Any:
-    given = {field.name: _getattr(obj, field.name) for field in dataclasses.fields(obj) if field.init}
+    given = {
+        field.name: _getattr(obj, field.name) for field in dataclasses.fields(obj) if field.init
+    }
     return construct(type(obj), **given | changes)
 
 
@@ -133,7 +135,9 @@ _ON_VALUES: dict[str, Callable[..., Any]] = {
     "abs": lambda x: objects.operate(operator.abs, x),
     "int": lambda x: _core.to_int(value_of(x)),
     "float": lambda x: _core.to_float(value_of(x)),
-    "divmod": lambda a, b: tuple(objects.operate(f, a, b) for f in (operator.floordiv, operator.mod)),
+    "divmod": lambda a, b: tuple(
+        objects.operate(f, a, b) for f in (operator.floordiv, operator.mod)
+    ),
     "pow": lambda base, exp: objects.operate(operator.pow, base, exp),
     "round": _round,
 }

@@ -366,7 +366,9 @@ class Statements(Expressions):
 
     def _test(self, node: ast.While, end: Meeting) -> None:
         before = dict(self.frame.variables)
-        self.control.choose(self.condition(node.test), lambda: None, lambda: self._finish(node, end))
+        self.control.choose(
+            self.condition(node.test), lambda: None, lambda: self._finish(node, end)
+        )
         self._resume(node, before)
 
     def _only_counts(self, node: ast.While) -> bool:

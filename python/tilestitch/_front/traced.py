@@ -139,7 +139,9 @@ class RunTimeRange:
     step: Any
 
     def length(self) -> Any:
-        return wrap(_core.greater_of(value_of(-((self.start - self.stop) // self.step)), value_of(0)))
+        return wrap(
+            _core.greater_of(value_of(-((self.start - self.stop) // self.step)), value_of(0))
+        )
 
     def __iter__(self) -> NoReturn:
         raise NeedsConstantError(
@@ -196,7 +198,9 @@ def is_basic_index(index: object) -> bool:
     """Whether NumPy gives a view for it, and not a copy."""
     items = index if isinstance(index, tuple) else [index]
     kinds = (item.python_type() if isinstance(item, Traced) else type(item) for item in items)
-    return not any(issubclass(kind, np.ndarray | list | tuple | range | bool | np.bool) for kind in kinds)
+    return not any(
+        issubclass(kind, np.ndarray | list | tuple | range | bool | np.bool) for kind in kinds
+    )
 
 
 def _index_item(item: object) -> Value | _core.Slice | _core.NewAxis | _core.Dots:
