@@ -1,13 +1,14 @@
+add_library(tilestitch_tileops STATIC library/dispatch.cpp)
+target_include_directories(tilestitch_tileops PRIVATE ..)
+
 # The instruction sets to build for, and the flags of each. `dispatch.cpp` chooses among them.
 set(targets baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND targets avx2 avx512)
+  target_compile_definitions(tilestitch_tileops PRIVATE TILESTITCH_X86_BUILDS)
 endif()
 set(flags_avx2 -mavx2 -mfma -mf16c -mbmi2)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-
-add_library(tilestitch_tileops STATIC library/dispatch.cpp)
-target_include_directories(tilestitch_tileops PRIVATE ..)
 
 foreach(target IN LISTS targets)
   # How to compile code that uses the vector headers. Unoptimised, it is useless even for debugging.

@@ -112,6 +112,24 @@ struct Division {
   V remainder;
 };
 
+/// C++'s `a / b`. No processor divides vectors of integers, but floats do it exactly if they hold
+/// the operands with a bit to spare.
+template <class V>
+TILESTITCH_INLINE V truncated_quotient(V a, V b) {
+  using T = Lane<V>;
+  if constexpr (Vector<V> && sizeof(T) == 8 && kConvertsInt64) {
+    if (!any_lane(Unsigned<V>(absolute(a) | absolute(b)) >> 52)) {
+      return convert<T>(convert<f64>(a) / convert<f64>(b));
+    }
+  } else if constexpr (Vector<V> && sizeof(T) == 4) {
+    // The compiler turns a constant divisor into a product.
+    if (!__builtin_constant_p(b[0])) return convert<T>(convert<f64>(a) / convert<f64>(b));
+  } else if constexpr (Vector<V> && sizeof(T) < 4) {
+    if (!__builtin_constant_p(b[0])) return cast<T>(convert<f32>(a) / convert<f32>(b));
+  }
+  return V(a / b);
+}
+
 template <class V>
 TILESTITCH_INLINE Division<V> divide_integers(V a, V b) {
   const V one = filled<V>(1);
@@ -119,7 +137,7 @@ TILESTITCH_INLINE Division<V> divide_integers(V a, V b) {
     // Dividing by 0 traps, and so may dividing by -1. Both leave no remainder, and a * b.
     const auto trivial = Unsigned<V>(b + one) <= 1;
     const V divisor = trivial ? one : b;
-    const V quotient = V(a / divisor);
+    const V quotient = truncated_quotient(a, divisor);
     const V rest = V(a - quotient * divisor);
     const auto rounded_up = (b < 0 ? V(-rest) : rest) < 0;
     return {trivial      ? V(a * b)
@@ -128,7 +146,7 @@ TILESTITCH_INLINE Division<V> divide_integers(V a, V b) {
             rounded_up ? V(rest + b) : rest};
   } else {
     const V divisor = b == 0 ? one : b;
-    const V quotient = V(a / divisor);
+    const V quotient = truncated_quotient(a, divisor);
     return {b == 0 ? b : quotient, V(a - quotient * divisor)};
   }
 }
@@ -141,9 +159,25 @@ TILESTITCH_INLINE V copy_sign(V size, V sign) {
   return reinterpret<V>(reinterpret<U>(absolute(size)) | sign_bit);
 }
 
+/// C's `fmod`.
+template <class V>
+TILESTITCH_INLINE V truncated_remainder(V a, V b) {
+  if constexpr (Vector<V> && kHasFma) {
+    constexpr Lane<V> kWhole = kIsF32<V> ? 0x1p23 : 0x1p52;
+    const V size = absolute(b);
+    const V quotient = trunc(absolute(a) / size);
+    if (!any_lane((quotient >= kWhole) | (size == filled<V>(__builtin_inf())))) {
+      // The quotient is right, or was rounded up to one more. Either way the rest is exact.
+      const V rest = fma(-quotient, size, absolute(a));
+      return copy_sign(rest < 0 ? rest + size : rest, a);
+    }
+  }
+  return each_lane(TILESTITCH_LIBM(fmod), a, b);
+}
+
 template <class V>
 TILESTITCH_INLINE Division<V> divide_floats(V a, V b) {
-  const V rest = each_lane(TILESTITCH_LIBM(fmod), a, b);
+  const V rest = truncated_remainder(a, b);
   const auto rounded_up = (b < 0 ? -rest : rest) < 0;
   const V truncated = (a - rest) / b;
   const V near = rounded_up ? truncated - 1 : truncated;

@@ -60,6 +60,13 @@ constexpr bool kHasFma = true;
 constexpr bool kHasFma = false;
 #endif
 
+/// Whether one instruction converts vectors between i64 and f64.
+#if defined(TILESTITCH_AVX512) || defined(__aarch64__)
+constexpr bool kConvertsInt64 = true;
+#else
+constexpr bool kConvertsInt64 = false;
+#endif
+
 /// `a * b + c`, rounded once if `kHasFma`.
 template <class V>
 TILESTITCH_INLINE V fma(V a, V b, V c) {

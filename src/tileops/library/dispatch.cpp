@@ -5,7 +5,7 @@ namespace tilestitch::tile {
 namespace baseline {
 extern const Library kLibrary;
 }
-#ifdef __x86_64__
+#ifdef TILESTITCH_X86_BUILDS
 namespace avx2 {
 extern const Library kLibrary;
 }
@@ -16,7 +16,7 @@ extern const Library kLibrary;
 
 std::vector<Build> host_builds() {
   std::vector<Build> builds{{"baseline", &baseline::kLibrary}};
-#ifdef __x86_64__
+#ifdef TILESTITCH_X86_BUILDS
   __builtin_cpu_init();
   // Clang 14 cannot ask for F16C, which is older than AVX2 and on every processor that has it.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||

@@ -113,12 +113,12 @@ void dot_products(const Operands<T, B>& p) {
   const Index passes = divide_up(p.c.rows, kDotRows);
   const Index column_bytes = p.b.rows * sizeof(B);
   Index group = p.c.columns;
-  Index lead = kPrefetchBytes;
+  Index lead = kPrefetchBytes + kDotColumns * column_bytes;
   // The passes over a group share the fetching of the next, so that memory is never idle.
   Stream stream{nullptr, p.b.column_stride == p.b.rows ? kStepBytes : 0};
   if (passes > 1) {
     group = round_up(divide_up(kDotGroupBytes / 2, column_bytes), kDotColumns);
-    lead += group * column_bytes;
+    lead = kPrefetchBytes + group * column_bytes;
     stream.advance = divide_up(stream.advance, passes);
   }
   for (Index first = 0; first < p.c.columns; first += group) {

@@ -9,7 +9,7 @@ namespace {
 /// is left for `multiply_by_vector`.
 template <class T>
 constexpr Index kCopiedElements = kWorkspaceBytes / 8 / sizeof(T);
-constexpr Index kMostDotRows = 48;
+constexpr Index kMostDotRows = 40;
 
 /// Dot products, after copying a thin operand that does not run along the summed axis.
 template <class T, class B>

@@ -16,7 +16,7 @@ constexpr Index kOuterDepth = 512;
 constexpr Index kPackedBytes = 128 << 10;
 constexpr Index kPackedRows = 8 * kOuterRows;
 
-/// Fetches a block into the cache, a line at each step, while a kernel works on the one before.
+/// Fetches a block into the cache, a little at each step, while a kernel works on the one before.
 class Prefetcher {
  public:
   Prefetcher() = default;
@@ -33,9 +33,11 @@ class Prefetcher {
 
   bool done() const { return runs_ == 0; }
 
+  template <int Lines>
   TILESTITCH_INLINE void step() {
-    __builtin_prefetch(run_ + offset_, 0, 2);
-    offset_ += kLineBytes;
+    TILESTITCH_UNROLL
+    for (int i = 0; i < Lines; ++i) __builtin_prefetch(run_ + offset_ + i * kLineBytes, 0, 2);
+    offset_ += Lines * kLineBytes;
     if (offset_ < run_bytes_) return;
     // A run that starts inside a line ends in one more.
     __builtin_prefetch(run_ + run_bytes_ - 1, 0, 2);
@@ -72,10 +74,13 @@ void outer_kernel(const Operands<T, B>& p, Prefetcher& ahead) {
     ++a;
     b += p.b.row_stride;
   };
+  // A kernel of few rows is the only pass over its block, so it must fetch as much as it reads.
+  constexpr int kLines =
+      Rows == kOuterRows ? 1 : divide_up(Vectors * kStep * sizeof(B), kLineBytes);
   const T* const end = a + p.a.columns;
   if (!ahead.done()) {
     Prefetcher local = ahead;
-    for (; a != end && !local.done(); local.step()) add_term();
+    for (; a != end && !local.done(); local.step<kLines>()) add_term();
     ahead = local;
   }
   while (a != end) add_term();

@@ -166,6 +166,7 @@ class VectorTest : public testing::TestWithParam<Build> {
         std::ranges::rotate(b, b.begin() + 1);
         ops<T>().combine(op, a.data(), b.data(), out.data(), a.size());
         for (std::size_t i = 0; i < a.size(); ++i) {
+          ASSERT_EQ(out[i], combine(op, a[i], b[i])) << "a lane depends on its neighbours";
           ASSERT_EQ(out[i], expected_integer(op, a[i], b[i]))
               << code << ": " << +a[i] << ", " << +b[i];
         }
@@ -195,6 +196,12 @@ class VectorTest : public testing::TestWithParam<Build> {
     for (const auto [a, b, quotient, rest] : divisions) {
       EXPECT_EQ(ulps(combine(Binary::FloorDivide, a, b), quotient), 0) << a << " // " << b;
       EXPECT_EQ(ulps(combine(Binary::Remainder, a, b), rest), 0) << a << " % " << b;
+    }
+    for (const T sample : sample_values<T>()) {
+      const T a = std::abs(sample);
+      for (const T b : {T(0.1), std::nextafter(a / 3, kInf)}) {
+        ASSERT_EQ(ulps(combine(Binary::Remainder, a, b), std::fmod(a, b)), 0) << a << " % " << b;
+      }
     }
     for (const Binary op : {Binary::Maximum, Binary::Minimum}) {
       EXPECT_TRUE(std::isnan(combine<T>(op, kNaN, 1)) && std::isnan(combine<T>(op, 1, kNaN)));
