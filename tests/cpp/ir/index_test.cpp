@@ -25,8 +25,8 @@ class World {
   explicit World(unsigned seed) : random_(seed) {
     const Sample size = add("n", between(1, 40), pool.integer(0), {});
     const Sample start = add("x", between(-30, 30), {}, {});
-    const Sample outer = add("i", start.value + between(0, size.value - 1), start.expr,
-                             start.expr + size.expr - 1);
+    const Sample outer =
+        add("i", start.value + between(0, size.value - 1), start.expr, start.expr + size.expr - 1);
     add("j", between(0, 7), pool.integer(0), pool.integer(7));
     add("k", outer.value + between(0, 3), outer.expr, outer.expr + 3);
   }

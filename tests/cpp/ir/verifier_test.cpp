@@ -16,7 +16,8 @@ Function counting() {
   const Buffer* x = pool.temporary("x", DType::Int64, {i.extent});
   function.body.push_back({Allocate{x}});
   function.body.push_back(
-      {Compute{.axes = {i}, .target = pool.load(x, {i.index()}), .operands = {i.index()}}, "f.py:3"});
+      {Compute{.axes = {i}, .target = pool.load(x, {i.index()}), .operands = {i.index()}},
+       "f.py:3"});
   return function;
 }
 

@@ -7,10 +7,11 @@
 namespace tilestitch::tile {
 
 // X(name): the functions of one float that both we and the C library have.
-#define TILESTITCH_TESTED_FUNCTIONS(X)                                                         \
-  X(exp)                                                                                       \
-  X(exp2) X(expm1) X(log) X(log2) X(log1p) X(sin) X(cos) X(tan) X(tanh) X(erf) X(sqrt) X(rint) \
-      X(floor) X(ceil) X(trunc)
+#define TILESTITCH_TESTED_FUNCTIONS(X)                                                          \
+  X(exp)                                                                                        \
+  X(exp2)                                                                                       \
+  X(expm1) X(log) X(log2) X(log1p) X(sin) X(cos) X(tan) X(tanh) X(erf) X(sqrt) X(rint) X(floor) \
+      X(ceil) X(trunc)
 
 enum class Function {
 #define TILESTITCH_ENUMERATOR(name) name,
