@@ -18,6 +18,8 @@ int default_threads();
 std::string default_compiler();
 /// `TILESTITCH_CACHE_DIR`, else `$XDG_CACHE_HOME/tilestitch`, else `~/.cache/tilestitch`.
 std::filesystem::path default_cache_dir();
+/// `TILESTITCH_CACHE_MB`, else 512 MiB.
+std::int64_t default_cache_bytes();
 /// `TILESTITCH_DUMP_DIR`, else empty.
 std::filesystem::path default_dump_dir();
 
@@ -30,6 +32,7 @@ struct CompileOptions {
   bool interpret = false;              ///< Run in the reference interpreter; needs no compiler.
   std::string compiler = default_compiler();
   std::filesystem::path cache_dir = default_cache_dir();  ///< Empty: cache nothing.
+  std::int64_t cache_bytes = default_cache_bytes();       ///< The cap on its entries.
   /// If not empty, gets the IR after each pass and the generated C++, for people to read.
   std::filesystem::path dump_dir = default_dump_dir();
   InterruptCheck interrupted = nullptr;

@@ -1,9 +1,12 @@
 #include "module.h"
 
+#include <nanobind/stl/filesystem.h>
+
 #include <exception>
 
 #include "numpy.h"
 #include "tilestitch/errors.h"
+#include "tilestitch/options.h"
 
 namespace tilestitch::python {
 namespace {
@@ -29,8 +32,9 @@ void translate(const std::exception_ptr& thrown, void* compile_error) {
   } catch (const Error& error) {
     // If a signal handler raised while the work ran, its exception stands.
     if (PyErr_Occurred() != nullptr) return;
-    PyErr_SetString(exception_type(error.kind(), static_cast<PyObject*>(compile_error)),
-                    error.what());
+    // Unlike PyErr_SetString, this takes text that is not UTF-8, such as a compiler's.
+    PyErr_Format(exception_type(error.kind(), static_cast<PyObject*>(compile_error)), "%s",
+                 error.what());
   }
 }
 
@@ -58,6 +62,8 @@ NB_MODULE(_core, module) {
   // A jitted function that is a module's global is still alive when the interpreter exits.
   nanobind::set_leak_warnings(false);
   module.attr("version") = TILESTITCH_VERSION;
+  module.def("cache_dir", tilestitch::default_cache_dir);
+  module.def("cache_bytes", tilestitch::default_cache_bytes);
   python::import_numpy();
   python::bind_errors(module);
   python::bind_values(module);

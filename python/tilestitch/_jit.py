@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import threading
 import types
 import warnings
@@ -75,7 +76,7 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
         self._signature = inspect.signature(function, follow_wrapped=False)
         self._specialisation = Specialisation(self._signature, dynamic, static)
         self._bind = binder_for(self._signature, self._name)
-        self._lock = threading.RLock()
+        self._locks: dict[int, threading.RLock] = {}
         self._compilations = 0
         kinds = [parameter.kind for parameter in self._signature.parameters.values()]
         all_positional = all(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
@@ -108,7 +109,8 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
         return self._add_variant(self._bind(*args, **kwargs))
 
     def _add_variant(self, arguments: tuple[object, ...]) -> Program:
-        with self._lock:
+        # A lock for each process: a thread that held one at a fork is missing from the child.
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
             known = self._find(arguments)
             if isinstance(known, Program):
                 return known

@@ -1,6 +1,8 @@
 // The defaults of `CompileOptions` that come from the environment.
+#include <charconv>
 #include <cstdlib>
 
+#include "tilestitch/errors.h"
 #include "tilestitch/options.h"
 
 namespace tilestitch {
@@ -23,6 +25,17 @@ std::filesystem::path default_cache_dir() {
   if (const auto caches = variable("XDG_CACHE_HOME")) return *caches + "/tilestitch";
   if (const auto home = variable("HOME")) return *home + "/.cache/tilestitch";
   return {};
+}
+
+std::int64_t default_cache_bytes() {
+  const std::string text = variable("TILESTITCH_CACHE_MB").value_or("512");
+  std::uint32_t mebibytes = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), mebibytes);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    throw Error(ErrorKind::Value,
+                "TILESTITCH_CACHE_MB is \"" + text + "\", but must be a whole number");
+  }
+  return std::int64_t{mebibytes} << 20;
 }
 
 std::filesystem::path default_dump_dir() { return variable("TILESTITCH_DUMP_DIR").value_or(""); }

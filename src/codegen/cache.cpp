@@ -1,12 +1,17 @@
 // An entry is a shared library named by the hash of all that it was built from, with the hash of
-// its own bytes at its end. It appears by a rename, so it is whole or absent; a damaged one is
-// rebuilt.
+// that name and its own bytes at its end. It appears by a rename, so it is whole or absent; a
+// damaged one is rebuilt. Its time of access says when it was last used.
 #include "codegen/cache.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
@@ -41,25 +46,109 @@ std::string read_file(const fs::path& path) {
   return std::move(bytes).str();
 }
 
-bool is_intact(std::string_view entry) {
-  const std::size_t length = entry.size() - kDigestLength;
-  return entry.size() > kDigestLength && entry.ends_with(digest(entry.substr(0, length)));
-}
-
-/// Makes the folder. Code is never loaded from one that another user could write.
-bool prepare_private(const fs::path& folder) {
-  std::error_code error;
-  if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
+/// Code is never loaded from a place that another user could write.
+bool is_private(const fs::path& path) {
   struct stat status {};
-  return stat(folder.c_str(), &status) == 0 && (status.st_uid == geteuid() || status.st_uid == 0) &&
+  return stat(path.c_str(), &status) == 0 && (status.st_uid == geteuid() || status.st_uid == 0) &&
          (status.st_mode & S_IWOTH) == 0;
 }
 
-std::optional<LoadedCode> load(const fs::path& library) {
+bool prepare_private(const fs::path& folder) {
+  std::error_code error;
+  if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
+  return is_private(folder);
+}
+
+std::string seal(const fs::path& entry, std::string_view library) {
+  return digest(cat(entry.filename().string(), library));
+}
+
+/// The library in an entry, if that is there and intact.
+std::optional<std::string> fetch(const fs::path& entry) {
+  std::error_code error;
+  if (!fs::is_regular_file(entry, error) || !is_private(entry)) return std::nullopt;
+  const std::string bytes = read_file(entry);
+  std::string library = bytes.substr(0, bytes.size() - kDigestLength);
+  if (!bytes.ends_with(seal(entry, library))) return std::nullopt;
+  const std::array<timespec, 2> used_now{{{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}}};
+  utimensat(AT_FDCWD, entry.c_str(), used_now.data(), 0);
+  return library;
+}
+
+bool write_all(int file, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(file, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+  return true;
+}
+
+bool store(const std::string& library, const fs::path& entry) {
+  std::string draft = entry.string() + ".XXXXXX";
+  const int file = mkostemp(draft.data(), O_CLOEXEC);
+  if (file < 0) return false;
+  const bool written = write_all(file, library + seal(entry, library));
+  if (close(file) == 0 && written && rename(draft.c_str(), entry.c_str()) == 0) return true;
+  unlink(draft.c_str());
+  return false;
+}
+
+/// An entry, or the draft of one that a killed process left. Other files are the user's.
+bool is_ours(const std::string& name) {
+  return name.find_first_not_of("0123456789abcdef") == kDigestLength &&
+         name.substr(kDigestLength).starts_with(".so");
+}
+
+/// Removes the entries that were used longest ago, until the rest fit.
+void trim(const fs::path& folder, std::int64_t most_bytes) {
+  struct Entry {
+    std::pair<time_t, long> used;
+    std::int64_t bytes;
+    fs::path path;
+  };
+  std::vector<Entry> entries;
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error), end; at != end; at.increment(error)) {
+    struct stat status {};
+    if (!is_ours(at->path().filename()) || stat(at->path().c_str(), &status) != 0) continue;
+    entries.push_back({{status.st_atim.tv_sec, status.st_atim.tv_nsec}, status.st_size, *at});
+  }
+  std::ranges::sort(entries, std::greater<>(), &Entry::used);
+  std::int64_t total = 0;
+  for (const Entry& entry : entries) {
+    total += entry.bytes;
+    if (total > most_bytes) unlink(entry.path.c_str());
+  }
+}
+
+std::optional<LoadedCode> load_file(const fs::path& library) {
   void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!handle) return std::nullopt;
   return LoadedCode{reinterpret_cast<abi::ControlFunction>(dlsym(handle, kEntryPoint)),
                     std::shared_ptr<void>(handle, dlclose)};
+}
+
+/// Code in memory needs no folder that allows running it, and outlives any harm to its entry.
+std::optional<LoadedCode> load_bytes(std::string_view library) {
+  const int file = memfd_create("tilestitch", MFD_CLOEXEC);
+  if (file < 0) return std::nullopt;
+  // The loader takes a path that it has seen for the library that it loaded then, and descriptors
+  // are reused. So each load spells its path differently.
+  static std::atomic<std::uint64_t> loads;
+  std::string path = "/proc/self/fd/";
+  for (std::uint64_t bits = ++loads; bits != 0; bits >>= 1) path += (bits & 1) != 0 ? "./" : "/";
+  auto code = write_all(file, library) ? load_file(cat(path, file)) : std::nullopt;
+  close(file);
+  return code;
+}
+
+/// `file` holds the library too. Someone who asks for dumps wants a file that a profiler can read.
+std::optional<LoadedCode> load(std::string_view library, const fs::path& file,
+                               const CompileOptions& options) {
+  auto code = options.dump_dir.empty() ? load_bytes(library) : load_file(file);
+  if (code) return code;
+  return options.dump_dir.empty() ? load_file(file) : load_bytes(library);
 }
 
 /// A new folder for temporary files, removed with this object.
@@ -88,37 +177,31 @@ class Workshop {
   fs::path path_;
 };
 
-bool store(const fs::path& library, const fs::path& entry) {
-  const std::string bytes = read_file(library);
-  std::string draft = entry.string() + ".XXXXXX";
-  const int file = mkstemp(draft.data());
-  if (file < 0) return false;
-  close(file);
-  const bool written = static_cast<bool>(std::ofstream(draft, std::ios::binary)
-                                         << bytes << digest(bytes) << std::flush);
-  if (written && rename(draft.c_str(), entry.c_str()) == 0) return true;
-  unlink(draft.c_str());
-  return false;
-}
-
 }  // namespace
 
 LoadedCode load_or_build(const Sources& sources, const CompileOptions& options) {
   const Compiler compiler(options.compiler);
   const std::string key =
       digest(cat(compiler.identity(), prelude(), sources.control, join(sources.kernels, "")));
-  const bool usable = !options.cache_dir.empty() && prepare_private(options.cache_dir);
-  const fs::path entry = usable ? fs::absolute(options.cache_dir / (key + ".so")) : "";
-  if (usable && is_intact(read_file(entry))) {
-    if (auto code = load(entry)) return *code;
+  const bool usable =
+      !options.cache_dir.empty() && options.cache_bytes > 0 && prepare_private(options.cache_dir);
+  const fs::path entry = options.cache_dir / (key + ".so");
+  if (const auto library = usable ? fetch(entry) : std::nullopt) {
+    if (auto code = load(*library, entry, options)) return *code;
   }
 
   const Workshop workshop;
-  const fs::path library = compiler.build(sources, workshop.path(), options.interrupted);
-  // Either folder may forbid running code.
-  auto code = usable && store(library, entry) ? load(entry) : std::nullopt;
-  if (!code) code = load(library);
-  if (!code) throw Error(ErrorKind::Compile, cat("cannot load compiled code: ", dlerror()));
+  const fs::path built = compiler.build(sources, workshop.path(), options.interrupted);
+  const std::string library = read_file(built);
+  const bool stored = usable && store(library, entry);
+  const auto code = load(library, stored ? entry : built, options);
+  if (!code) {
+    const char* reason = dlerror();
+    if (stored) unlink(entry.c_str());
+    throw Error(ErrorKind::Compile, cat("cannot load the code that ", options.compiler,
+                                        " built: ", reason ? reason : "it made no library"));
+  }
+  if (stored) trim(options.cache_dir, options.cache_bytes);
   return *code;
 }
 

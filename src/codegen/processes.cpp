@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
@@ -19,14 +20,26 @@
 namespace tilestitch::codegen {
 namespace {
 
+std::vector<char*> null_terminated(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
+/// A child's temporary files go beside the log, so that none is left behind if it is killed.
+std::vector<std::string> environment_for(const std::filesystem::path& log) {
+  std::vector<std::string> variables{"TMPDIR=" + log.parent_path().string()};
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (!std::string_view(*variable).starts_with("TMPDIR=")) variables.emplace_back(*variable);
+  }
+  return variables;
+}
+
 /// Leads a process group, so that ending it also ends what it started.
 class Child {
  public:
   Child(std::vector<std::string> command, const std::filesystem::path& log) {
-    std::vector<char*> arguments;
-    arguments.reserve(command.size() + 1);
-    for (std::string& word : command) arguments.push_back(word.data());
-    arguments.push_back(nullptr);
+    std::vector<std::string> variables = environment_for(log);
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(),
@@ -36,7 +49,8 @@ class Child {
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
     const int error =
-        posix_spawn(&id_, arguments[0], &files, &attributes, arguments.data(), environ);
+        posix_spawn(&id_, command[0].c_str(), &files, &attributes, null_terminated(command).data(),
+                    null_terminated(variables).data());
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
     if (error != 0) {
@@ -59,6 +73,7 @@ class Child {
     return ended_;
   }
   bool failed() const { return status_ != 0; }
+  bool was_killed() const { return WIFSIGNALED(status_); }
 
  private:
   pid_t id_ = 0;
@@ -90,8 +105,9 @@ void run_together(const std::vector<std::vector<std::string>>& commands,
       }
     }
     if (child.failed()) {
+      const char* outcome = child.was_killed() ? " was killed" : " failed";
       throw Error(ErrorKind::Compile,
-                  cat("the C++ compiler ", commands[0][0], " failed:\n", start_of(log)));
+                  cat("the C++ compiler ", commands[0][0], outcome, ":\n", start_of(log)));
     }
   }
 }

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+
 import tilestitch as ts
 
 HEADER = "import numpy as np\n\n\ndef program(a, b, c, row, column, rows, starts, k):"

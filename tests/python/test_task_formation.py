@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-import tilestitch as ts
 from oracle import check
+
+import tilestitch as ts
 
 F32 = np.float32
 

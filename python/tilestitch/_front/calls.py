@@ -33,9 +33,7 @@ _IMPURE_NAMES = {
     "operator": "attrgetter methodcaller",
 }
 _CHANGING_METHODS = set(
-    "append extend insert pop remove clear sort reverse update setdefault popitem move_to_end add "
-    "discard difference_update intersection_update symmetric_difference_update __setitem__ "
-    "__delitem__ __iadd__".split()
+    ["append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "update", "setdefault", "popitem", "move_to_end", "add", "discard", "difference_update", "intersection_update", "symmetric_difference_update", "__setitem__", "__delitem__", "__iadd__"]
 )
 
 

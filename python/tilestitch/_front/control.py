@@ -36,6 +36,11 @@ class Meeting:
     """When this construct last made the code that follows conditional; 0 if it has not."""
 
 
+def printable(text: str) -> str:
+    """Escapes what the core's UTF-8 text cannot hold."""
+    return text.replace("\0", r"\x00").encode(errors="backslashreplace").decode()
+
+
 def _wrap_all(values: Sequence[Value | None]) -> list[Any]:
     return [None if value is None else wrap(value) for value in values]
 
@@ -51,7 +56,12 @@ class Control:
     def set_place(self, place: str) -> None:
         if place != self.place:
             self.place = place
-            self._flow.set_place(place)
+            self._flow.set_place(printable(place))
+
+    def check(self, holds: object, kind: ErrorKind, message: Sequence[str | Value]) -> None:
+        """Raises at run time unless the condition holds."""
+        pieces = [printable(piece) if isinstance(piece, str) else piece for piece in message]
+        self._flow.check(value_of(holds), kind, pieces)
 
     def check_change(self, obj: object) -> None:
         """Raises unless the function may change this Python object here."""
@@ -77,7 +87,7 @@ class Control:
                 f"{name or kind} cannot be raised at run time; raise one of "
                 f"{', '.join(ErrorKind.__members__)}"
             )
-        self._flow.check(value_of(False), ErrorKind[name], message)
+        self.check(False, ErrorKind[name], message)
         raise PathEnded
 
     def follow(self, body: Callable[[], Variables]) -> Variables | None:
@@ -90,7 +100,7 @@ class Control:
             if not self._last_decision():
                 raise
             kind = next(kind for base, kind in _DEFERRED.items() if isinstance(error, base))
-            self._flow.check(value_of(False), kind, [str(error).removeprefix(f"{self.place}: ")])
+            self.check(False, kind, [str(error).removeprefix(f"{self.place}: ")])
             return None
 
     def follow_to(self, meeting: Meeting, body: Callable[[], Variables]) -> None:

@@ -17,7 +17,7 @@ from tilestitch._front.merge import MaybeBound, Variables
 from tilestitch._front.outside import MISSING
 from tilestitch._front.session import current
 from tilestitch._front.source import Definition
-from tilestitch._front.traced import Traced, named, value_of
+from tilestitch._front.traced import Traced, named
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -145,7 +145,7 @@ class Expressions:
         if isinstance(value, MaybeBound):
             self.at(node)
             message = [f"{name} is read before it is assigned"]
-            self.session.flow.check(value_of(value.is_bound), ErrorKind.ValueError, message)
+            self.control.check(value.is_bound, ErrorKind.ValueError, message)
             return value.value
         if value is MISSING:
             self.at(node)
@@ -304,7 +304,7 @@ class Expressions:
         if star is None and isinstance(value, Traced) and isinstance(value.length(), Traced):
             length = value.length()
             message = [f"cannot unpack {value.label}, of length ", length.value, f", into {count}"]
-            self.session.flow.check(value_of(length == count), ErrorKind.ValueError, message)
+            self.control.check(length == count, ErrorKind.ValueError, message)
             return [value[i] for i in range(count)]
         items = list(objects.iterate(value))
         if star is not None and len(items) >= count - 1:

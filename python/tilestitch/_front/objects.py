@@ -94,7 +94,7 @@ def attribute(obj: Any, name: str) -> Any:
     if isinstance(obj, Traced):
         return array_attribute(obj, name)
     if is_library(obj if isinstance(obj, type | types.ModuleType) else type(obj)) and (
-        is_transparent(obj) or inspect.ismodule(obj) and package_of(obj) in _LIBRARIES | {"math"}
+        is_transparent(obj) or (inspect.ismodule(obj) and package_of(obj) in _LIBRARIES | {"math"})
     ):
         return getattr(obj, name)
     found = _user_attribute(obj, name)

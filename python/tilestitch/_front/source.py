@@ -72,7 +72,7 @@ def definition_of(function: FunctionType) -> Definition:
     matches = [node for node in on_line if _compiles_to(node, code)]
     if not matches:
         raise CompileError(
-            f"cannot find the source of {function.__qualname__} in {code.co_filename}. Define it "
+            f"the source of {function.__name__} is unavailable in {code.co_filename}. Define it "
             "with `def` or `lambda` in a file or a notebook cell, and import the file again if it "
             "has been edited."
         )

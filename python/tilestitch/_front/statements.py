@@ -224,7 +224,7 @@ class Statements(Expressions):
         holds = self.condition(node.test)
         message = node.msg or ast.Constant(f"assert {text_of(node.test)}")
         if isinstance(holds, Traced) and isinstance(message, ast.Constant):
-            self.session.flow.check(holds.value, ErrorKind.AssertionError, [str(message.value)])
+            self.control.check(holds, ErrorKind.AssertionError, [str(message.value)])
         else:
             self.control.choose(holds, lambda: None, lambda: self._fail(AssertionError, [message]))
 

@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-import importlib.metadata
 import os
 import sys
 from collections.abc import Sequence
@@ -51,9 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tilestitch", description="Runs programs and models compiled by Tilestitch."
     )
-    parser.add_argument(
-        "--version", action="version", version=importlib.metadata.version("tilestitch")
-    )
+    parser.add_argument("--version", action="version", version=ts.__version__)
     commands = parser.add_subparsers(dest="command", required=True)
 
     def add_command(name: str, summary: str, model: str | None = None) -> argparse.ArgumentParser:
@@ -81,6 +78,10 @@ def _parser() -> argparse.ArgumentParser:
     embed.add_argument(
         "-o", "--output", required=True, metavar="FILE.npy", help="receives one row for each line"
     )
+    summary = "show or empty the cache of compiled code"
+    cache = commands.add_parser("cache", help=summary, description=summary)
+    cache.add_argument("action", choices=["info", "clear"])
+    cache.set_defaults(threads=None)
     return parser
 
 
