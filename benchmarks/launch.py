@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 import tilestitch as ts
-from benchmarks import timing
+from benchmarks import timing, torch_build
 
 CALLS = 1000
 
@@ -28,6 +28,7 @@ def seconds_per_call(call):
 
 
 def main():
+    torch_build.choose()
     row = np.random.default_rng(0).standard_normal((1, 64), np.float32)
     tensor = torch.from_numpy(row)
     jitted = ts.jit(softmax, dynamic={"x": 0})

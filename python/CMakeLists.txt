@@ -20,6 +20,8 @@ endif()
 # Rewrites the committed type stub, after a change to the bindings.
 add_custom_target(stub
                   COMMAND Python::Interpreter -m nanobind.stubgen -q -P -m _core -o _core.pyi
+                          -p ../stub_patterns.txt
+                  COMMAND Python::Interpreter -m ruff check -q --fix-only _core.pyi
                   COMMAND Python::Interpreter -m ruff format -q _core.pyi
                   WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/tilestitch"
                   DEPENDS _core)

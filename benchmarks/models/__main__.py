@@ -8,7 +8,7 @@ import transformers
 
 import tilestitch as ts
 
-from .. import timing
+from .. import timing, torch_build
 from . import embedding, generation
 
 PARTS = {
@@ -26,6 +26,7 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks.models", description=__doc__)
     args = timing.parse_arguments(parser, PARTS, PEERS, rounds=3)
     timing.keep_freed_memory()
+    torch_build.choose()
     torch.set_num_threads(timing.THREADS)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()

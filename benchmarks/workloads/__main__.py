@@ -13,7 +13,7 @@ import numpy as np
 import tilestitch as ts
 from tests.acceptance.workloads import WORKLOADS
 
-from .. import timing
+from .. import timing, torch_build
 from . import limits
 from .everyday import EVERYDAY
 
@@ -21,10 +21,12 @@ PROGRAMS = WORKLOADS | EVERYDAY
 PEERS = {
     "numpy": "NumPy",
     "torch": "PyTorch",
+    "onednn": "PyTorch, oneDNN",
     "compile": "torch.compile",
     "numba": "Numba",
     "lapack": "LAPACK",
 }
+ON_TENSORS = ("torch", "onednn", "compile")
 OURS = "tilestitch"
 TOLERANCE = 1e-3
 
@@ -75,7 +77,7 @@ def checked_rivals(name, peers):
         if peer != "numpy":
             module = importlib.import_module(f".peer_{peer}", __package__)
             if hasattr(module, name):
-                rivals[peer] = rival(getattr(module, name), tensors=peer in ("torch", "compile"))
+                rivals[peer] = rival(getattr(module, name), tensors=peer in ON_TENSORS)
     # A factorisation defines its lower triangle alone.
     defined = np.tril if name == "cholesky" else np.asarray
     want = defined(plain.outcome())
@@ -126,6 +128,8 @@ def main():
     parser.add_argument("--chart", metavar="FILE", help="also draw the speed-ups, as PNG or SVG")
     args = timing.parse_arguments(parser, PROGRAMS, PEERS, rounds=5)
     timing.keep_freed_memory()
+    if any(peer in ON_TENSORS for peer in args.peers):
+        torch_build.choose()
     with tempfile.TemporaryDirectory() as empty, ts.options(threads=timing.THREADS):
         # First calls compile from nothing, unless the user has chosen a cache.
         os.environ.setdefault("TILESTITCH_CACHE_DIR", f"{empty}/tilestitch")

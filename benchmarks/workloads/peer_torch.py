@@ -27,7 +27,7 @@ def paged_decode(q, keys, values, table, lengths):
     for b, length in enumerate(lengths.tolist()):
         pages = table[b, : -(-length // page)]
         k, v = (
-            cache.transpose(0, 1).index_select(1, pages).flatten(1, 2)[None, :, :length]
+            cache.index_select(0, pages).transpose(0, 1).flatten(1, 2)[None, :, :length]
             for cache in (keys, values)
         )
         out[b] = F.scaled_dot_product_attention(q[b, None], k, v)[0]
@@ -44,12 +44,12 @@ def ragged_prefill(q, k, v, starts):
     return out
 
 
-def moe(x, router, gate, up, down):
+def moe(x, router, gate, up, down, expert=swiglu):
     weights, chosen = softmax(F.linear(x, router)).topk(2)
     order = chosen.flatten().argsort(stable=True)
     counts = chosen.flatten().bincount(minlength=len(router)).tolist()
     groups = x[order // 2].split(counts)
-    answers = torch.cat([swiglu(rows, gate[e], up[e], down[e]) for e, rows in enumerate(groups)])
+    answers = torch.cat([expert(rows, gate[e], up[e], down[e]) for e, rows in enumerate(groups)])
     answers *= weights.flatten()[order, None]
     return torch.zeros_like(x).index_add_(0, order // 2, answers)
 

@@ -30,7 +30,8 @@ def _erf(x: Array) -> Array:
 
 def _sigmoid(x: Array) -> Array:
     with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-x))
+        result: Array = 1 / (1 + np.exp(-x))
+    return result
 
 
 def erf(x: ArrayLike) -> Array:

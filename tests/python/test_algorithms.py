@@ -113,7 +113,7 @@ def beam_search(scores, width, steps):
 @on(INDPTR, INDICES, POINTS[:6, 0], POINTS[:5])
 def sparse_product(indptr, indices, data, x):
     y = np.zeros((len(indptr) - 1, x.shape[1]))
-    for row, (start, stop) in enumerate(zip(indptr[:-1], indptr[1:], strict=True)):
+    for row, (start, stop) in enumerate(zip(indptr[:-1], indptr[1:], strict=True)):  # noqa: RUF007
         y[row] = data[start:stop] @ x[indices[start:stop]]
     return y
 

@@ -32,9 +32,28 @@ _IMPURE_NAMES = {
     "_operator": "setitem delitem iadd iconcat isub imul ior iand ixor is_ is_not",
     "operator": "attrgetter methodcaller",
 }
-_CHANGING_METHODS = set(
-    ["append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "update", "setdefault", "popitem", "move_to_end", "add", "discard", "difference_update", "intersection_update", "symmetric_difference_update", "__setitem__", "__delitem__", "__iadd__"]
-)
+_CHANGING_METHODS = {
+    "append",
+    "extend",
+    "insert",
+    "pop",
+    "remove",
+    "clear",
+    "sort",
+    "reverse",
+    "update",
+    "setdefault",
+    "popitem",
+    "move_to_end",
+    "add",
+    "discard",
+    "difference_update",
+    "intersection_update",
+    "symmetric_difference_update",
+    "__setitem__",
+    "__delitem__",
+    "__iadd__",
+}
 
 
 def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -118,7 +137,7 @@ def _run_now(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             "docs/language.md, or call it outside the compiled function."
         )
     if callee is functools.partial:
-        return session.control.ownership.made(callee(*args, **kwargs))
+        return session.control.ownership.made(functools.partial(args[0], *args[1:], **kwargs))
     if not isinstance(owner, list | dict | set) or callee.__name__ in ("extend", "update", "sort"):
         args = tuple(map(_for_plain_python, args))
         kwargs = {

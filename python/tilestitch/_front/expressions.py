@@ -250,7 +250,7 @@ class Expressions:
             case ast.Set():
                 return set(self._items(node.elts))
             case ast.Dict():
-                result = {}
+                result: dict[Any, Any] = {}
                 for key, value in zip(node.keys, node.values, strict=True):
                     if key:
                         result |= {self.evaluate(key): self.evaluate(value)}

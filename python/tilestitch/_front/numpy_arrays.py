@@ -142,7 +142,8 @@ def nonzero(a: Any) -> tuple[Value, ...]:
 
 def _like(prototype: Any, dtype: Any, shape: Any) -> tuple[list[Value], np.dtype[Any]]:
     x = value_of(prototype)
-    return x.shape() if shape is None else shape_of(shape), x.dtype if dtype is None else dtype_of(dtype)
+    lengths = x.shape() if shape is None else shape_of(shape)
+    return lengths, x.dtype if dtype is None else dtype_of(dtype)
 
 
 def _add_filled(name: str, make: Callable[..., Value]) -> None:

@@ -28,17 +28,17 @@ _IMMUTABLE = (
     | bytes
     | range
     | slice
-    | frozenset
+    | frozenset  # type: ignore[type-arg]
     | enum.Enum
     | np.dtype
     | np.finfo
     | np.iinfo
     | np.ufunc
-    | types.NoneType
     | types.EllipsisType
     | types.UnionType
+    | None
 )
-_DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+_DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
 
 def package_of(obj: object) -> str:
@@ -203,9 +203,8 @@ def equal(a: Any, b: Any) -> Any:
         # Such as two shapes with run-time lengths.
         return functools.reduce(operator.and_, map(truth, map(equal, a, b)), True)
     for operand in (a, b):
-        if type(operand).__eq__ is not object.__eq__ and not current().control.ownership.owns(
-            operand
-        ):
+        compare: object = type(operand).__eq__
+        if compare is not object.__eq__ and not current().control.ownership.owns(operand):
             require_transparent(operand)
     return a == b
 

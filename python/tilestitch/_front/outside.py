@@ -25,7 +25,7 @@ _VALUES = (
     | bytes
     | range
     | slice
-    | frozenset
+    | frozenset  # type: ignore[type-arg]
     | np.dtype
     | types.MethodType
     | types.BuiltinMethodType

@@ -153,7 +153,9 @@ def optional_axes(given: Any) -> list[int] | None:
 
 
 def shape_of(given: Any) -> list[Value]:
-    is_sequence = isinstance(given, list | tuple) or (isinstance(given, Traced) and given.value.ndim)
+    is_sequence = isinstance(given, list | tuple) or (
+        isinstance(given, Traced) and given.value.ndim
+    )
     return values_of(given if is_sequence else [given])
 
 

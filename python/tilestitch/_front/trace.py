@@ -46,7 +46,7 @@ def trace(
             name: outside.argument(position, name, arguments[position])
             for position, name in enumerate(signature.parameters)
         }
-        bound = inspect.BoundArguments(signature, given)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(signature, given)
         control.follow_to(control.function, lambda: _run(function, bound))
         traced = _finish()
     except RecursionError:
@@ -67,7 +67,8 @@ def _run(function: Callable[..., Any], bound: inspect.BoundArguments) -> Variabl
     args = bound.args
     while isinstance(function, MethodType | _core.Dispatcher):
         if isinstance(function, MethodType):
-            function, args = function.__func__, (function.__self__, *args)
+            args = (function.__self__, *args)
+            function = function.__func__
         else:
             function = function.__wrapped__  # type: ignore[attr-defined]
     if isinstance(function, FunctionType) and not objects.is_library(function):

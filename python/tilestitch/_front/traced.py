@@ -88,7 +88,8 @@ class Traced:
         return (self[i] for i in range(length))
 
     def __reversed__(self) -> Iterator[Any]:
-        return iter(self[::-1])
+        backwards: Traced = self[::-1]
+        return iter(backwards)
 
     def _constant(self) -> Any:
         number = self.value.constant()

@@ -37,7 +37,7 @@ def rebuilder(like: Any) -> Callable[[list[Any]], Any]:
     """Makes an object of the type and keys of `like` from its children, in order."""
     kind = type(like)
     if has_items(like) and not isinstance(like, dict):
-        return kind._make if is_named_tuple(like) else kind  # type: ignore[no-any-return]
+        return kind._make if is_named_tuple(like) else kind
     keys = list(children(like))
     if isinstance(like, dict):
         mapping = OrderedDict if kind is OrderedDict else dict
