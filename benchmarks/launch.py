@@ -23,10 +23,6 @@ def eager_softmax(x):
     return torch.softmax(x, -1)
 
 
-def seconds_per_call(call):
-    return timeit.timeit(call, number=CALLS) / CALLS
-
-
 def main():
     torch_build.choose()
     row = np.random.default_rng(0).standard_normal((1, 64), np.float32)
@@ -45,10 +41,11 @@ def main():
     for name, call in calls.items():
         if name not in skipped:
             np.testing.assert_allclose(call(), softmax(row), rtol=1e-5)
-            rivals[name] = functools.partial(seconds_per_call, call)
+            rivals[name] = functools.partial(timeit.timeit, call, number=CALLS)
     times = timing.race(rivals, rounds=7)
     timing.print_heading("Softmax of 1 x 64", *times)
-    timing.print_row(["µs a call", *(f"{statistics.median(t) * 1e6:.2f}" for t in times.values())])
+    micros = (statistics.median(each) / CALLS * 1e6 for each in times.values())
+    timing.print_row(["µs a call", *(f"{value:.2f}" for value in micros)])
 
 
 if __name__ == "__main__":
