@@ -7,8 +7,8 @@ import sys
 VARIABLE = "ATEN_CPU_CAPABILITY"
 PROBE = """
 import timeit, torch
-x = torch.randn(256, 1024)
-print(min(timeit.repeat(lambda: torch.softmax(x, -1), number=1, repeat=50)))
+x = torch.randn(4096, 1024)
+print(min(timeit.repeat(lambda: torch.softmax(x, -1), number=1, repeat=10)))
 print(torch.backends.cpu.get_cpu_capability().lower())
 """
 
