@@ -33,7 +33,8 @@ class Flow : public Context {
   struct Variable {
     std::string name;
     Values values;
-    bool changes = false;  ///< Carry it even if its values are all one.
+    bool changes = false;    ///< Carry it even if its values are all one.
+    bool any_shape = false;  ///< After a scope or branch, it may have the shape of any path.
   };
 
   /// Names an open scope or branch. The whole function is the scope `kFunction`.

@@ -36,6 +36,19 @@ namespace tilestitch {
   X(Tan, tan)                      \
   X(Tanh, tanh)                    \
   X(Erf, erf)                      \
+  X(Arcsin, arcsin)                \
+  X(Arccos, arccos)                \
+  X(Arctan, arctan)                \
+  X(Sinh, sinh)                    \
+  X(Cosh, cosh)                    \
+  X(Arcsinh, arcsinh)              \
+  X(Arccosh, arccosh)              \
+  X(Arctanh, arctanh)              \
+  X(Cbrt, cbrt)                    \
+  X(Erfc, erfc)                    \
+  X(Gamma, gamma)                  \
+  X(LogGamma, lgamma)              \
+  X(Fabs, fabs)                    \
   X(Floor, floor)                  \
   X(Ceil, ceil)                    \
   X(Rint, rint)                    \
@@ -43,6 +56,7 @@ namespace tilestitch {
   X(IsNan, isnan)                  \
   X(IsInf, isinf)                  \
   X(IsFinite, isfinite)            \
+  X(SignBit, signbit)              \
   X(LogicalNot, logical_not)
 
 #define TILESTITCH_BINARY_UFUNCS(X) \
@@ -54,6 +68,12 @@ namespace tilestitch {
   X(Remainder, remainder)           \
   X(Power, power)                   \
   X(Arctan2, arctan2)               \
+  X(Hypot, hypot)                   \
+  X(Fmod, fmod)                     \
+  X(CopySign, copysign)             \
+  X(LogAddExp, logaddexp)           \
+  X(Fmax, fmax)                     \
+  X(Fmin, fmin)                     \
   X(Maximum, maximum)               \
   X(Minimum, minimum)               \
   X(BitwiseAnd, bitwise_and)        \
@@ -93,6 +113,8 @@ Value operate(Ufunc ufunc, const std::vector<Value>& operands);
 Value call_math(Ufunc ufunc, const std::vector<Value>& operands);
 /// `ufunc.outer(a, b)`.
 Value outer(Ufunc ufunc, const Value& a, const Value& b);
+/// `ufunc.accumulate(x, axis)`, for `maximum` and `minimum`.
+Value accumulate(Ufunc ufunc, const Value& x, int axis = 0);
 /// `ufunc.at(x, items, value)`: unbuffered, so repeated indices accumulate.
 void update_at(Ufunc ufunc, const Value& x, const std::vector<Index>& items, const Value& value);
 
@@ -212,7 +234,7 @@ Value repeat(const Value& x, const Value& repeats, std::optional<int> axis = std
 Value tril(const Value& x, const Value& k = 0);
 Value triu(const Value& x, const Value& k = 0);
 
-enum class PadMode : std::uint8_t { Constant, Edge, Reflect, Wrap };
+enum class PadMode : std::uint8_t { Constant, Edge, Reflect, Symmetric, Wrap };
 /// `widths` has the lengths before and after each axis, or one pair for all axes.
 Value pad(const Value& x, const std::vector<std::pair<Value, Value>>& widths,
           PadMode mode = PadMode::Constant, const Value& fill = 0);
@@ -243,6 +265,8 @@ struct ReduceOptions {
   bool keepdims = false;
   std::optional<DType> dtype = std::nullopt;
   std::int64_t ddof = 0;  ///< For Var and Std.
+  std::optional<Value> initial =
+      std::nullopt;  ///< For Max and Min, which then take no elements too.
 };
 
 Value reduce(Reduction reduction, const Value& x, const ReduceOptions& options = {});

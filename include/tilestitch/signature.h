@@ -29,7 +29,8 @@ struct ArrayParameter {
   DType dtype = DType::Float32;
   std::vector<Dim> shape;
   Layout layout;
-  bool written = false;  ///< Some path through the program writes it.
+  bool written = false;         ///< Some path through the program writes it.
+  std::string written_at = {};  ///< The place of the first such write, for errors.
 };
 
 struct ScalarParameter {

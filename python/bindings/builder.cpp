@@ -50,6 +50,7 @@ void bind_enumerations(nb::module_& module) {
       .value("constant", PadMode::Constant)
       .value("edge", PadMode::Edge)
       .value("reflect", PadMode::Reflect)
+      .value("symmetric", PadMode::Symmetric)
       .value("wrap", PadMode::Wrap);
   nb::enum_<Side>(module, "Side").value("left", Side::Left).value("right", Side::Right);
   nb::enum_<GeluForm>(module, "GeluForm")
@@ -90,8 +91,9 @@ void bind_operations(nb::module_& module) {
     return call(ufunc, operands, {std::move(out), dtype});
   });
   module.def("reduce", [](Reduction reduction, const Value& x, std::optional<std::vector<int>> axis,
-                          bool keepdims, std::optional<DType> dtype, std::int64_t ddof) {
-    return reduce(reduction, x, {std::move(axis), keepdims, dtype, ddof});
+                          bool keepdims, std::optional<DType> dtype, std::int64_t ddof,
+                          OptionalValue initial) {
+    return reduce(reduction, x, {std::move(axis), keepdims, dtype, ddof, std::move(initial)});
   });
   module.def("ufunc_outer", nb::overload_cast<Ufunc, const Value&, const Value&>(outer));
   module.def("outer", nb::overload_cast<const Value&, const Value&>(outer));
@@ -102,13 +104,13 @@ void bind_operations(nb::module_& module) {
 #define TILESTITCH_FUNCTIONS(X)                                                                 \
   X(operate) X(call_math) X(update_at) X(where) X(clip) X(astype) X(result_type) X(to_bool)     \
   X(to_int) X(to_float) X(item) X(lesser_of) X(greater_of) X(subscript) X(assign_result)        \
-  X(transpose) X(swapaxes) X(moveaxis) X(reshape) X(ravel) X(squeeze) X(expand_dims)            \
+  X(transpose) X(swapaxes) X(reshape) X(ravel) X(squeeze) X(expand_dims)            \
   X(broadcast_to) X(flip) X(split) X(split_at) X(view) X(take) X(take_along_axis)               \
   X(flatnonzero) X(nonzero) X(empty) X(zeros) X(ones) X(full) X(arange) X(linspace) X(eye)      \
   X(copy) X(ascontiguousarray) X(concatenate) X(stack) X(hstack) X(vstack) X(repeat) X(tril)    \
   X(triu) X(pad) X(cumsum) X(cumprod) X(matmul) X(dot) X(einsum) X(sort) X(argsort)             \
   X(searchsorted) X(cov) X(bincount) X(histogram) X(sigmoid) X(silu) X(gelu) X(softmax)         \
-  X(rms_norm) X(layer_norm) X(topk)
+  X(rms_norm) X(layer_norm) X(topk) X(accumulate)
   // clang-format on
 #define TILESTITCH_FUNCTION(name) module.def(#name, tilestitch::name);
   TILESTITCH_FUNCTIONS(TILESTITCH_FUNCTION)
@@ -118,7 +120,8 @@ void bind_operations(nb::module_& module) {
 void bind_flow(nb::module_& module) {
   nb::class_<Layout>(module, "Layout").def_rw("streamed", &Layout::streamed);
   nb::class_<Range>(module, "Range").def(nb::init<Value, Value, Value>());
-  nb::class_<Flow::Variable>(module, "Variable").def(nb::init<std::string, Flow::Values, bool>());
+  nb::class_<Flow::Variable>(module, "Variable")
+      .def(nb::init<std::string, Flow::Values, bool, bool>());
   nb::class_<Built>(module, "Function");
   nb::class_<Flow, Context>(module, "Flow")
       .def(nb::init<>())

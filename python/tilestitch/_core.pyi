@@ -101,69 +101,109 @@ class Ufunc(enum.Enum):
 
     erf = 18
 
-    floor = 19
+    arcsin = 19
 
-    ceil = 20
+    arccos = 20
 
-    rint = 21
+    arctan = 21
 
-    trunc = 22
+    sinh = 22
 
-    isnan = 23
+    cosh = 23
 
-    isinf = 24
+    arcsinh = 24
 
-    isfinite = 25
+    arccosh = 25
 
-    logical_not = 26
+    arctanh = 26
 
-    add = 27
+    cbrt = 27
 
-    subtract = 28
+    erfc = 28
 
-    multiply = 29
+    gamma = 29
 
-    divide = 30
+    lgamma = 30
 
-    floor_divide = 31
+    fabs = 31
 
-    remainder = 32
+    floor = 32
 
-    power = 33
+    ceil = 33
 
-    arctan2 = 34
+    rint = 34
 
-    maximum = 35
+    trunc = 35
 
-    minimum = 36
+    isnan = 36
 
-    bitwise_and = 37
+    isinf = 37
 
-    bitwise_or = 38
+    isfinite = 38
 
-    bitwise_xor = 39
+    signbit = 39
 
-    left_shift = 40
+    logical_not = 40
 
-    right_shift = 41
+    add = 41
 
-    equal = 42
+    subtract = 42
 
-    not_equal = 43
+    multiply = 43
 
-    less = 44
+    divide = 44
 
-    less_equal = 45
+    floor_divide = 45
 
-    greater = 46
+    remainder = 46
 
-    greater_equal = 47
+    power = 47
 
-    logical_and = 48
+    arctan2 = 48
 
-    logical_or = 49
+    hypot = 49
 
-    logical_xor = 50
+    fmod = 50
+
+    copysign = 51
+
+    logaddexp = 52
+
+    fmax = 53
+
+    fmin = 54
+
+    maximum = 55
+
+    minimum = 56
+
+    bitwise_and = 57
+
+    bitwise_or = 58
+
+    bitwise_xor = 59
+
+    left_shift = 60
+
+    right_shift = 61
+
+    equal = 62
+
+    not_equal = 63
+
+    less = 64
+
+    less_equal = 65
+
+    greater = 66
+
+    greater_equal = 67
+
+    logical_and = 68
+
+    logical_or = 69
+
+    logical_xor = 70
 
 class Reduction(enum.Enum):
     sum = 0
@@ -195,7 +235,9 @@ class PadMode(enum.Enum):
 
     reflect = 2
 
-    wrap = 3
+    symmetric = 3
+
+    wrap = 4
 
 class Side(enum.Enum):
     left = 0
@@ -217,6 +259,7 @@ def reduce(
     arg3: bool,
     arg4: numpy.dtype[Any] | None,
     arg5: int,
+    arg6: Value | None,
     /,
 ) -> Value: ...
 def ufunc_outer(arg0: Ufunc, arg1: Value, arg2: Value, /) -> Value: ...
@@ -241,7 +284,6 @@ def subscript(arg0: Value, arg1: Sequence[Value | Slice | NewAxis | Dots], /) ->
 def assign_result(arg0: Value, arg1: Value, /) -> None: ...
 def transpose(arg0: Value, arg1: Sequence[int] | None, /) -> Value: ...
 def swapaxes(arg0: Value, arg1: int, arg2: int, /) -> Value: ...
-def moveaxis(arg0: Value, arg1: int, arg2: int, /) -> Value: ...
 def reshape(arg0: Value, arg1: Sequence[Value], /) -> Value: ...
 def ravel(arg: Value, /) -> Value: ...
 def squeeze(arg0: Value, arg1: Sequence[int] | None, /) -> Value: ...
@@ -308,6 +350,7 @@ def softmax(arg0: Value, arg1: int, /) -> Value: ...
 def rms_norm(arg0: Value, arg1: Value | None, arg2: Value, /) -> Value: ...
 def layer_norm(arg0: Value, arg1: Value | None, arg2: Value | None, arg3: Value, /) -> Value: ...
 def topk(arg0: Value, arg1: Value, arg2: int, /) -> tuple[Value, Value]: ...
+def accumulate(arg0: Ufunc, arg1: Value, arg2: int, /) -> Value: ...
 
 class Layout:
     @property
@@ -319,7 +362,9 @@ class Range:
     def __init__(self, arg0: Value, arg1: Value, arg2: Value, /) -> None: ...
 
 class Variable:
-    def __init__(self, arg0: str, arg1: Sequence[Value | None], arg2: bool, /) -> None: ...
+    def __init__(
+        self, arg0: str, arg1: Sequence[Value | None], arg2: bool, arg3: bool, /
+    ) -> None: ...
 
 class Function:
     pass

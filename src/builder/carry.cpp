@@ -54,6 +54,7 @@ Layout common_layout(const Layout& a, const Layout& b, int rank) {
   return {.dense = false, .unit_axis = unit_axis(a) == unit_axis(b) ? unit_axis(a) : std::nullopt};
 }
 
+/// A length is null where it depends on the path.
 std::vector<Expr> slot_shape(State& state, const Flow::Variable& variable, const Ended& ended,
                              Carrier::Shaped shaped) {
   const std::vector<Value> values = present(variable);
@@ -67,7 +68,13 @@ std::vector<Expr> slot_shape(State& state, const Flow::Variable& variable, const
       if (improves && !ended.affects(lengths[axis])) shape[axis] = lengths[axis];
     }
   }
-  if (std::ranges::count(shape, Expr()) > 0) {
+  for (std::size_t axis = 0; variable.any_shape && axis < shape.size(); ++axis) {
+    const auto differs = [&](const Value& value) {
+      return !shape[axis] || !ir::same(extents_of(value)[axis], shape[axis]).is(1);
+    };
+    if (std::ranges::any_of(values, differs)) shape[axis] = Expr();
+  }
+  if (shaped == Carrier::Shaped::LikeFirst && std::ranges::count(shape, Expr()) > 0) {
     state.fail(ErrorKind::Compile,
                "the shape of " + variable.name +
                    " is computed inside a loop or branch, but it is used outside. Compute the "
@@ -149,6 +156,12 @@ Carrier::Carrier(State& state, const Flow::Variable& variable, const Ended& ende
     buffer_ = state.pool().temporary(name_, held_as(scalar_->dtype), {});
   } else {
     std::vector<Expr> shape = slot_shape(state, variable, ended, shaped);
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis]) continue;
+      // Nothing binds this variable: the slot only hands its buffer on, in `read`.
+      shape[axis] = state.pool().local("length", DType::Int64, state.pool().integer(0))->expr;
+      lengths_[axis] = state.allocate(DType::Int64, {});
+    }
     Layout layout = layout_in_slot(variable.values.front());
     for (const std::optional<Value>& value : variable.values) {
       layout = common_layout(layout, layout_in_slot(value), static_cast<int>(shape.size()));
@@ -172,6 +185,16 @@ bool Carrier::suits(State& state, const std::optional<Value>& value) const {
 }
 
 Value Carrier::read(State& state) const {
+  if (!lengths_.empty()) {
+    ir::Buffer shaped = *buffer_;
+    for (const auto& [axis, length] : lengths_) {
+      shaped.shape[axis] = ir::extent(state.let(state.pool().load(length, {})));
+    }
+    const ir::Buffer* slot = state.pool().add_buffer(std::move(shaped));
+    state.append(ir::Allocate{slot});
+    state.append(ir::Rebind{{slot}, {buffer_}});
+    return make_array(state, slot).named(name_);
+  }
   if (!scalar_) return make_array(state, buffer_).named(name_);
   const Expr number = state.let(state.pool().load(buffer_, {}));
   return make_scalar(state, number, scalar_->dtype, scalar_->kind).named(name_);
@@ -200,11 +223,17 @@ void Carrier::store_scalar(State& state, const std::optional<Value>& value) cons
 }
 
 const ir::Buffer* Carrier::source_for_slot(State& state, const std::optional<Value>& value) const {
-  if (!value) return state.allocate(buffer_->dtype, buffer_->shape);
-  const std::vector<Expr> lengths = extents_of(*value);
+  std::vector<Expr> lengths = value ? extents_of(*value) : buffer_->shape;
+  for (const auto& [axis, length] : lengths_) {
+    if (!value) lengths[axis] = state.pool().integer(0);
+    state.append(ir::Compute{.target = state.pool().load(length, {}), .operands = {lengths[axis]}});
+  }
+  if (!value) return state.allocate(buffer_->dtype, lengths);
   for (std::size_t axis = 0; axis < lengths.size(); ++axis) {
+    if (lengths_.contains(axis)) continue;
     state.require(ir::same(lengths[axis], buffer_->shape[axis]), ErrorKind::Compile,
-                  mismatch(name_, make_array(state, buffer_), *value));
+                  lengths_.empty() ? mismatch(name_, make_array(state, buffer_), *value)
+                                   : "the shape of " + name_ + " must be the same on every path");
   }
   if (const ir::Buffer* whole = whole_buffer(*value)) return whole;
   const ir::Buffer* copied = whole_buffer(copy(*value));

@@ -2,6 +2,7 @@
 // rank 0, an array in a slot.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -70,6 +71,8 @@ class Carrier {
   std::string name_;
   std::optional<ScalarType> scalar_;
   const ir::Buffer* buffer_ = nullptr;
+  /// For each axis whose length depends on the path, a scalar that carries the length.
+  std::map<std::size_t, const ir::Buffer*> lengths_;
 };
 
 }  // namespace tilestitch::builder

@@ -74,9 +74,10 @@ Value triangle(const Value& x, const Value& k, bool lower) {
 Expr padded_index(PadMode mode, Expr index, Expr size) {
   if (mode == PadMode::Edge) return clamp_index(index, size);
   if (mode == PadMode::Wrap) return ir::modulo(index, size);
-  const Expr period = ir::greatest(size * 2 - 2, 1);
+  const bool repeats_edge = mode == PadMode::Symmetric;
+  const Expr period = ir::greatest(repeats_edge ? size * 2 : size * 2 - 2, 1);
   const Expr phase = ir::modulo(index, period);
-  return ir::least(phase, period - phase);
+  return ir::least(phase, period - phase - (repeats_edge ? 1 : 0));
 }
 
 }  // namespace

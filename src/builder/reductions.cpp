@@ -129,7 +129,7 @@ Value spread(Reduction reduction, const Reducer& reducer, const Value& x, DType 
   return in_dtype(reduction == Reduction::Std ? sqrt(variance) : variance, dtype);
 }
 
-Value accumulate(Op combine, const Value& x, std::optional<int> axis, std::optional<DType> asked) {
+Value running(Op combine, const Value& x, std::optional<int> axis, std::optional<DType> asked) {
   State& state = state_of({x});
   const Along line = along(state, x, axis);
   const DType dtype = asked.value_or(total_dtype(x.dtype()));
@@ -158,7 +158,14 @@ Value reduce(Reduction reduction, const Value& x, const ReduceOptions& options) 
     case Var:
     case Std: return spread(reduction, reducer, x, real, options.ddof);
     case Max:
-    case Min: reducer.require_elements(name_of(reduction)); return reducer.fold(extreme, x.dtype());
+    case Min:
+      if (options.initial) {
+        const Value start = astype(adopt(state_of({x}), *options.initial), x.dtype());
+        const Value found = reducer.fold(extreme, x.dtype());
+        return reduction == Max ? maximum(start, found) : minimum(start, found);
+      }
+      reducer.require_elements(name_of(reduction));
+      return reducer.fold(extreme, x.dtype());
     case ArgMax:
     case ArgMin:
       reducer.require_elements(name_of(reduction));
@@ -167,12 +174,19 @@ Value reduce(Reduction reduction, const Value& x, const ReduceOptions& options) 
   throw InternalError("unknown reduction");
 }
 
+Value accumulate(Ufunc ufunc, const Value& x, int axis) {
+  if (ufunc != Ufunc::Maximum && ufunc != Ufunc::Minimum) {
+    state_of({x}).fail(ErrorKind::Compile, "accumulate takes maximum or minimum");
+  }
+  return running(ufunc == Ufunc::Maximum ? Op::Maximum : Op::Minimum, x, axis, x.dtype());
+}
+
 Value cumsum(const Value& x, std::optional<int> axis, std::optional<DType> dtype) {
-  return accumulate(Op::Add, x, axis, dtype);
+  return running(Op::Add, x, axis, dtype);
 }
 
 Value cumprod(const Value& x, std::optional<int> axis, std::optional<DType> dtype) {
-  return accumulate(Op::Multiply, x, axis, dtype);
+  return running(Op::Multiply, x, axis, dtype);
 }
 
 }  // namespace tilestitch

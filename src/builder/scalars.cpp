@@ -84,12 +84,14 @@ void prepare_power(Value& base, const Value& exponent) {
 Value operate_on_weak(State& state, Ufunc ufunc, std::vector<Value> operands) {
   const bool keeps_bools =
       ufunc == Ufunc::BitwiseAnd || ufunc == Ufunc::BitwiseOr || ufunc == Ufunc::BitwiseXor;
+  const std::string divisor = operands.back().name();
   for (Value& x : operands) {
     const bool counts = x.dtype() == DType::Bool && !keeps_bools;
     x = counts ? make_weak(state, integer_of(state, x)) : weaken(adopt(state, x));
   }
   if (ufunc == Ufunc::Divide || ufunc == Ufunc::FloorDivide || ufunc == Ufunc::Remainder) {
-    check(operands.back() != 0, ErrorKind::ZeroDivision, "division by zero");
+    check(operands.back() != 0, ErrorKind::ZeroDivision,
+          "division by zero" + (divisor.empty() ? "" : ": " + divisor + " is 0"));
   } else if (ufunc == Ufunc::LeftShift || ufunc == Ufunc::RightShift) {
     check(operands.back() >= 0, ErrorKind::Value, "negative shift count");
   } else if (ufunc == Ufunc::Power) {
@@ -105,6 +107,15 @@ Value only_element(const Value& x, ErrorKind kind, const std::string& what) {
   state.require(ir::same(integer_of(state, x.size()), state.pool().integer(1)), kind,
                 what + " needs a single element, but " + describe(x, "the array"));
   return scalar_if_possible(rearrange(x, {}));
+}
+
+/// Whether an infinite result of a function of `math` is exact here, and no overflow.
+Value is_pole(Ufunc ufunc, const Value& x) {
+  using enum Ufunc;
+  if (ufunc == Gamma || ufunc == LogGamma) return (x <= 0) & (floor(x) == x);
+  const bool has_poles =
+      ufunc == Log || ufunc == Log2 || ufunc == Log10 || ufunc == Log1p || ufunc == Arctanh;
+  return (x == 0) | has_poles;
 }
 
 Value extreme_of(Ufunc ufunc, Ufunc beats, const Value& a, const Value& b) {
@@ -171,10 +182,10 @@ Value call_math(Ufunc ufunc, const std::vector<Value>& operands) {
   if (!is_float(result.dtype())) return result;
 
   const std::string name = "math." + name_of(ufunc);
-  const bool grows = ufunc == Ufunc::Exp || ufunc == Ufunc::Exp2 || ufunc == Ufunc::Expm1;
+  if (ufunc == Ufunc::Hypot) return result;
   const Value infinite = isinf(result) & isfinite(x.front()) & isfinite(x.back());
   const Value invalid = isnan(result) & ~isnan(x.front()) & ~isnan(x.back());
-  const Value overflow = infinite & (ufunc == Ufunc::Power ? x.front() != 0 : Value(grows));
+  const Value overflow = infinite & ~is_pole(ufunc, x.front());
   check(~overflow, ErrorKind::Overflow, name + ": math range error");
   check(~(invalid | infinite), ErrorKind::Value, name + ": math domain error");
   return result;

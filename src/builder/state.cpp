@@ -7,6 +7,9 @@
 namespace tilestitch::builder {
 namespace {
 
+/// Compiling more would take many minutes.
+constexpr i64 kMostOperations = 50'000;
+
 bool may_alias(const ir::Buffer* a, const ir::Buffer* b) {
   using enum ir::Buffer::Storage;
   return a == b || ((a->storage == Slot || b->storage == Slot) && a->dtype == b->dtype &&
@@ -45,6 +48,11 @@ State::State() : function_(std::make_shared<ir::Function>()), open_(1) {}
 
 void State::append(decltype(ir::Stmt::node) node) {
   ir::Stmt stmt{std::move(node), place};
+  if (stmt.as<ir::Compute>() != nullptr && ++operations_ > kMostOperations) {
+    fail(ErrorKind::Compile,
+         "unrolled, the program has more than " + std::to_string(kMostOperations) +
+             " operations; put the data in an array, and loop over `range(len(...))`");
+  }
   ir::for_each_stmt(stmt, [&](const ir::Stmt& inner) {
     if (const auto* compute = inner.as<ir::Compute>()) forget_loads(compute->target->buffer);
     if (const auto* rebind = inner.as<ir::Rebind>()) {

@@ -130,6 +130,7 @@ class State : public std::enable_shared_from_this<State> {
   std::shared_ptr<ir::Function> function_;
   std::vector<OpenBlock> open_;
   std::vector<AssumedCopy> copies_;
+  i64 operations_ = 0;
 };
 
 /// The state of the first value that has one. Values of two programs do not mix.

@@ -68,6 +68,39 @@ Expr sign_of(const Operands& x) {
   return pick(ir::apply(Op::Less, {x[0], zero}), like(x[0], -1), positive);
 }
 
+Expr has_sign(const Operands& x) {
+  const DType bits = x[0]->dtype == DType::Float32 ? DType::Int32 : DType::Int64;
+  const Expr integer = is_float(x[0]->dtype) ? ir::bitcast(x[0], bits) : x[0];
+  return ir::apply(Op::Less, {integer, like(integer, 0)});
+}
+
+Expr with_sign_of(const Operands& x) {
+  const Expr size = ir::apply(Op::Absolute, {x[0]});
+  return pick(has_sign({x[1]}), ir::apply(Op::Negative, {size}), size);
+}
+
+Expr truncated_remainder(const Operands& x) {
+  if (is_float(x[0]->dtype)) return ir::apply(Op::Fmod, x);
+  const Expr floored = ir::apply(Op::Remainder, x);
+  const Expr signs_differ = ir::apply(Op::Xor, {has_sign({x[0]}), has_sign({x[1]})});
+  const Expr overshoots = ir::both(signs_differ, ir::cast(floored, DType::Bool));
+  return pick(overshoots, ir::apply(Op::Subtract, {floored, x[1]}), floored);
+}
+
+Expr log_of_summed_powers(const Operands& x) {
+  const Expr larger = ir::apply(Op::Maximum, x);
+  // The difference of equal infinities would be NaN.
+  const Expr gap = pick(ir::apply(Op::Equal, x), like(larger, 0),
+                        ir::apply(Op::Subtract, {ir::apply(Op::Minimum, x), larger}));
+  return ir::apply(Op::Add, {larger, ir::apply(Op::Log1p, {ir::apply(Op::Exp, {gap})})});
+}
+
+template <Op op>
+Expr ignoring_nan(const Operands& x) {
+  return pick(differs_from_itself({x[1]}), x[0],
+              pick(differs_from_itself({x[0]}), x[1], ir::apply(op, x)));
+}
+
 /// Exact at powers of ten, since programs count digits with it.
 Expr common_logarithm(const Operands& x) {
   const Expr near = times(ir::apply(Op::Log, x), like(x[0], std::numbers::log10e));
@@ -117,6 +150,19 @@ Rule rule_of(Ufunc ufunc) {
     case Ufunc::Tan: return {Floats, direct<Op::Tan>};
     case Ufunc::Tanh: return {Floats, direct<Op::Tanh>};
     case Ufunc::Erf: return {Floats, direct<Op::Erf>};
+    case Ufunc::Arcsin: return {Floats, direct<Op::Arcsin>};
+    case Ufunc::Arccos: return {Floats, direct<Op::Arccos>};
+    case Ufunc::Arctan: return {Floats, direct<Op::Arctan>};
+    case Ufunc::Sinh: return {Floats, direct<Op::Sinh>};
+    case Ufunc::Cosh: return {Floats, direct<Op::Cosh>};
+    case Ufunc::Arcsinh: return {Floats, direct<Op::Arcsinh>};
+    case Ufunc::Arccosh: return {Floats, direct<Op::Arccosh>};
+    case Ufunc::Arctanh: return {Floats, direct<Op::Arctanh>};
+    case Ufunc::Cbrt: return {Floats, direct<Op::Cbrt>};
+    case Ufunc::Erfc: return {Floats, direct<Op::Erfc>};
+    case Ufunc::Gamma: return {Floats, direct<Op::Gamma>};
+    case Ufunc::LogGamma: return {Floats, direct<Op::LogGamma>};
+    case Ufunc::Fabs: return {Floats, direct<Op::Absolute>};
     case Ufunc::Floor: return {Any, rounding<Op::Floor>};
     case Ufunc::Ceil: return {Any, rounding<Op::Ceil>};
     case Ufunc::Rint: return {Floats, direct<Op::Rint>};
@@ -124,6 +170,7 @@ Rule rule_of(Ufunc ufunc) {
     case Ufunc::IsNan: return {Compare, differs_from_itself};
     case Ufunc::IsInf: return {Compare, against_infinity<Op::Equal>};
     case Ufunc::IsFinite: return {Compare, against_infinity<Op::Less>};
+    case Ufunc::SignBit: return {Compare, has_sign};
     case Ufunc::LogicalNot: return {Logic, direct<Op::Invert>};
     case Ufunc::Add: return {Any, direct<Op::Add>};
     case Ufunc::Subtract: return {Numbers, direct<Op::Subtract>};
@@ -133,6 +180,12 @@ Rule rule_of(Ufunc ufunc) {
     case Ufunc::Remainder: return {Widened, direct<Op::Remainder>};
     case Ufunc::Power: return {Widened, raised};
     case Ufunc::Arctan2: return {Floats, direct<Op::Arctan2>};
+    case Ufunc::Hypot: return {Floats, direct<Op::Hypot>};
+    case Ufunc::Fmod: return {Widened, truncated_remainder};
+    case Ufunc::CopySign: return {Floats, with_sign_of};
+    case Ufunc::LogAddExp: return {Floats, log_of_summed_powers};
+    case Ufunc::Fmax: return {Any, ignoring_nan<Op::Maximum>};
+    case Ufunc::Fmin: return {Any, ignoring_nan<Op::Minimum>};
     case Ufunc::Maximum: return {Any, direct<Op::Maximum>};
     case Ufunc::Minimum: return {Any, direct<Op::Minimum>};
     case Ufunc::BitwiseAnd: return {Bits, direct<Op::And>};

@@ -155,6 +155,18 @@ Real on_floats(Op op, Real a, Real b) {
     case Op::Tan: return std::tan(a);
     case Op::Tanh: return std::tanh(a);
     case Op::Erf: return std::erf(a);
+    case Op::Arcsin: return std::asin(a);
+    case Op::Arccos: return std::acos(a);
+    case Op::Arctan: return std::atan(a);
+    case Op::Sinh: return std::sinh(a);
+    case Op::Cosh: return std::cosh(a);
+    case Op::Arcsinh: return std::asinh(a);
+    case Op::Arccosh: return std::acosh(a);
+    case Op::Arctanh: return std::atanh(a);
+    case Op::Cbrt: return std::cbrt(a);
+    case Op::Erfc: return std::erfc(a);
+    case Op::Gamma: return std::tgamma(a);
+    case Op::LogGamma: return std::lgamma(a);
     case Op::Floor: return std::floor(a);
     case Op::Ceil: return std::ceil(a);
     case Op::Rint: return std::rint(a);
@@ -167,6 +179,8 @@ Real on_floats(Op op, Real a, Real b) {
     case Op::Remainder: return float_remainder(a, b);
     case Op::Power: return std::pow(a, b);
     case Op::Arctan2: return std::atan2(a, b);
+    case Op::Hypot: return std::hypot(a, b);
+    case Op::Fmod: return std::fmod(a, b);
     case Op::Maximum: return std::isnan(a) || a > b ? a : b;
     case Op::Minimum: return std::isnan(a) || a < b ? a : b;
     default: undefined(op);

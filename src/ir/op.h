@@ -15,8 +15,8 @@ namespace tilestitch::ir {
 // Element operations mean what NumPy's do: integers wrap, and an integer divided by zero is zero.
 // Their operands share one dtype, which is also the result's, except that comparisons give Bool,
 // Where takes a Bool first, and Cast and Bitcast change dtype. Float16 and BFloat16 take part in
-// Cast, Bitcast and Where alone; Bool in those and in And, Or, Xor and Invert. Divide, Arctan2 and
-// Sqrt to Trunc take floats. An integer to a negative Power is 0.
+// Cast, Bitcast and Where alone; Bool in those and in And, Or, Xor and Invert. Divide, Sqrt to
+// Trunc and Arctan2 to Fmod take floats. An integer to a negative Power is 0.
 #define TILESTITCH_ELEMENT_OPS(X)      \
   X(Cast, "cast", 1, 0)                \
   X(Bitcast, "bitcast", 1, 0)          \
@@ -36,6 +36,18 @@ namespace tilestitch::ir {
   X(Tan, "tan", 1, 12)                 \
   X(Tanh, "tanh", 1, 8)                \
   X(Erf, "erf", 1, 8)                  \
+  X(Arcsin, "arcsin", 1, 100)          \
+  X(Arccos, "arccos", 1, 100)          \
+  X(Arctan, "arctan", 1, 100)          \
+  X(Sinh, "sinh", 1, 100)              \
+  X(Cosh, "cosh", 1, 100)              \
+  X(Arcsinh, "arcsinh", 1, 100)        \
+  X(Arccosh, "arccosh", 1, 100)        \
+  X(Arctanh, "arctanh", 1, 100)        \
+  X(Cbrt, "cbrt", 1, 100)              \
+  X(Erfc, "erfc", 1, 100)              \
+  X(Gamma, "gamma", 1, 100)            \
+  X(LogGamma, "lgamma", 1, 100)        \
   X(Floor, "floor", 1, 1)              \
   X(Ceil, "ceil", 1, 1)                \
   X(Rint, "rint", 1, 1)                \
@@ -48,6 +60,8 @@ namespace tilestitch::ir {
   X(Remainder, "remainder", 2, 8)      \
   X(Power, "power", 2, 24)             \
   X(Arctan2, "arctan2", 2, 16)         \
+  X(Hypot, "hypot", 2, 100)            \
+  X(Fmod, "fmod", 2, 100)              \
   X(Maximum, "maximum", 2, 1)          \
   X(Minimum, "minimum", 2, 1)          \
   X(And, "bitwise_and", 2, 1)          \

@@ -58,6 +58,17 @@ Signature signature_of(const ir::Function& function) {
   for (const ir::Buffer* argument : function.arguments) {
     signature.arrays[argument->argument].written = !aliases.is_constant(argument);
   }
+  ir::for_each_stmt(function.body, [&](const ir::Stmt& stmt) {
+    const auto* compute = stmt.as<ir::Compute>();
+    if (!compute) return;
+    ir::BufferSet targets = aliases.partners(compute->target->buffer);
+    targets.insert(compute->target->buffer);
+    for (const ir::Buffer* target : targets) {
+      if (target->storage != ir::Buffer::Storage::Argument) continue;
+      std::string& place = signature.arrays[target->argument].written_at;
+      if (place.empty()) place = stmt.place;
+    }
+  });
   return signature;
 }
 

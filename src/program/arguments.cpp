@@ -16,6 +16,11 @@ using std::to_string;
   throw Error(kind, "argument " + name + " " + problem);
 }
 
+[[noreturn]] void refuse_write(const ArrayParameter& parameter, const std::string& problem) {
+  const std::string place = parameter.written_at.empty() ? "" : parameter.written_at + ": ";
+  throw Error(ErrorKind::Value, place + "argument " + parameter.name + " " + problem);
+}
+
 void check_count(const char* what, std::size_t expected, std::size_t given) {
   if (given == expected) return;
   throw Error(ErrorKind::Type, "the program takes " + to_string(expected) + " " + what +
@@ -74,8 +79,8 @@ void check_memory(const ArrayParameter& parameter, const ArrayRef& array) {
                ", but the program was compiled for stride 1");
   }
   if (parameter.written && overlaps_itself(array)) {
-    refuse(ErrorKind::Value, parameter.name,
-           "is written, but its elements overlap each other in memory; pass a copy");
+    refuse_write(parameter,
+                 "is written, but its elements overlap each other in memory; pass a copy");
   }
 }
 
@@ -98,8 +103,8 @@ void check_overlap(const Signature& signature, std::span<const ArrayRef> arrays)
       const ArrayParameter* other = &signature.arrays[b->index];
       if (!written->written) std::swap(written, other);
       if (!written->written || !share_memory(arrays[a->index], arrays[b->index])) continue;
-      refuse(ErrorKind::Value, written->name,
-             "is written, but overlaps argument " + other->name + " in memory; pass a copy");
+      refuse_write(*written,
+                   "is written, but overlaps argument " + other->name + " in memory; pass a copy");
     }
   }
 }
@@ -119,7 +124,7 @@ void check_arguments(const Signature& signature, const Arguments& arguments) {
     check_dtype(parameter.name, parameter.dtype, array.dtype);
     check_shape(parameter, array);
     if (parameter.written && !array.writable) {
-      refuse(ErrorKind::Value, parameter.name, "is read-only, but the program writes it");
+      refuse_write(parameter, "is read-only, but the program writes it");
     }
     if (!is_empty(array)) check_memory(parameter, array);
     any_written |= parameter.written;

@@ -44,10 +44,26 @@ TILESTITCH_TRIGONOMETRIC(sin)
 TILESTITCH_TRIGONOMETRIC(cos)
 TILESTITCH_TRIGONOMETRIC(tan)
 
-template <class V>
-TILESTITCH_INLINE V arctan2(V y, V x) {
-  return each_lane(TILESTITCH_LIBM(atan2), y, x);
-}
+#define TILESTITCH_BY_LANE(name, libm)                   \
+  template <class V, class... More>                      \
+  TILESTITCH_INLINE V name(V x, More... more) {          \
+    return each_lane(TILESTITCH_LIBM(libm), x, more...); \
+  }
+TILESTITCH_BY_LANE(arcsin, asin)
+TILESTITCH_BY_LANE(arccos, acos)
+TILESTITCH_BY_LANE(arctan, atan)
+TILESTITCH_BY_LANE(sinh, sinh)
+TILESTITCH_BY_LANE(cosh, cosh)
+TILESTITCH_BY_LANE(arcsinh, asinh)
+TILESTITCH_BY_LANE(arccosh, acosh)
+TILESTITCH_BY_LANE(arctanh, atanh)
+TILESTITCH_BY_LANE(cbrt, cbrt)
+TILESTITCH_BY_LANE(erfc, erfc)
+TILESTITCH_BY_LANE(gamma, tgamma)
+TILESTITCH_BY_LANE(lgamma, lgamma)
+TILESTITCH_BY_LANE(arctan2, atan2)
+TILESTITCH_BY_LANE(hypot, hypot)
+TILESTITCH_BY_LANE(fmod, fmod)
 
 template <class V>
 TILESTITCH_INLINE V power(V x, V y) {

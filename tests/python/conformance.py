@@ -1,6 +1,7 @@
 """Compares the values, types and errors of a jitted function with those of the plain one."""
 
 import copy
+import dataclasses
 import inspect
 import warnings
 
@@ -43,9 +44,14 @@ def extremes(dtype):
 
 
 def flatten(result):
+    """The leaves, with the type and keys of each container before its own."""
+    if dataclasses.is_dataclass(type(result)):
+        return [type(result), *flatten(vars(result))]
+    if isinstance(result, dict):
+        return [type(result), *result, *flatten(list(result.values()))]
     if isinstance(result, tuple | list):
-        return [leaf for part in result for leaf in flatten(part)]
-    return [] if result is None else [result]
+        return [type(result), *(leaf for part in result for leaf in flatten(part))]
+    return [result]
 
 
 def outcome(function, make_args):
@@ -62,6 +68,9 @@ def outcome(function, make_args):
 
 def assert_equal(got, want, ulps, label):
     assert type(got) is type(want), label
+    if not isinstance(want, np.ndarray | np.generic | int | float):
+        assert got == want, label
+        return
     got, want = np.asarray(got), np.asarray(want)
     assert (got.dtype, got.shape) == (want.dtype, want.shape), label
     if want.dtype not in FLOATS:

@@ -5,7 +5,15 @@ import textwrap
 
 import pytest
 
+import tilestitch as ts
+
 IMPORTS = "import os, sys, time\nimport numpy as np\nimport tilestitch as ts\n"
+
+
+@pytest.fixture
+def interpreting():
+    with ts.options(interpret=True):
+        yield
 
 
 @pytest.fixture

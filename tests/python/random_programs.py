@@ -4,6 +4,8 @@ Every value is an integer, so compiled code must agree with NumPy exactly. Matri
 [m] and columns [n]. `python random_programs.py FIRST COUNT` checks many seeds.
 """
 
+import argparse
+import faulthandler
 import importlib.util
 import random
 import sys
@@ -14,8 +16,35 @@ import numpy as np
 
 import tilestitch as ts
 
-HEADER = "import numpy as np\n\n\ndef program(a, b, c, row, column, rows, starts, k):"
-PROLOGUE = ["n, m = a.shape", "s = 1", "t = a + 1", "u = np.zeros_like(row)"]
+HEADER = """import numpy as np
+
+
+def scaled(x, by):
+    if by % 3 == 0:
+        return x + 1
+    return x * (by % 5)
+
+
+def first_above(x, bound):
+    for j in range(len(x)):
+        if x[j] > bound:
+            return j
+    return -1
+
+
+def bump(x, by):
+    if by % 2 == 0:
+        x += by
+
+
+def program(a, b, c, row, column, rows, starts, k):
+    n, m = a.shape
+    s, t, u = 1, a + 1, np.zeros_like(row)
+    d = c * 2
+    flat, mirror = d.reshape(-1), d.reshape(m, n)[::-1].T"""
+RETURN = "return a - t, u * 1, s + rows[0], d"
+# The last pass. The interpreter then checks that each task stays inside its boxes.
+LOWERED = {"interpret": True}
 
 # Each pair selects parts of one shape from a matrix.
 SAME_SHAPE = [
@@ -51,6 +80,15 @@ MATRIX = [
     "({M} // 3 % 17)",
     "({M}.astype(np.int32) * 3).astype(np.int64)",
     "({F} @ ({F}.T @ {F})).astype(np.int64)",
+    "({F}.astype(np.float32) * 0.5 + 2).astype(np.int64)",
+    "({M}.astype(np.uint8) >> 1).astype(np.int64)",
+    "np.concatenate([{M}[1:], {R}[None]])",
+    "np.take_along_axis({M}, np.argsort({M}, axis=1, kind='stable'), axis=1)",
+    "{M}[rows[:, None], {R} % m]",
+    "({M}[:, None] * {M}[None]).sum(axis=1)",
+    "np.tril({M}, {S} % 3)",
+    "np.pad({M}, 1)[2:, :-2]",
+    "scaled({M}, {S})",
 ]
 ROW = [
     "{M}[{I}]",
@@ -63,10 +101,23 @@ ROW = [
     "np.cumsum({R})",
     "({C} @ {M})",
     "{M}[starts[{I}] : starts[{I}] + 3].sum(axis=0)",
+    "{M}[{C} % 2 == 0].sum(axis=0)",
+    "np.searchsorted(np.sort({C}), {R})",
+    "flat[{I} % n * m :][:m]",
     "({F}[{I}] @ {F}.T @ {F}).astype(np.int64)",
 ]
 COLUMN = ["{M}[:, {J}]", "{M}.sum(axis=1)", "{M}.argmax(axis=1)", "({C} - {C})", "({M} @ {R})"]
-SCALAR = ["{M}[{I}, {J}]", "{R}[{J}]", "{R}.sum()", "{M}.max()", "({S} % 5 + {S} % 7)"]
+SCALAR = [
+    "{M}[{I}, {J}]",
+    "{R}[{J}]",
+    "{R}.sum()",
+    "{M}.max()",
+    "({S} % 5 + {S} % 7)",
+    "min({S}, {S})",
+    "({S} if {S} > 0 else 2)",
+    "first_above({R}, {S})",
+    "len(np.flatnonzero({C} > 0))",
+]
 STORES = [
     "{W}[...] = {M}",
     "{W} += {M}",
@@ -79,6 +130,15 @@ STORES = [
     "{W}[rows] = {M}",
     "np.add.at({W}, rows, {M})",
     "{W}[{M} % 3 == 0] = {S}",
+    "{W}[{C} > 0] += 1",
+    "{W}[{I}, {J}], {W}[{I}, {J}] = {S}, {S}",
+    "{W}[[{I}, {I}]] = {M}[:2]",
+    "np.add({M}, {R}, out={W})",
+    "bump({W}[{I}], {S})",
+    "flat[{S} % m :: 3] += {S}",
+    "flat[1:] = flat[:-1]",
+    "rows[{I}] = {S} % n",
+    "starts[{I}] = {S} % n",
     "row[:] = {R}",
     "u += {R}",
     "column[{I}] += {S}",
@@ -95,6 +155,8 @@ LOOPS = [
     ("range(n - 1, -1, -2)", "I"),
     ("range(1, min(k, n))", "I"),
     ("range(starts[{I}], starts[n])", "I"),
+    ("range(0, n, k + 1)", "I"),
+    ("rows", "I"),
     ("range(m)", "J"),
     ("range({S} % 3)", None),
     ("range(2)", None),
@@ -117,16 +179,16 @@ class Generator:
     def expression(self, kind, depth):
         choose = self.random.choice
         if kind == "W":
-            return choose("abct")
+            return choose([*"abctd", "mirror"])
         if kind == "F":
             return f"({self.expression('M', depth - 1)} % 5).astype(np.float64)"
         if kind in "IJ":
             size = "n" if kind == "I" else "m"
             counters = self.counters[kind]
-            derived = [f"({name} - 1)" for name in counters]
+            derived = [f"({name} % {size} - 1)" for name in counters]
             return choose([*counters * 4, *derived, "0", "-1", f"s % {size}", f"rows[0] % {size}"])
         leaves, forms = {
-            "M": (["a", "b", "c", "t"], MATRIX),
+            "M": ([*"abctd", "mirror"], MATRIX),
             "R": (["row", "u"], ROW),
             "C": (["column"], COLUMN),
             "S": (["s", "k", "3", *self.counters["I"]], SCALAR),
@@ -143,14 +205,17 @@ class Generator:
         bounds, kind = self.random.choice(LOOPS)
         self.names += 1
         name = f"i{self.names}"
-        head = f"for {name} in {self.fill(bounds, 1)}:"
+        head = [f"for {name} in {self.fill(bounds, 1)}:"]
+        if self.random.random() < 0.15:
+            test = self.fill(f"{name} < 3 and {{S}} % 4 != 0", 1)
+            head, kind = [f"{name} = 0", f"while {test}:", f"    {name} += 1"], None
         counters = self.counters.get(kind, [])
         counters.append(name)
         self.loops += 1
         body = self.block(depth - 1, 3)
         self.loops -= 1
         counters.pop()
-        return [head, *body]
+        return [*head, *body]
 
     def statement(self, depth):
         pick = self.random.random()
@@ -159,7 +224,7 @@ class Generator:
         if depth > 0 and pick < 0.42:
             lines = [self.fill("if {S} % 2 == 0:", 1), *self.block(depth - 1, 2)]
             if self.loops and self.random.random() < 0.3:
-                lines.append("    " + self.random.choice(["break", "continue"]))
+                lines.append("    " + self.random.choice(["break", "continue", RETURN]))
             return lines + (["else:", *self.block(depth - 1, 2)] if pick < 0.36 else [])
         if pick > 0.85:
             target, source = self.random.sample(self.random.choice(SAME_SHAPE), 2)
@@ -168,8 +233,7 @@ class Generator:
         return [self.fill(self.random.choice(STORES), 2)]
 
     def source(self):
-        lines = [*("    " + line for line in PROLOGUE), *self.block(3, 5)]
-        return "\n".join([HEADER, *lines, "    return a - t, u * 1, s + rows[0]", ""])
+        return "\n".join([HEADER, *self.block(3, 5), f"    {RETURN}", ""])
 
 
 def make_arguments(seed, n, m):
@@ -182,46 +246,66 @@ def make_arguments(seed, n, m):
     return a.copy(), b, c.copy(), *vectors, starts, int(rng.integers(0, 6))
 
 
-def check_seed(seed, folder):
+def load_program(seed, folder):
     path = Path(folder) / f"program_{seed}.py"
     path.write_text(Generator(seed).source())
     spec = importlib.util.spec_from_file_location(path.stem, path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    dynamic = seed % 2 == 0
-    compiled = ts.jit(module.program, dynamic=dynamic or None)
-    rng = random.Random(seed)
-    grain = rng.choice([1, 40, 500, 65536])
-    schedules = [
-        {"interpret": True},
-        {"threads": 1},
-        {"threads": 4, "window": 2, "verify": True},
-        *[{"threads": 2}] * 2,
+    return module.program
+
+
+def schedules(rng, needed):
+    """A repeated call is recorded, and then replayed."""
+    return [
+        {"threads": 1, "replay": False},
+        {"threads": 4, "window": rng.choice([1, 2, 7]), "verify": True},
+        *[{"threads": rng.choice([2, 3])}] * 2,
+        *[{"threads": 3, "memory_limit": needed, "verify": True}] * (2 if needed else 0),
     ]
+
+
+def check_seed(seed, folder, native=True):
+    """Compares NumPy with the interpreter, before and after the passes, and with native code."""
+    program, rng = load_program(seed, folder), random.Random(seed)
+    dynamic, grain = seed % 2 == 0, rng.choice([1, 40, 500, 65536])
+    compiled = ts.jit(program, dynamic=dynamic or None)
     for _ in range(3 if dynamic else 1):
         size = rng.randint(2, 13), rng.choice([2, 3, 8, 21])
         arguments = make_arguments(seed, *size)
         with np.errstate(all="ignore"):
-            want = [*module.program(*arguments), *arguments]
-        for schedule in schedules:
+            want = [*program(*arguments), *arguments]
+        runs = [{"interpret": True}, LOWERED]
+        if native:
             arguments = make_arguments(seed, *size)
-            with ts.options(grain=grain, **schedule):
+            with ts.options(grain=grain):
+                runs += schedules(rng, compiled.compile(*arguments).memory_needed(*arguments))
+        for options in runs:
+            arguments = make_arguments(seed, *size)
+            with ts.options(grain=grain, **options):
                 got = [*compiled(*arguments), *arguments]
             for mine, theirs in zip(got, want, strict=True):
-                np.testing.assert_array_equal(mine, theirs, f"{path} {size} {grain=} {schedule}")
+                np.testing.assert_array_equal(mine, theirs, f"{size} {grain=} {options}")
 
 
-def main(first, count):
-    folder, failures = tempfile.mkdtemp(), 0
-    for seed in range(first, first + count):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("first", type=int)
+    parser.add_argument("count", type=int)
+    parser.add_argument("--interpret", action="store_true", help="leave out native code")
+    args, folder, failures = parser.parse_args(), tempfile.mkdtemp(), 0
+    faulthandler.enable()
+    for done, seed in enumerate(range(args.first, args.first + args.count), 1):
         try:
-            check_seed(seed, folder)
+            check_seed(seed, folder, native=not args.interpret)
+            (Path(folder) / f"program_{seed}.py").unlink()
         except Exception as error:
             failures += 1
             print(f"seed {seed} in {folder}: {type(error).__name__}: {error}"[:600], flush=True)
-    print(f"{count - failures} passed, {failures} failed")
+        if done % 100 == 0 or done == args.count:
+            print(f"{done - failures} passed, {failures} failed", flush=True)
     return failures > 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]), int(sys.argv[2])))
+    sys.exit(main())

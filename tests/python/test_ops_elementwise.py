@@ -27,12 +27,15 @@ UNARY = [
     *(np.negative, np.positive, np.abs, np.sign, np.invert, np.square, np.sqrt, np.floor, np.ceil),
     *(np.rint, np.trunc, np.isnan, np.isinf, np.isfinite, np.logical_not, np.exp, np.exp2),
     *(np.expm1, np.log, np.log2, np.log10, np.log1p, np.sin, np.cos, np.tan, np.tanh),
+    *(np.arcsin, np.arccos, np.arctan, np.sinh, np.cosh, np.arcsinh, np.arccosh, np.arctanh),
+    *(np.cbrt, np.fabs, np.signbit),
 ]
 BINARY = [
     *(np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power),
     *(np.arctan2, np.maximum, np.minimum, np.bitwise_and, np.bitwise_or, np.bitwise_xor),
     *(np.left_shift, np.right_shift, np.equal, np.not_equal, np.less, np.less_equal, np.greater),
     *(np.greater_equal, np.logical_and, np.logical_or, np.logical_xor),
+    *(np.hypot, np.fmod, np.copysign, np.logaddexp, np.fmax, np.fmin),
 ]
 OPERATORS = [
     lambda a, b: a + b,

@@ -10,19 +10,19 @@ import numpy as np
 
 from tilestitch import _core
 from tilestitch._core import CompileError
-from tilestitch._front import numpy_math, objects, python_builtins, tree
+from tilestitch._front import composed, numpy_math, objects, python_builtins, tree
 from tilestitch._front.session import current
 from tilestitch._front.table import FUNCTIONS, invoke
 from tilestitch._front.traced import contains_traced
 
-del numpy_math  # Imported for its entries.
+del composed, numpy_math  # Imported for their entries.
 
 # What may run while compiling, because its result depends on its arguments alone.
 _PURE_PACKAGES = {"math", "cmath", "_operator", "itertools", "functools", "_functools"}
 _ARRAY_PACKAGES = {"numpy", "ml_dtypes"}
 _PURE_NAMES = {
-    "builtins": "abs bin callable chr dict divmod enumerate filter float format frozenset hex int "
-    "issubclass iter list map next ord pow repr round set slice sorted str sum tuple zip",
+    "builtins": "abs bin callable chr dict divmod filter float format frozenset hex int "
+    "issubclass iter list map next ord pow repr round set slice sorted str tuple",
     "collections": "OrderedDict",
     "typing": "cast",
 }
@@ -32,28 +32,11 @@ _IMPURE_NAMES = {
     "_operator": "setitem delitem iadd iconcat isub imul ior iand ixor is_ is_not",
     "operator": "attrgetter methodcaller",
 }
-_CHANGING_METHODS = {
-    "append",
-    "extend",
-    "insert",
-    "pop",
-    "remove",
-    "clear",
-    "sort",
-    "reverse",
-    "update",
-    "setdefault",
-    "popitem",
-    "move_to_end",
-    "add",
-    "discard",
-    "difference_update",
-    "intersection_update",
-    "symmetric_difference_update",
-    "__setitem__",
-    "__delitem__",
-    "__iadd__",
-}
+_CHANGING_METHODS = (
+    "append extend insert pop remove clear sort reverse update setdefault popitem move_to_end add "
+    "discard difference_update intersection_update symmetric_difference_update __setitem__ "
+    "__delitem__ __iadd__"
+)
 
 
 def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -63,6 +46,8 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         if "key" in kwargs:
             kwargs["key"] = _for_plain_python(kwargs["key"])
         return session.control.ownership.made_if_mutable(invoke(entry, *args, **kwargs))
+    if getattr(callee, "__objclass__", None) is object and callee.__name__ == "__init__":
+        return None  # Where `super().__init__()` ends.
     if type(callee).__module__.startswith("tilestitch._front"):
         return callee(*args, **kwargs)
     if isinstance(callee, types.FunctionType) and not objects.is_library(callee):
@@ -103,7 +88,7 @@ def name_of(callee: Any) -> str:
 def _is_pure(callee: Any) -> bool:
     name, owner = getattr(callee, "__name__", ""), getattr(callee, "__self__", None)
     if owner is not None and not isinstance(owner, types.ModuleType):
-        if name in _CHANGING_METHODS and isinstance(owner, list | dict | set):
+        if name in _CHANGING_METHODS.split() and isinstance(owner, list | dict | set):
             current().control.check_change(owner)
         if isinstance(owner, type):
             return owner in (dict, int, float, str) or issubclass(owner, tuple)

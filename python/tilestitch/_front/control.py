@@ -10,6 +10,7 @@ from tilestitch import _core
 from tilestitch._core import CompileError, ErrorKind, Value
 from tilestitch._front.merge import Merge, Variables
 from tilestitch._front.ownership import Ownership
+from tilestitch._front.session import MAX_NESTING
 from tilestitch._front.traced import Traced, value_of, wrap
 
 # An operation that is certain to raise one of these raises it only if a run gets there.
@@ -31,6 +32,8 @@ class Meeting:
     """The end of an open construct, and what the paths that have got there brought."""
 
     level: int
+    depth: int = 0
+    """How many run-time loops and branches it is in."""
     paths: list[Variables] = field(default_factory=list)
     last_decision: int = 0
     """When this construct last made the code that follows conditional; 0 if it has not."""
@@ -79,7 +82,8 @@ class Control:
 
     def fail(self, kind: Any, message: Sequence[str | Value]) -> NoReturn:
         """Ends the present path with an exception of that type."""
-        if not self._last_decision() and all(isinstance(piece, str) for piece in message):
+        is_certain = not self._last_decision() and all(isinstance(part, str) for part in message)
+        if is_certain or kind is CompileError:
             raise kind("".join(map(str, message)))
         name = getattr(kind, "__name__", "")
         if name not in ErrorKind.__members__ or kind is not getattr(builtins, name):
@@ -106,29 +110,39 @@ class Control:
     def follow_to(self, meeting: Meeting, body: Callable[[], Variables]) -> None:
         self.follow(lambda: self.leave(meeting, body()))
 
-    def scope(self, body: Callable[[Meeting], Variables]) -> Variables:
-        """Builds a stretch that paths may leave early, and merges them after it."""
+    def scope(self, body: Callable[[Meeting], Variables], *, is_value: bool = False) -> Variables:
+        """Builds a stretch that paths may leave early, and merges them after it.
+
+        A value, unlike a carried variable, may have another shape on each path.
+        """
         place = self.place
         meeting = self._push(self._flow.open_scope())
         self.follow_to(meeting, lambda: body(meeting))
-        return self._close(place)
+        return self._close(place, is_value)
 
     def branch(
-        self, condition: Traced, yes: Callable[[], Variables], no: Callable[[], Variables]
+        self,
+        condition: Traced,
+        yes: Callable[[], Variables],
+        no: Callable[[], Variables],
+        *,
+        is_value: bool = False,
     ) -> Variables:
         place = self.place
         meeting = self._push(self._flow.open_if(condition.value), decides=True)
         self.follow_to(meeting, yes)
         self._flow.open_else()
         self.follow_to(meeting, no)
-        return self._close(place)
+        return self._close(place, is_value)
 
     def choose(self, condition: object, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
         """`yes() if condition else no()`, for a bool or a traced one."""
         if not isinstance(condition, Traced):
             return yes() if condition else no()
         name = "the value of the expression"
-        return self.branch(condition, lambda: {name: yes()}, lambda: {name: no()})[name]
+        return self.branch(condition, lambda: {name: yes()}, lambda: {name: no()}, is_value=True)[
+            name
+        ]
 
     def loop(
         self,
@@ -179,14 +193,22 @@ class Control:
         return roll_back
 
     def _push(self, level: int, *, decides: bool = False) -> Meeting:
-        self._open.append(Meeting(level, last_decision=self.ownership.tick() if decides else 0))
+        depth = self._open[-1].depth + decides
+        if depth > MAX_NESTING:
+            raise CompileError(
+                f"loops and branches are nested more than {MAX_NESTING} deep; replace a long chain "
+                "of `elif` by a table"
+            )
+        self._open.append(
+            Meeting(level, depth, last_decision=self.ownership.tick() if decides else 0)
+        )
         return self._open[-1]
 
-    def _close(self, place: str) -> Variables:
+    def _close(self, place: str, is_value: bool) -> Variables:
         paths = self._open.pop().paths
         with self._merging(place):
             merge = Merge(paths, self.ownership)
-            merged = self._flow.close(merge.variables())
+            merged = self._flow.close(merge.variables(any_shape=is_value))
         if not paths:
             raise PathEnded
         return merge.build(_wrap_all(merged))

@@ -17,6 +17,7 @@ from tilestitch._front.merge import MaybeBound, Variables
 from tilestitch._front.outside import MISSING
 from tilestitch._front.session import current
 from tilestitch._front.source import Definition
+from tilestitch._front.table import is_composed
 from tilestitch._front.traced import Traced, named
 
 OPERATORS: dict[type, Callable[..., Any]] = {
@@ -80,6 +81,8 @@ class Expressions:
         self.session = current()
         self.control = self.session.control
         self._file = os.path.basename(frame.function.__code__.co_filename)
+        # Errors in one of Tilestitch's own functions name the caller's line and variables.
+        self._is_ours = is_composed(frame.function)
 
     def define(self, node: Definition) -> Any:
         """The value of a nested function."""
@@ -87,7 +90,11 @@ class Expressions:
 
     def at(self, node: ast.expr | ast.stmt) -> None:
         """Errors from now on belong to this node's line."""
-        self.control.set_place(f"{self._file}:{node.lineno}")
+        if not self._is_ours:
+            self.control.set_place(f"{self._file}:{node.lineno}")
+
+    def name(self, value: Any, name: str) -> Any:
+        return value if self._is_ours else named(value, name)
 
     def evaluate(self, node: ast.expr) -> Any:
         return self.session.outside.resolve(self._evaluate(node))
@@ -130,10 +137,10 @@ class Expressions:
                 return self._named(self._operation(node), node)
         return self.control.ownership.made_if_mutable(self._container(node))
 
-    @staticmethod
-    def _named(value: Any, node: ast.expr) -> Any:
-        if isinstance(value, Traced) and len(text_of(node)) <= _LONGEST_NAME:
-            return named(value, text_of(node))
+    def _named(self, value: Any, node: ast.expr) -> Any:
+        width = (node.end_col_offset or 0) - node.col_offset
+        if isinstance(value, Traced) and node.end_lineno == node.lineno and width <= _LONGEST_NAME:
+            return self.name(value, text_of(node))
         return value
 
     def _load(self, node: ast.Name) -> Any:
@@ -156,6 +163,8 @@ class Expressions:
 
     def _load_outside(self, name: str) -> Any:
         function, outside = self.frame.function, self.session.outside
+        if self._is_ours:
+            return function.__globals__.get(name, getattr(builtins, name, MISSING))
         free = function.__code__.co_freevars
         if function.__closure__ and name in free:
             return outside.cell(function.__closure__[free.index(name)], name)
@@ -171,7 +180,14 @@ class Expressions:
                 **kwargs, **({keyword.arg: value} if keyword.arg else self._mapping(value))
             )
         self.at(node)
+        if callee is super:
+            return super(*args or self._class_and_self(node))
         return calls.call(callee, *args, **kwargs)
+
+    def _class_and_self(self, call: ast.Call) -> list[Any]:
+        """What `super()` stands for."""
+        names = ("__class__", self.frame.function.__code__.co_varnames[0])
+        return [self.evaluate(ast.copy_location(ast.Name(name), call)) for name in names]
 
     def format(self, part: ast.expr) -> str:
         """One part of an f-string."""
@@ -216,7 +232,8 @@ class Expressions:
         right, op = self.evaluate(operands[0]), ops[0]
         self.at(operands[0])
         if isinstance(op, ast.Is | ast.IsNot):
-            result = objects.identical(left, right) == isinstance(op, ast.Is)
+            same = objects.identical(left, right)
+            result = same if isinstance(op, ast.Is) else objects.negate(same)
         elif isinstance(op, ast.In | ast.NotIn):
             found = objects.contains(right, left)
             result = found if isinstance(op, ast.In) else objects.negate(found)
@@ -285,7 +302,7 @@ class Expressions:
     def assign(self, target: ast.expr, value: Any) -> None:
         match target:
             case ast.Name():
-                self.frame.variables[target.id] = named(value, target.id)
+                self.frame.variables[target.id] = self.name(value, target.id)
             case ast.Subscript():
                 owner, index = self.evaluate(target.value), self.evaluate(target.slice)
                 self.at(target)

@@ -60,6 +60,7 @@ class Liveness:
 
     def __init__(self, function: ast.FunctionDef) -> None:
         self._carried: dict[ast.stmt, Carried] = {}
+        self._heads: dict[ast.stmt, Names] = {}
         self._loops: list[tuple[Names, Names]] = []  # What is live at `break` and at `continue`.
         # Using a nested function reads the variables that it captures.
         self._captures: dict[str, Names] = {}
@@ -116,13 +117,15 @@ class Liveness:
         header = node.target if isinstance(node, ast.For) else node.test
         endless = not counted and isinstance(header, ast.Constant) and bool(header.value)
         ending = frozenset() if endless else self._block(node.orelse, after)
-        head, wider = None, ending
+        # Starting from the last answer keeps the passes over nested loops from multiplying.
+        head, wider = None, ending | self._heads.get(node, frozenset())
         while head != wider:
             head = wider
             self._loops.append((after, head))
             body = self._block(node.body, head)
             self._loops.pop()
             wider = head | body - assigned_in(header) | self._uses(header)
+        self._heads[node] = wider
         self._record(node, after, wider)
         return wider | self._uses(node.iter) if isinstance(node, ast.For) else wider
 

@@ -76,8 +76,10 @@ class Merge:
             for name in names
         }
 
-    def variables(self) -> list[_core.Variable]:
-        return [_core.Variable(leaf.name, leaf.values, leaf.changes) for leaf in self.leaves]
+    def variables(self, *, any_shape: bool = False) -> list[_core.Variable]:
+        return [
+            _core.Variable(leaf.name, leaf.values, leaf.changes, any_shape) for leaf in self.leaves
+        ]
 
     def build(self, merged: Sequence[Any]) -> Variables:
         return {name: build(merged) for name, build in self.builders.items()}

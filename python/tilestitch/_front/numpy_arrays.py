@@ -5,9 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from tilestitch import _core
 from tilestitch._core import CompileError, Value
+from tilestitch._front.composed.arrays import repeat_each
 from tilestitch._front.session import current
 from tilestitch._front.table import (
     DTYPES,
@@ -21,6 +23,7 @@ from tilestitch._front.table import (
     optional_dtype,
     require,
     shape_of,
+    values_as,
 )
 from tilestitch._front.traced import Traced, is_array, value_of, values_of, wrap
 
@@ -52,7 +55,14 @@ def _swapaxes(a: Any, axis1: Any, axis2: Any) -> Value:
 
 @views("moveaxis")
 def _moveaxis(a: Any, source: Any, destination: Any) -> Value:
-    return _core.moveaxis(value_of(a), axis_of(source), axis_of(destination))
+    x = value_of(a)
+    sources, places = (
+        normalize_axis_tuple(axes_of(axes), x.ndim) for axes in (source, destination)
+    )
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for place, axis in sorted(zip(places, sources, strict=True)):
+        order.insert(place, axis)
+    return _core.transpose(x, order)
 
 
 @views("reshape")
@@ -105,6 +115,11 @@ def _view(a: Any, dtype: Any = None) -> Value:
     return _core.view(x, x.dtype if dtype is None else dtype_of(dtype))
 
 
+@views("isscalar")
+def _is_scalar(element: Any) -> bool:
+    return isinstance(element, Traced) and not element.is_array
+
+
 @views("shape")
 def _shape(a: Any) -> tuple[Value, ...]:
     return tuple(value_of(a).shape())
@@ -153,13 +168,19 @@ def _add_filled(name: str, make: Callable[..., Value]) -> None:
         return make(current().flow, shape_of(shape), dtype_of(dtype))
 
     @creation(f"{name}_like")
-    def like(a: Any, dtype: Any = None, *, shape: Any = None) -> Value:
+    def like(a: Any, dtype: Any = None, order: str = "C", *, shape: Any = None) -> Value:
+        require(f"{name}_like", "order", order, "C", "K")
         return make(current().flow, *_like(a, dtype, shape))
 
 
 _add_filled("empty", _core.empty)
 _add_filled("zeros", _core.zeros)
 _add_filled("ones", _core.ones)
+
+
+@creation("ndarray")
+def _ndarray(shape: Any, dtype: Any = None) -> Value:
+    return _core.empty(current().flow, shape_of(shape), dtype_of(dtype))
 
 
 @creation("full")
@@ -217,7 +238,8 @@ def _flatten(a: Any, order: str = "C") -> Value:
 
 
 @copies("astype", ".astype")
-def _astype(x: Any, dtype: Any, *, copy: Any = True) -> Value:
+def _astype(x: Any, dtype: Any, order: str = "K", *, copy: Any = True) -> Value:
+    require("astype", "order", order, "K", *(["C"] if copy else []))
     value, wanted = value_of(x), dtype_of(dtype)
     return value if not copy and value.dtype == wanted else _core.astype(value, wanted)
 
@@ -249,13 +271,13 @@ for _dtype in DTYPES:
 
 
 @copies("concatenate")
-def _concatenate(arrays: Any, axis: Any = 0, out: Any = None) -> Any:
-    return deliver(_core.concatenate(values_of(arrays), optional_axis(axis)), out)
+def _concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
+    return deliver(_core.concatenate(values_as(arrays, dtype), optional_axis(axis)), out)
 
 
 @copies("stack")
-def _stack(arrays: Any, axis: Any = 0, out: Any = None) -> Any:
-    return deliver(_core.stack(values_of(arrays), axis_of(axis)), out)
+def _stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
+    return deliver(_core.stack(values_as(arrays, dtype), axis_of(axis)), out)
 
 
 @copies("hstack")
@@ -269,7 +291,9 @@ def _vstack(tup: Any) -> Value:
 
 
 @copies("repeat", ".repeat")
-def _repeat(a: Any, repeats: Any, axis: Any = None) -> Value:
+def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    if value_of(repeats).ndim:
+        return current().inlined(repeat_each)(a, repeats, axis)
     return _core.repeat(value_of(a), value_of(repeats), optional_axis(axis))
 
 
@@ -299,6 +323,16 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values:
     nested = isinstance(pad_width, list | tuple) and isinstance(pad_width[0], list | tuple)
     widths = [_pair(pair) for pair in (pad_width if nested else [pad_width])]
     return _core.pad(value_of(array), widths, _core.PadMode[mode], fill)
+
+
+@copies("copyto")
+def _copy_to(dst: Any, src: Any, *, where: Any = True) -> None:
+    source = value_of(src)
+    if source.kind is _core.Kind.Weak:
+        source = _core.astype(source, _core.result_type(values_of([dst, src])))
+    if where is not True:
+        source = _core.where(value_of(where), source, value_of(dst))
+    _core.assign_result(value_of(dst), source)
 
 
 @copies(".fill")

@@ -10,15 +10,18 @@ from tilestitch import _core, _extras
 from tilestitch._core import CompileError, Reduction, Ufunc, Value
 from tilestitch._front.numpy_arrays import nonzero
 from tilestitch._front.table import (
+    FUNCTIONS,
     Group,
     axis_of,
     deliver,
+    invoke,
     optional_axes,
     optional_axis,
     optional_dtype,
     require,
+    values_as,
 )
-from tilestitch._front.traced import Traced, index_of, optional_value, value_of, values_of
+from tilestitch._front.traced import Traced, index_of, optional_value, value_of, values_of, wrap
 
 elementwise = Group("Elementwise")
 ufunc_methods = Group("")
@@ -33,13 +36,17 @@ def _add_ufunc(name: str, ufunc: Ufunc) -> None:
     operands = getattr(np, name).nin
 
     @elementwise(name)
-    def call(*x: Any, out: Any = None, dtype: Any = None) -> Value:
+    def call(*x: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Any:
         if len(x) == operands + 1 and out is None:
             x, out = x[:-1], x[-1]
         if len(x) != operands:
             raise TypeError(f"np.{name} takes {operands} operands, not {len(x)}")
         target = out[0] if isinstance(out, tuple) else out
-        return _core.call(ufunc, values_of(x), optional_value(target), optional_dtype(dtype))
+        if where is True or target is None:
+            return _core.call(ufunc, values_of(x), optional_value(target), optional_dtype(dtype))
+        result = _core.copy(value_of(target))
+        _core.call(ufunc, values_of(x), result, optional_dtype(dtype))
+        return deliver(_core.where(value_of(where), result, value_of(target)), target)
 
     if operands == 2:
 
@@ -95,8 +102,14 @@ def _result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
 
 
 @elementwise(".item")
-def _item(a: Any) -> Value:
-    return _core.item(value_of(a))
+def _item(a: Any, *index: Any) -> Value:
+    source = Traced(_core.ravel(_core.copy(a.value))) if len(index) == 1 and a.value.ndim > 1 else a
+    return _core.item(value_of(source[index] if index else source))
+
+
+@elementwise(".tolist")
+def _to_list(a: Any) -> Any:
+    return [_to_list(part) for part in a] if a.value.ndim else _core.item(a.value)
 
 
 def _reduce(
@@ -106,18 +119,36 @@ def _reduce(
     keepdims: Any,
     dtype: Any = None,
     ddof: Any = 0,
+    initial: Any = None,
 ) -> Value:
-    axes, kept = optional_axes(axis), bool(keepdims)
+    axes, kept, start = optional_axes(axis), bool(keepdims), optional_value(initial)
     return _core.reduce(
-        reduction, value_of(a), axes, kept, optional_dtype(dtype), operator.index(ddof)
+        reduction, value_of(a), axes, kept, optional_dtype(dtype), operator.index(ddof), start
     )
+
+
+def _masked(a: Any, where: Any, otherwise: Any) -> Any:
+    if where is True:
+        return a
+    x = value_of(a)
+    mask = _core.broadcast_to(value_of(where), x.shape())
+    return Traced(_core.where(mask, x, _core.astype(value_of(otherwise), x.dtype)))
 
 
 def _accumulating(reduction: Reduction) -> Callable[..., Any]:
     def lower(
-        a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        *,
+        where: Any = True,
     ) -> Any:
-        return deliver(_reduce(reduction, a, axis, keepdims, dtype), out)
+        if reduction is Reduction.mean:
+            require("mean", "where", where is True or "a mask", True)
+        terms = _masked(a, where, reduction is Reduction.prod)
+        return deliver(_reduce(reduction, terms, axis, keepdims, dtype), out)
 
     return lower
 
@@ -125,6 +156,23 @@ def _accumulating(reduction: Reduction) -> Callable[..., Any]:
 def _selecting(reduction: Reduction) -> Callable[..., Any]:
     def lower(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
         return deliver(_reduce(reduction, a, axis, keepdims), out)
+
+    return lower
+
+
+def _extreme(reduction: Reduction) -> Callable[..., Any]:
+    def lower(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        if initial is None and where is not True:
+            raise ValueError(f"{reduction.name} needs `initial` in order to use `where`")
+        terms = _masked(a, where, initial)
+        return deliver(_reduce(reduction, terms, axis, keepdims, initial=initial), out)
 
     return lower
 
@@ -152,14 +200,43 @@ def _scanning(scan: Callable[..., Value]) -> Callable[..., Any]:
 
 for _name in ("sum", "prod", "mean"):
     reductions(_name, f".{_name}")(_accumulating(Reduction[_name]))
-for _name in ("max", "min", "argmax", "argmin", "any", "all"):
+for _name in ("argmax", "argmin", "any", "all"):
     reductions(_name, f".{_name}")(_selecting(Reduction[_name]))
-reductions("amax")(_selecting(Reduction.max))
-reductions("amin")(_selecting(Reduction.min))
+reductions("max", "amax", ".max")(_extreme(Reduction.max))
+reductions("min", "amin", ".min")(_extreme(Reduction.min))
 reductions("var", ".var")(_spreading(Reduction.var))
 reductions("std", ".std")(_spreading(Reduction.stddev))
 reductions("cumsum", ".cumsum")(_scanning(_core.cumsum))
 reductions("cumprod", ".cumprod")(_scanning(_core.cumprod))
+
+
+def _add_first_axis_form(name: str, function: Callable[..., Any]) -> None:
+    """A ufunc's method that is the function of an array, but for its default axis."""
+    reductions(name)(lambda array, axis=0, **more: invoke(FUNCTIONS[function], array, axis, **more))
+
+
+_FIRST_AXIS_FORMS: dict[str, Callable[..., Any]] = {
+    "add.reduce": np.sum,
+    "multiply.reduce": np.prod,
+    "maximum.reduce": np.max,
+    "minimum.reduce": np.min,
+    "logical_and.reduce": np.all,
+    "logical_or.reduce": np.any,
+    "add.accumulate": np.cumsum,
+    "multiply.accumulate": np.cumprod,
+}
+for _name, _function in _FIRST_AXIS_FORMS.items():
+    _add_first_axis_form(_name, _function)
+
+
+@reductions("maximum.accumulate")
+def _running_maximum(array: Any, axis: Any = 0, *, out: Any = None) -> Any:
+    return deliver(_core.accumulate(Ufunc.maximum, value_of(array), axis_of(axis)), out)
+
+
+@reductions("minimum.accumulate")
+def _running_minimum(array: Any, axis: Any = 0, *, out: Any = None) -> Any:
+    return deliver(_core.accumulate(Ufunc.minimum, value_of(array), axis_of(axis)), out)
 
 
 @products("matmul")
@@ -178,10 +255,12 @@ def _outer(a: Any, b: Any, out: Any = None) -> Any:
 
 
 @products("einsum")
-def _einsum(subscripts: Any, *operands: Any, out: Any = None, optimize: Any = False) -> Any:
+def _einsum(
+    subscripts: Any, *operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False
+) -> Any:
     if not isinstance(subscripts, str):
         raise CompileError('np.einsum: give the subscripts as a string, such as "ij,jk->ik"')
-    return deliver(_core.einsum(subscripts, values_of(operands)), out)
+    return deliver(_core.einsum(subscripts, values_as(operands, dtype)), out)
 
 
 # Every sort is stable, which each `kind` allows.
@@ -209,8 +288,11 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Value:
 
 
 @statistics("cov")
-def _cov(m: Any, *, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Value:
-    return _core.cov(value_of(m), bool(rowvar), operator.index(not bias if ddof is None else ddof))
+def _cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Value:
+    parts = values_of([m] if y is None else [m, y])
+    rows = [part if rowvar else _core.transpose(part, None) for part in parts]
+    data = rows[0] if y is None else _core.vstack(rows)
+    return _core.cov(data, True, operator.index(not bias if ddof is None else ddof))
 
 
 @statistics("bincount")
@@ -219,11 +301,18 @@ def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Value:
 
 
 @statistics("histogram")
-def _histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None) -> Any:
+def _histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
     if isinstance(bins, str):
         raise CompileError("np.histogram: give bins as a number, or as an array of edges")
     ends = None if range is None else (value_of(range[0]), value_of(range[1]))
-    return _core.histogram(value_of(a), value_of(bins), ends, optional_value(weights))
+    result = _core.histogram(value_of(a), value_of(bins), ends, optional_value(weights))
+    if not density:
+        return result
+    counts, edges = (wrap(part) for part in result)
+    widths = wrap(_core.astype((edges[1:] - edges[:-1]).value, np.dtype(float)))
+    return counts / widths / wrap(_reduce(Reduction.sum, counts, None, False)), edges
 
 
 def _gelu(x: Any, *, approximate: str = "none") -> Value:

@@ -7,7 +7,7 @@ import itertools
 import operator
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,9 @@ import numpy as np
 from tilestitch import _core
 from tilestitch._core import CompileError
 from tilestitch._front import traced, tree
-from tilestitch._front.outside import MISSING, Reference
+from tilestitch._front.outside import MISSING, Reference, is_instance
 from tilestitch._front.session import MAX_UNROLL, current
-from tilestitch._front.table import array_attribute
+from tilestitch._front.table import array_attribute, is_composed
 from tilestitch._front.traced import Number, RunTimeRange, Traced, wrap
 
 _LIBRARIES = {"numpy", "ml_dtypes", "tilestitch"}
@@ -50,8 +50,8 @@ def package_of(obj: object) -> str:
 def is_library(obj: object) -> bool:
     """Whether a module, class or function is taken as fixed, and not as the user's code."""
     name = obj.__name__ if inspect.ismodule(obj) else getattr(obj, "__module__", None) or ""
-    if name.startswith("tilestitch.") and not name.startswith("tilestitch._"):
-        return False  # The models are written in the language itself.
+    if is_composed(obj) or (name.startswith("tilestitch.") and not name.startswith("tilestitch._")):
+        return False  # These, and the models, are written in the language itself.
     return package_of(obj) in _LIBRARIES or package_of(obj) in sys.stdlib_module_names
 
 
@@ -90,7 +90,12 @@ def attribute(obj: Any, name: str) -> Any:
             return outside.child(obj, container._fields.index(name), getattr(container, name))
         if not tree.has_items(container) and name in tree.children(container):
             return outside.child(obj, name, getattr(container, name))
+        declared = inspect.getattr_static(type(container), name, None)
+        if is_instance(container) and isinstance(declared, types.FunctionType | _core.Dispatcher):
+            return types.MethodType(outside.attribute(type(container), name), obj)
         obj = outside.resolve(obj)
+    if isinstance(obj, super):
+        return _inherited(obj, name)
     if isinstance(obj, Traced):
         return array_attribute(obj, name)
     if is_library(obj if isinstance(obj, type | types.ModuleType) else type(obj)) and (
@@ -101,6 +106,19 @@ def attribute(obj: Any, name: str) -> Any:
     if found is MISSING:
         raise AttributeError(f"{type(obj).__name__!r} object has no attribute {name!r}")
     return found
+
+
+def _inherited(proxy: Any, name: str) -> Any:
+    """`super().name`."""
+    classes = proxy.__self_class__.__mro__
+    for base in classes[classes.index(proxy.__thisclass__) + 1 :]:
+        if name in vars(base):
+            if not is_library(base):
+                current().outside.attribute(base, name)
+            if isinstance(vars(base)[name], property):
+                return current().inlined(vars(base)[name].fget)(proxy.__self__)
+            break
+    return getattr(proxy, name)
 
 
 def _user_attribute(obj: Any, name: str) -> Any:
@@ -144,9 +162,32 @@ def item(obj: Any, index: Any) -> Any:
         obj = session.outside.resolve(obj)
     if method := user_method(obj, "__getitem__"):
         return method(index)
+    if isinstance(index, Traced) and _is_table(obj) and index.value.constant() is None:
+        return _look_up(obj, index)
     if obj is not np.s_:
         require_transparent(obj)
     return session.control.ownership.made_if_mutable(obj[index])
+
+
+def _is_table(obj: object) -> bool:
+    """Whether it is a list or tuple of numbers, which a run-time integer may index."""
+    return (
+        isinstance(obj, list | tuple)
+        and len(obj) > 0
+        and all(isinstance(part, Traced | Number) and not traced.is_array(part) for part in obj)
+    )
+
+
+def _look_up(numbers: Sequence[Any], index: Traced) -> Any:
+    if index.value.ndim or index.value.dtype.kind == "f":
+        raise TypeError(f"{index.label} must be an integer to index a {type(numbers).__name__}")
+    values = traced.values_of(numbers)
+    table = _core.astype(traced.value_of(numbers), _core.result_type(values))
+    element = _core.subscript(
+        table.named(f"the {type(numbers).__name__}"), [_core.to_int(index.value)]
+    )
+    is_weak = all(value.kind is _core.Kind.Weak for value in values)
+    return wrap(_core.item(element) if is_weak else element)
 
 
 def set_item(obj: Any, index: object, value: object) -> None:
@@ -224,11 +265,13 @@ def contains(container: Any, member: Any) -> Any:
         return truth(method(member))
     if isinstance(container, Traced):
         matches = traced.value_of(equal(container, member))
-        return truth(wrap(_core.reduce(_core.Reduction.any, matches, None, False, None, 0)))
+        return truth(wrap(_core.reduce(_core.Reduction.any, matches, None, False, None, 0, None)))
     if isinstance(container, RunTimeRange) or (
         isinstance(container, range) and isinstance(member, Traced)
     ):
-        raise CompileError("`in` does not take a run-time range; write `start <= i < stop`")
+        span = RunTimeRange(container.start, container.stop, container.step)
+        steps, rest = ((member - span.start) // span.step, (member - span.start) % span.step)
+        return truth((rest == 0) & (steps >= 0) & (steps < span.length()))
     if traced.contains_traced((container, member)) and not isinstance(member, str):
         found = (truth(equal(member, candidate)) for candidate in iterate(container))
         return functools.reduce(operator.or_, found, False)
@@ -236,12 +279,12 @@ def contains(container: Any, member: Any) -> Any:
     return member in container
 
 
-def identical(a: object, b: object) -> bool:
+def identical(a: object, b: object) -> Any:
     if isinstance(a, Traced) and isinstance(b, Traced):
         raise CompileError(f"`{a.label} is {b.label}` is not supported; pass a flag instead")
     for value, other in ((a, b), (b, a)):
         if isinstance(value, Traced) and isinstance(other, bool) and value.python_type() is bool:
-            raise CompileError(f"`{value.label} is {other}` is not supported; test it directly")
+            return equal(value, other)
     return a is b
 
 

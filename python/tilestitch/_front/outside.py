@@ -1,6 +1,7 @@
 """Reads arguments, globals and closures, and leaves a guard for every read."""
 
 import enum
+import sys
 import types
 from dataclasses import dataclass, replace
 from typing import Any
@@ -46,11 +47,27 @@ class Read:
 
 @dataclass(frozen=True)
 class Reference:
-    """A container that has not been looked into yet, so that only the parts used are guarded."""
+    """A container that has not been looked into yet, so that only the parts used are guarded.
+
+    An argument that is an instance, such as `self`, is one too. If only its attributes and methods
+    are used, the compilation serves every instance that has the like.
+    """
 
     container: Any
     number: int
     read: Read
+
+
+def is_instance(obj: object) -> bool:
+    """Whether it is of a plain class, with nothing behind its attributes but its `__dict__`."""
+    lookup: object = type(obj).__getattribute__
+    return (
+        lookup is object.__getattribute__
+        and hasattr(obj, "__dict__")
+        and not isinstance(obj, enum.Enum)
+        and not tree.is_container(obj)
+        and type(obj).__module__.partition(".")[0] not in sys.stdlib_module_names
+    )
 
 
 class Outside:
@@ -72,6 +89,11 @@ class Outside:
 
     def argument(self, position: int, name: str, obj: object) -> Any:
         read = Read(0, Access.Item, position, name, (name,), in_argument=True)
+        if is_instance(obj) and not _interop.is_array(obj):
+            self.paths.add(read.path)
+            return Reference(
+                obj, self._guard(read, Test.Type, type(obj)), replace(read, in_argument=False)
+            )
         return self.resolve(self._take(read, obj))
 
     def variable(self, namespace: dict[str, Any], name: str) -> Any:
@@ -106,6 +128,8 @@ class Outside:
         """For a `Reference`, a copy of its container that holds what the function should see."""
         if not isinstance(obj, Reference):
             return obj
+        if obj.number not in self._expanded and not tree.is_container(obj.container):
+            self._expanded[obj.number] = self._convert(obj.read, obj.container)
         if obj.number not in self._expanded:
             children = tree.children(obj.container)
             if isinstance(obj.container, dict):

@@ -76,6 +76,11 @@ class Specialisation:
                     f"{path[0]} has no such part"
                 )
 
+    def forget_lengths(self) -> bool:
+        """Makes constant again the axes that were seen to change. False if there are none."""
+        seen, self._lengths_seen = self._lengths_seen, {}
+        return any(None in shape for shape in seen.values())
+
     def is_static(self, path: Path) -> bool:
         return any(_covers(named, path) for named in self._static)
 
@@ -86,6 +91,7 @@ class Specialisation:
         rank = len(lengths)
         seen = self._lengths_seen.get((path, rank), lengths)
         shape = [now if now == before else None for now, before in zip(lengths, seen, strict=True)]
+        self._lengths_seen[path, rank] = list(shape)
         for named, axes in self._dynamic.items():
             if not _covers(named, path):
                 continue
@@ -96,5 +102,4 @@ class Specialisation:
                     raise TypeError(
                         f"`dynamic` names axis {axis} of {'.'.join(path)}, which has {rank} axes"
                     )
-        self._lengths_seen[path, rank] = shape
         return shape

@@ -5,16 +5,17 @@ import dataclasses
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tilestitch import _core, _extras
 from tilestitch._core import Ufunc, Value
 from tilestitch._front import objects, tree
+from tilestitch._front.composed.scalars import builtin_extreme, builtin_sum
 from tilestitch._front.outside import MISSING
 from tilestitch._front.session import current
 from tilestitch._front.table import Group
-from tilestitch._front.traced import RunTimeRange, Traced, is_array, value_of, values_of, wrap
+from tilestitch._front.traced import Rows, RunTimeRange, Traced, is_array, value_of, values_of, wrap
 
 on_values = Group("Builtins")
 always = Group("Builtins", also_constants=True)
@@ -43,6 +44,36 @@ def _reversed(sequence: Any) -> Any:
     return reversed(sequence)
 
 
+def _rows_of(items: Any) -> Rows | None:
+    if isinstance(items, range):
+        return Rows(range(len(items)), lambda i: items.start + i * items.step)
+    if is_array(items) and isinstance(items.length(), int):
+        return Rows(range(items.length()), items.__getitem__)
+    return None
+
+
+def _iterator(items: Any) -> Iterator[Any]:
+    """Fails now, and not at the first item, if the items cannot be unrolled."""
+    if isinstance(items, Traced | RunTimeRange):
+        iter(items)
+    return objects.iterate(items)
+
+
+def _zip(*iterables: Any, strict: bool = False) -> Iterator[Any]:
+    columns = [rows for rows in map(_rows_of, iterables) if rows]
+    lengths = {len(rows.left) for rows in columns}
+    if not columns or len(columns) < len(iterables) or (strict and len(lengths) > 1):
+        return zip(*map(_iterator, iterables), strict=strict)
+    return Rows(range(min(lengths)), lambda i: tuple(rows.row(i) for rows in columns))
+
+
+def _enumerate(iterable: Any, start: Any = 0) -> Iterator[Any]:
+    rows = iterable if isinstance(iterable, Rows) else _rows_of(iterable)
+    if rows is None or rows.left.start:
+        return ((start + i, item) for i, item in enumerate(_iterator(iterable)))
+    return Rows(rows.left, lambda i: (start + i, rows.row(i)))
+
+
 def _len(obj: Any) -> Any:
     if isinstance(obj, Traced | RunTimeRange):
         return obj.length()
@@ -52,8 +83,14 @@ def _len(obj: Any) -> Any:
     return len(obj)
 
 
+def _is_vector(obj: Any) -> bool:
+    return is_array(obj) and obj.value.ndim == 1
+
+
 def _extreme(plain: Callable[..., Any], pick: Callable[[Value, Value], Value]) -> Any:
     def lower(*args: Any, **options: Any) -> Any:
+        if len(args) == 1 and _is_vector(args[0]) and not options:
+            return current().inlined(builtin_extreme)(args[0], plain is max)
         items = list(objects.iterate(args[0])) if len(args) == 1 else args
         if "key" in options or not any(isinstance(item, Traced) for item in items):
             return plain(items, **options)
@@ -62,10 +99,20 @@ def _extreme(plain: Callable[..., Any], pick: Callable[[Value, Value], Value]) -
     return lower
 
 
-def _folding(combine: Callable[[Any, Any], Any], start: bool) -> Callable[[Any], Any]:
-    return lambda items: functools.reduce(
-        combine, map(objects.truth, objects.iterate(items)), start
-    )
+def _folding(method: str, combine: Callable[[Any, Any], Any], start: bool) -> Callable[[Any], Any]:
+    def lower(items: Any) -> Any:
+        if _is_vector(items):
+            return objects.truth(objects.attribute(items, method)())
+        return functools.reduce(combine, map(objects.truth, objects.iterate(items)), start)
+
+    return lower
+
+
+def _sum(items: Any, /, start: Any = 0) -> Any:
+    if is_array(items):
+        return current().inlined(builtin_sum)(items, start)
+    add = functools.partial(objects.operate, operator.add)
+    return functools.reduce(add, objects.iterate(items), start)
 
 
 def _type(obj: Any) -> type:
@@ -90,7 +137,8 @@ def _hasattr(obj: Any, name: str) -> bool:
 
 
 def _round(number: Any) -> Value:
-    return _core.to_int(_core.call(Ufunc.rint, [_core.to_float(value_of(number))], None, None))
+    x = value_of(number)
+    return _core.to_int(_core.call(Ufunc.rint, [x], None, None) if x.dtype.kind in "fV" else x)
 
 
 def _replace(obj: Any, /, **changes: Any) -> Any:
@@ -120,11 +168,14 @@ def construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
 _ALWAYS: dict[str, Callable[..., Any]] = {
     "range": _range,
     "reversed": _reversed,
+    "zip": _zip,
+    "enumerate": _enumerate,
     "len": _len,
+    "sum": _sum,
     "min": _extreme(min, _core.lesser_of),
     "max": _extreme(max, _core.greater_of),
-    "any": _folding(operator.or_, False),
-    "all": _folding(operator.and_, True),
+    "any": _folding("any", operator.or_, False),
+    "all": _folding("all", operator.and_, True),
     "bool": lambda x=False: objects.truth(x),
     "type": _type,
     "isinstance": lambda obj, kinds: issubclass(_type(obj), kinds),
@@ -157,12 +208,17 @@ def _log(x: Any, base: Any = None) -> Any:
     return natural(x) if base is None else natural(x) / natural(base)
 
 
-_SAME_NAME = "sqrt exp exp2 expm1 log2 log10 log1p sin cos tan tanh erf floor ceil trunc"
-_MATH = {name: _math(Ufunc[name]) for name in f"{_SAME_NAME} isnan isinf isfinite".split()} | {
+_SAME_NAME = (
+    "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh erf erfc gamma lgamma "
+    "floor ceil trunc fabs fmod copysign isnan isinf isfinite"
+)
+_INVERTED = "sin cos tan tan2 sinh cosh tanh"
+_MATH = {
+    **{name: _math(Ufunc[name]) for name in _SAME_NAME.split()},
+    **{f"a{name}": _math(Ufunc[f"arc{name}"]) for name in _INVERTED.split()},
     "log": _log,
-    "atan2": _math(Ufunc.arctan2),
     "pow": _math(Ufunc.power),
-    "fabs": _math(Ufunc.absolute),
+    "hypot": lambda *x: functools.reduce(_math(Ufunc.hypot), x[1:], _math(Ufunc.fabs)(x[0])),
 }
 for _name, _lower in _MATH.items():
     on_scalars.add(f"math.{_name}", getattr(math, _name), _lower)

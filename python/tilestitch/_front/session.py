@@ -1,6 +1,8 @@
 """The state of the compilation that is under way in this thread."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FunctionType
@@ -16,6 +18,9 @@ MAX_UNROLL = 4096
 """The most iterations of one unrolled loop or comprehension."""
 MAX_CALL_DEPTH = 24
 """How deeply helpers may call helpers."""
+MAX_NESTING = 100
+"""How deeply run-time loops and branches may nest. Each `elif` is a level."""
+_PYTHON_FRAMES = 5000
 
 
 class NeedsConstantError(_core.CompileError):
@@ -33,3 +38,19 @@ class Session:
 
 active: ContextVar[Session] = ContextVar("active")
 current = active.get
+
+# Python's recursion limit from before each compilation that is under way, in any thread.
+_recursion_limits: list[int] = []
+
+
+@contextmanager
+def activated(session: Session) -> Iterator[None]:
+    """Also gives Python the stack that programs within the limits need."""
+    token = active.set(session)
+    _recursion_limits.append(sys.getrecursionlimit())
+    sys.setrecursionlimit(max(_recursion_limits[-1], _PYTHON_FRAMES))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(_recursion_limits.pop())
+        active.reset(token)

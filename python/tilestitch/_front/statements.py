@@ -20,10 +20,12 @@ from tilestitch._front.liveness import Liveness, locals_of
 from tilestitch._front.merge import Variables
 from tilestitch._front.session import MAX_CALL_DEPTH, MAX_UNROLL, NeedsConstantError, current
 from tilestitch._front.source import Definition, definition_of
-from tilestitch._front.traced import Number, RunTimeRange, Traced, named, values_of
+from tilestitch._front.table import is_composed
+from tilestitch._front.traced import Number, Rows, RunTimeRange, Traced, named, values_of
 
 RESULT = "the result"
 Loop = ast.For | ast.While
+_LONGEST_UNROLLED_ROWS = 32
 
 _liveness_of = functools.lru_cache(maxsize=1024)(Liveness)
 _locals_of = functools.lru_cache(maxsize=1024)(locals_of)
@@ -53,6 +55,8 @@ class Inlined:
 
         def read(name: str) -> Any:
             given = getattr(function, name)
+            if is_composed(function):
+                return given
             return not bound and given and outside.resolve(outside.attribute(function, name))
 
         defaults = (read("__defaults__") or (), read("__kwdefaults__") or {})
@@ -67,9 +71,11 @@ class Inlined:
         control = current().control
         caller, depth = control.place, _call_depth.set(_call_depth.get() + 1)
         try:
-            result = control.scope(lambda end: self.run(end, args, kwargs))[RESULT]
+            result = control.scope(lambda end: self.run(end, args, kwargs), is_value=True)[RESULT]
         except (CompileError, TypeError, ValueError, IndexError) as error:
-            error.add_note(f"in {self._name}, called at {caller}")
+            note = f"in {self._name}, called at {caller}"
+            if not is_composed(self._function) and note not in getattr(error, "__notes__", ()):
+                error.add_note(note)
             raise
         finally:
             _call_depth.reset(depth)
@@ -78,17 +84,22 @@ class Inlined:
 
     def run(self, end: Meeting, args: Iterable[Any], kwargs: dict[str, Any]) -> Variables:
         """Executes the body. Each `return` leaves to `end`."""
+        resolve = current().outside.resolve
         try:
             bound = self._signature.bind(*args, **kwargs)
         except TypeError as error:
             raise TypeError(f"{self._name}(): {error}") from None
         bound.apply_defaults()
-        made = current().control.ownership.made_if_mutable
-        variables = {name: made(named(value, name)) for name, value in bound.arguments.items()}
-        frame = Frame(self._function, _locals_of(self._node), self._parent, variables)
+        if rest := self._node.args.vararg:
+            bound.arguments[rest.arg] = tuple(map(resolve, bound.arguments[rest.arg]))
+        frame = Frame(self._function, _locals_of(self._node), self._parent)
+        is_lambda = isinstance(self._node, ast.Lambda)
+        body = Statements(frame, None if is_lambda else _liveness_of(self._node), end)
+        for name, value in bound.arguments.items():
+            frame.variables[name] = body.control.ownership.made_if_mutable(body.name(value, name))
         if isinstance(self._node, ast.Lambda):
-            return {RESULT: Statements(frame).evaluate(self._node.body)}
-        Statements(frame, _liveness_of(self._node), end).execute(self._node.body)
+            return {RESULT: body.evaluate(self._node.body)}
+        body.execute(self._node.body)
         return {RESULT: None}
 
 
@@ -256,7 +267,8 @@ class Statements(Expressions):
 
     def _capture(self, names: list[str]) -> Variables:
         variables = self.frame.variables
-        return {name: variables[name] for name in names if name in variables}
+        resolve = self.session.outside.resolve
+        return {name: resolve(variables[name]) for name in names if name in variables}
 
     def _resume(self, node: ast.stmt, merged: Variables) -> None:
         """Keeps, of all that the statement assigns, only what has been merged."""
@@ -328,7 +340,7 @@ class Statements(Expressions):
                 self._count(node, end, RunTimeRange(0, items.length(), 1), items.__getitem__)
             elif isinstance(items, range | RunTimeRange):
                 self._count(node, end, items, lambda index: index)
-            else:
+            elif not (isinstance(items, Rows) and self._loop_over_rows(node, end, items)):
                 for item in objects.iterate(items):
                     self.assign(node.target, item)
                     self._iteration(node, end)
@@ -336,6 +348,20 @@ class Statements(Expressions):
 
         self.at(node)
         self._resume(node, self.control.scope(run))
+
+    def _loop_over_rows(self, node: ast.For, end: Meeting, rows: Rows) -> bool:
+        """Makes a long `zip` or `enumerate` of arrays a real loop, if its body allows that."""
+        if not isinstance(node.iter, ast.Call) or len(rows.left) <= _LONGEST_UNROLLED_ROWS:
+            return False
+        roll_back, before = self.control.checkpoint(), dict(self.frame.variables)
+        try:
+            self._count(node, end, rows.left, rows.row)
+        except CompileError:
+            roll_back()
+            self._resume(node, before)
+            self.at(node)
+            return False
+        return True
 
     def _count(
         self, node: ast.For, end: Meeting, span: range | RunTimeRange, item: Callable[[Any], Any]

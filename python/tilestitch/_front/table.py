@@ -6,6 +6,7 @@ builder's business.
 
 import functools
 import inspect
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ import numpy as np
 
 from tilestitch import _core
 from tilestitch._core import CompileError, Value
+from tilestitch._front.session import current
 from tilestitch._front.traced import Traced, value_of, values_of, wrap
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,17 +47,29 @@ class Group:
         FUNCTIONS[callee] = Entry(name, self._title, lower, self._also_constants)
 
     def __call__(self, *names: str) -> Callable[[F], F]:
-        """Each name is that of a NumPy function, or a dot and that of an array's method."""
+        """Each name is that of a function of NumPy or `math`, or a dot and that of a method."""
 
-        def register(lower: F) -> F:
+        def register(function: F) -> F:
+            lower = _inlining(function) if is_composed(function) else function
             for name in names:
                 if name.startswith("."):
                     METHODS[name[1:]] = Entry(name, self._title, lower, also_constants=True)
+                elif name.startswith("math."):
+                    self.add(name, getattr(math, name.removeprefix("math.")), lower)
                 else:
                     self.add(f"np.{name}", operator.attrgetter(name)(np), lower)
-            return lower
+            return function
 
         return register
+
+
+def is_composed(function: object) -> bool:
+    """Whether it is one of Tilestitch's that are written in the language itself."""
+    return str(getattr(function, "__module__", "")).startswith("tilestitch._front.composed.")
+
+
+def _inlining(function: Any) -> Callable[..., Any]:
+    return functools.wraps(function)(lambda *a, **k: current().inlined(function)(*a, **k))
 
 
 _signature_of = functools.cache(inspect.signature)
@@ -157,6 +171,17 @@ def shape_of(given: Any) -> list[Value]:
         isinstance(given, Traced) and given.value.ndim
     )
     return values_of(given if is_sequence else [given])
+
+
+def values_as(operands: Any, dtype: Any) -> list[Value]:
+    """The operands of a function that has a `dtype` parameter."""
+    values = values_of(operands)
+    if dtype is None:
+        return values
+    for value in values:
+        if not np.can_cast(value.dtype, dtype, "same_kind"):
+            raise TypeError(f"cannot cast {value.name} from {value.dtype} to {np.dtype(dtype)}")
+    return [_core.astype(value, dtype_of(dtype)) for value in values]
 
 
 def deliver(result: Value, out: Any) -> Any:

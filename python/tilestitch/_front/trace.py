@@ -1,6 +1,7 @@
 """Turns one call of a function into a program for the compiler, and the guards that it needs."""
 
 import inspect
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -38,17 +39,34 @@ def trace(
     arguments: tuple[object, ...],
     specialisation: Specialisation,
 ) -> Trace:
+    try:
+        return _trace(function, signature, arguments, specialisation)
+    except CompileError:
+        # The function may need the length of an axis that is dynamic only because it changed.
+        if not specialisation.forget_lengths():
+            raise
+    return _trace(function, signature, arguments, specialisation)
+
+
+def _trace(
+    function: Callable[..., Any],
+    signature: inspect.Signature,
+    arguments: tuple[object, ...],
+    specialisation: Specialisation,
+) -> Trace:
     flow, ownership = _core.Flow(), Ownership()
     control, outside = Control(flow, ownership), Outside(flow, ownership, specialisation)
-    token = session.active.set(session.Session(flow, control, outside, Inlined.from_outside))
     try:
-        given = {
-            name: outside.argument(position, name, arguments[position])
-            for position, name in enumerate(signature.parameters)
-        }
-        bound = inspect.BoundArguments(signature, given)
-        control.follow_to(control.function, lambda: _run(function, bound))
-        traced = _finish()
+        if code := getattr(inspect.unwrap(function), "__code__", None):
+            control.set_place(f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}")
+        with session.activated(session.Session(flow, control, outside, Inlined.from_outside)):
+            given = {
+                name: outside.argument(position, name, arguments[position])
+                for position, name in enumerate(signature.parameters)
+            }
+            bound = inspect.BoundArguments(signature, given)
+            control.follow_to(control.function, lambda: _run(function, bound))
+            traced = _finish()
     except RecursionError:
         raise CompileError(
             f"{control.place or 'the arguments'}: nested too deeply, or a container holds itself"
@@ -57,8 +75,6 @@ def trace(
         _add_place(error, control.place)
         # The frames of the front end would only bury the user's own line.
         raise error.with_traceback(None) from None
-    finally:
-        session.active.reset(token)
     specialisation.check_names(outside.paths)
     return traced
 
@@ -75,7 +91,9 @@ def _run(function: Callable[..., Any], bound: inspect.BoundArguments) -> Variabl
         # Its own returns go straight to the end of the program, so they may differ in shape.
         end = session.current().control.function
         return Inlined.from_outside(function, bound=True).run(end, args, bound.kwargs)
-    return {RESULT: calls.call(function, *args, **bound.kwargs)}
+    resolve = session.current().outside.resolve
+    keywords = {name: resolve(value) for name, value in bound.kwargs.items()}
+    return {RESULT: calls.call(function, *map(resolve, args), **keywords)}
 
 
 def _add_place(error: Exception, place: str) -> None:

@@ -144,11 +144,32 @@ class RunTimeRange:
             _core.greater_of(value_of(-((self.start - self.stop) // self.step)), value_of(0))
         )
 
+    def __getitem__(self, index: object) -> Any:
+        raise _core.CompileError("a run-time range cannot be indexed; give it other bounds")
+
     def __iter__(self) -> NoReturn:
         raise NeedsConstantError(
             "cannot unroll over a range whose bounds are known only at run time; use it directly "
             "in a `for` statement, or make its bounds constant with `static`"
         )
+
+
+@dataclass
+class Rows:
+    """A `zip` or `enumerate` of arrays and ranges, which can also give any item by position."""
+
+    left: range
+    """The positions that it has still to give."""
+    row: Callable[[Any], Any]
+
+    def __iter__(self) -> "Rows":
+        return self
+
+    def __next__(self) -> Any:
+        if not self.left:
+            raise StopIteration
+        position, self.left = self.left[0], self.left[1:]
+        return self.row(position)
 
 
 def wrap(value: Value) -> Any:
@@ -180,6 +201,8 @@ def value_of(obj: object) -> Value:
         return _core.stack(values_of(obj), 0)
     if isinstance(obj, list | tuple | range):
         return current().outside.constant_array(np.asarray(obj)).value
+    if isinstance(obj, complex):
+        raise _core.CompileError("complex numbers are not supported; keep the two parts apart")
     raise TypeError(f"expected an array or a number, not {type(obj).__name__}")
 
 
