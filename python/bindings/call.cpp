@@ -170,6 +170,10 @@ void Call::write_back(const Signature& signature) const {
 }
 
 nb::object Call::wrap(Array&& result) const {
+  // As in NumPy, a broadcast view is read-only.
+  for (int axis = 0; axis < result.rank && !is_empty(result); ++axis) {
+    if (result.shape[axis] > 1 && result.strides[axis] == 0) result.writable = false;
+  }
   if (!result.argument) {
     using Owner = std::shared_ptr<void>;
     const nb::capsule base(new Owner(std::move(result.owner)),
@@ -180,7 +184,16 @@ nb::object Call::wrap(Array&& result) const {
   const ArrayRef& argument = arrays[*result.argument];
   result.writable = result.writable && argument.writable;
   if (origin.returnable && is_same_array(result, argument)) return nb::borrow(origin.object);
-  if (origin.copy.is_valid()) return to_ndarray(result, origin.copy);
+  if (origin.copy.is_valid()) {
+    if (!nb::bool_(origin.misaligned.attr("flags").attr("c_contiguous"))) {
+      return to_ndarray(result, origin.copy);
+    }
+    ArrayRef original;
+    describe_ndarray(origin.misaligned, original);
+    const auto offset = static_cast<std::byte*>(result.data) - static_cast<std::byte*>(argument.data);
+    result.data = static_cast<std::byte*>(original.data) + offset;
+    return to_ndarray(result, origin.misaligned);
+  }
   // Memory from DLPack is good for as long as its import lives, whatever becomes of the exporter.
   if (!origin.imported.is_valid()) return to_ndarray(result, origin.object);
   using Import = nb::ndarray<nb::ro>;

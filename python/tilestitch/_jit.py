@@ -145,6 +145,16 @@ class BoundJitted:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.__func__(self.__self__, *args, **kwargs)
 
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, BoundJitted)
+            and self.__func__ is other.__func__
+            and self.__self__ is other.__self__
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.__func__)
+
     @property
     def __wrapped__(self) -> Callable[..., Any]:
         return types.MethodType(self.__func__.__wrapped__, self.__self__)

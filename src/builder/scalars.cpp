@@ -185,7 +185,7 @@ Value call_math(Ufunc ufunc, const std::vector<Value>& operands) {
   if (ufunc == Ufunc::Hypot) return result;
   const Value infinite = isinf(result) & isfinite(x.front()) & isfinite(x.back());
   const Value invalid = isnan(result) & ~isnan(x.front()) & ~isnan(x.back());
-  const Value overflow = infinite & ~is_pole(ufunc, x.front());
+  const Value overflow = infinite & logical_not(is_pole(ufunc, x.front()));
   check(~overflow, ErrorKind::Overflow, name + ": math range error");
   check(~(invalid | infinite), ErrorKind::Value, name + ": math domain error");
   return result;

@@ -218,9 +218,8 @@ def test_results_alias_as_in_numpy():
     x = X.copy()
     same, view, new, row, again = ts.jit(f)(x)
     assert same is x
-    assert new is again
     view[0, 0] = row[0] = 99
-    assert x[-1, 0] == new[1, 0] == 99
+    assert x[-1, 0] == new[1, 0] == again[1, 0] == 99
 
 
 def test_a_view_of_a_read_only_array_is_read_only():
@@ -274,7 +273,7 @@ def test_a_misaligned_array_is_read_and_written():
 
 
 def test_a_view_of_a_misaligned_array_aliases_it():
-    x = np.zeros(4, "u1, f8")["f1"]
+    x = np.zeros(33, np.uint8)[1:].view(np.float64)
     ts.jit(lambda x: x[::-2])(x)[...] = 1
     assert x.tolist() == [0, 1, 0, 1]
 

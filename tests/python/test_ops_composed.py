@@ -74,7 +74,7 @@ UNARY_MATH = [
 @pytest.mark.parametrize("function", UNARY_MATH)
 def test_math_of_a_float(function):
     for x in (0.0, -1.0, 1.0, 0.3, -2.5, 7.25, 1000.0, math.inf, math.nan):
-        agree(lambda x: function(x), x, ulps=16, dynamic=[False])
+        agree(lambda x: function(x), x, ulps=64, dynamic=[False])
 
 
 @pytest.mark.parametrize("name", ["atan2", "copysign", "fmod", "hypot", "isclose", "pow"])

@@ -73,6 +73,8 @@ def _trace(
         ) from None
     except Exception as error:
         _add_place(error, control.place)
+        if isinstance(error, CompileError):
+            error.__class__ = CompileError  # Its subclasses are private.
         # The frames of the front end would only bury the user's own line.
         raise error.with_traceback(None) from None
     specialisation.check_names(outside.paths)
