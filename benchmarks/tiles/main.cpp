@@ -121,7 +121,7 @@ void report_products() {
                     matrix(b.get(), test.k, test.n, test.form == TransposedB),
                     c.get(),
                     test.n,
-                    Update::Assign};
+                    false};
     const ProductFunction matmul = host_library().*test.types.matmul;
     const Index bytes = test.n * test.k * test.types.b_bytes;
     const double seconds = best_seconds([&] {
@@ -153,7 +153,7 @@ void report_sorts() {
     auto nanoseconds_a_key = [&, first = 0](SortFunction sort) mutable {
       return 1e9 / count * best_seconds([&] {
                first = (first + count) % kMost;
-               sort(&keys[first], Element::Float32, count, out.get(), spare.get());
+               sort({&keys[first], Element::Float32, count, out.get(), spare.get(), 0});
              });
     };
     std::printf("%7d f32 keys: sort %4.1f ns a key, argsort %4.1f\n", count,

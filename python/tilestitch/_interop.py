@@ -17,7 +17,7 @@ def is_array(obj: object) -> bool:
 
 
 def is_tensor(obj: object) -> bool:
-    return "torch" in sys.modules and isinstance(obj, sys.modules["torch"].Tensor)
+    return isinstance(obj, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def source_of(array: Any, name: str) -> _core.ArraySource:

@@ -275,10 +275,11 @@ std::vector<DType> operand_dtypes(State& state, Ufunc ufunc, const std::vector<V
     state.fail(ErrorKind::Type, name + " takes " + (count == 1 ? "one operand" : "two operands"));
   }
   const Domain domain = rule_of(ufunc).domain;
-  if (asked == DType::Bool && (domain == Domain::Compare || domain == Domain::Logic)) asked.reset();
-  const DType common = asked.value_or(common_dtype(domain, operands));
+  const bool gives_bool = domain == Domain::Compare || domain == Domain::Logic;
+  const bool forced = asked && !(gives_bool && *asked == DType::Bool);
+  const DType common = forced ? *asked : common_dtype(domain, operands);
   const std::optional<DType> dtype = dtype_in(domain, common);
-  if (!dtype || (asked && (asked != dtype || domain == Domain::Compare))) {
+  if (!dtype || (forced && (*dtype != common || domain == Domain::Compare))) {
     state.fail(ErrorKind::Type, name + " is not supported for " + std::string(name_of(common)));
   }
   if (domain == Domain::Compare && !is_float(operands.front().dtype()) &&

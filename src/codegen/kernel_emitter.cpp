@@ -50,7 +50,7 @@ class KernelPrinter : public FunctionPrinter {
     return cat("load(", pointer(element->buffer), " + ", offset, ")");
   }
 
-  std::string stop_condition() const override { return "context->cancelled(context)"; }
+  std::string stop_condition() const override { return "ask_rarely(context->cancelled, context)"; }
 
   std::string pointer(const Buffer* buffer) {
     const auto found = scratch_.find(buffer);
@@ -122,6 +122,7 @@ class KernelPrinter : public FunctionPrinter {
     const Axis& m = compute.axes[0];
     const Axis& n = compute.axes[1];
     const Axis& k = compute.inner[0];
+    const Expr left = compute.operands[0];
     Expr right = compute.operands[1];
     std::string routine = cat("matmul_", storage_type(right->dtype));
     if (right->op == Op::Cast) {
@@ -131,12 +132,13 @@ class KernelPrinter : public FunctionPrinter {
                                                   : "_bf16";
     }
     const std::string sizes = scalars({m.extent, n.extent, k.extent});
-    const std::string a = corner(compute.operands[0], compute, {m, k});
+    const std::string a = corner(left->op == Op::Cast ? left->args[0] : left, compute, {m, k});
     const std::string b = corner(right, compute, {k, n});
     const std::string c = corner(compute.target, compute, {m});
     line("context->library->", routine, "(");
     line("    {", sizes, ", {", a, "}, {", b, "},");
-    line("     ", c, ", Update::Assign}, context->workspace);");
+    const bool streamed = right->buffer->layout.streamed;
+    line("     ", c, streamed ? ", true" : ", false", "}, context->workspace);");
   }
 
   void print_sort(const Compute& compute) {
@@ -146,9 +148,9 @@ class KernelPrinter : public FunctionPrinter {
     const std::string keys = corner(compute.operands[0], compute, {});
     const std::string length = scalar(count);
     const std::string out = corner(compute.target, compute, {});
-    line("context->library->", compute.kind == Compute::Kind::Sort ? "sort(" : "argsort(", keys,
+    line("context->library->", compute.kind == Compute::Kind::Sort ? "sort({" : "argsort({", keys,
          ", Element(", static_cast<int>(compute.operands[0]->dtype), "), ", length, ", ", out, ", ",
-         spare, ");");
+         spare, ", ", compute.kept, "});");
     close();
   }
 

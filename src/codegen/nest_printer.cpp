@@ -23,8 +23,19 @@ class NestPrinter {
       return;
     }
     open_loops(compute_.axes);
-    if (compute_.kind == Compute::Kind::Scatter)
-      open(cat("if (", out_.scalar(compute_.operands[1]), ")"));
+    if (compute_.kind == Compute::Kind::Scatter) {
+      const Expr guard = compute_.operands[1];
+      const std::string condition = out_.scalar(guard);
+      if (!nest_.lanes && guard->has_load && !value_->has_load) {
+        const std::string value = out_.scalar(value_);
+        const std::string offset = out_.scalar(offset_of(compute_.target));
+        out_.line("store_if(", join({condition, pointer_(compute_.target->buffer), offset, value}),
+                  ");");
+        close_to(0);
+        return;
+      }
+      open(cat("if (", condition, ")"));
+    }
     if (nest_.lanes) {
       print_vector_stores();
     } else {

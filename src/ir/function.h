@@ -55,8 +55,9 @@ struct Compute {
     Reduce,
     /// target = `combine` of operands[0] along the one `inner` axis so far, which target also uses.
     Scan,
-    /// target = sum of operands[0] * operands[1] over the one `inner` axis, all Float32 or all
-    /// Float64. `axes` ends with the rows, which operands[1] does not use, and then the columns,
+    /// target = sum of operands[0] * operands[1] over the one `inner` axis, all Float32, all
+    /// Float64, or Int32 with operands that are Int8 loads. `axes` ends with the rows, which
+    /// operands[1] does not use, and then the columns,
     /// which operands[0] does not use.
     Matmul,
     /// Along the one `inner` axis, target = operands[0] in stable order, NaN last.
@@ -72,6 +73,7 @@ struct Compute {
   std::vector<Expr> operands;
   Op combine = Op::Add;   ///< Add, Multiply, Maximum or Minimum, never of Bool or a half type.
   bool is_final = false;  ///< A hint: the program never reads the target's buffer.
+  i64 kept = 0;  ///< A hint: only so many of an ArgSort's first (or, if negative, last) are read.
 };
 
 /// Raises an error at the first point of `axes`, in row-major order, where `condition` is false.

@@ -3,7 +3,6 @@
 
 #include "passes/aliases.h"
 #include "passes/build.h"
-
 #include "passes/footprint.h"
 #include "passes/passes.h"
 
@@ -53,13 +52,22 @@ bool is_cheap_broadcast(const Compute& map) {
   return cheap;
 }
 
-/// Whether it scales narrow elements, as in dequantised weights, which are best widened tile by
-/// tile.
-bool is_scaled_widening(Expr value) {
-  return value->op == Op::Multiply && cost_of(value) <= 3 &&
-         std::ranges::any_of(value->args, [&](Expr arg) {
-           return uncast(arg)->op == Op::Load && size_of(uncast(arg)->dtype) < size_of(arg->dtype);
-         });
+/// Whether it scales one array, and is best done tile by tile as a product reads it: the array is
+/// narrow, as quantised weights are, or an argument, which may be as large as memory.
+bool is_scaling(const Compute& map) {
+  constexpr int kFewOperations = 5;
+  const Expr value = map.operands[0];
+  const bool scales =
+      value->op == Op::Multiply || value->op == Op::Divide || value->op == Op::Negative;
+  std::vector<Expr> whole = loads_in(value);
+  std::erase_if(whole, [&](Expr load) {
+    return std::ranges::any_of(map.axes, [&](const Axis& axis) {
+      return axis.extent->range.high > 1 && !uses(load, axis.var);
+    });
+  });
+  return scales && cost_of(value) <= kFewOperations && whole.size() == 1 &&
+         (size_of(whole[0]->dtype) < size_of(value->dtype) ||
+          whole[0]->buffer->storage == Buffer::Storage::Argument);
 }
 
 bool reads_each_once(Expr load, const Stmt& reader) {
@@ -146,9 +154,11 @@ class BlockInliner {
     std::erase_if(loads, [&](Expr load) { return load->buffer != buffer; });
     const bool only_use = only_reader && loads.size() == 1;
     const bool matmul = compute && compute->kind == Compute::Kind::Matmul;
+    // The tile library takes integers only as they lie in memory.
+    if (matmul && !is_float(compute->target->dtype)) return std::nullopt;
     const bool cheap =
         is_free(value) ||
-        (matmul ? only_use && is_scaled_widening(value)
+        (matmul ? only_use && is_scaling(map)
                 : is_cheap_broadcast(map) || (only_use && reads_each_once(loads[0], reader)));
     if (!cheap) return std::nullopt;
 

@@ -93,7 +93,7 @@ void lower_matmul(Stmt stmt, Block& out, const Writer& outer) {
     std::swap(operands[0], operands[1]);
     std::swap(compute.axes[0], compute.axes[1]);
   }
-  for (std::size_t i = 0; i < 2; ++i) {
+  for (std::size_t i = 0; i < 2 && is_float(compute.target->dtype); ++i) {
     if (is_strided_load(operands[i], axes) || (i == 1 && is_narrow_operand(operands[i], axes))) {
       continue;
     }

@@ -16,6 +16,8 @@ struct Target {
 void simplify(ir::Function& function, const Target& target);
 void remove_dead_code(ir::Function& function, const Target& target);
 void inline_maps(ir::Function& function, const Target& target);
+void find_products(ir::Function& function, const Target& target);
+void trim_sorts(ir::Function& function, const Target& target);
 void chunk_loops(ir::Function& function, const Target& target);
 void separate_full_tiles(ir::Function& function, const Target& target);
 void hoist_checks(ir::Function& function, const Target& target);

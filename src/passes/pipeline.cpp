@@ -17,6 +17,8 @@ constexpr Pass kPipeline[] = {
     {"simplify", simplify},
     {"remove-dead-code", remove_dead_code},
     {"inline-maps", inline_maps},
+    {"find-products", find_products},
+    {"trim-sorts", trim_sorts},
     {"chunk-loops", chunk_loops},
     {"separate-full-tiles", separate_full_tiles},
     {"hoist-checks", hoist_checks},

@@ -32,24 +32,29 @@ struct Matrix {
   Index column_stride;
 };
 
-/// What a product does to its target.
-enum class Update : int { Assign, Add, Subtract };
-
-/// `c[m, n]` is updated with `a[m, k] @ b[k, n]`. Any extent may be 0. `c` has adjacent columns and
+/// `c[m, n] = a[m, k] @ b[k, n]`. Any extent may be 0. `c` has adjacent columns and
 /// overlaps neither operand. The result's bits do not depend on addresses.
 struct Product {
   Index m, n, k;
   Matrix a, b;
   void* c;
   Index c_row_stride;
-  Update update;
+  bool streamed;  ///< A hint: `b` is read from memory once, and should not stay in the cache.
 };
 
 using ProductFunction = void (*)(const Product& product, void* workspace);
 
 /// Sorts `count` adjacent keys stably, NaN last, into adjacent outputs that do not overlap them.
-/// `spare` holds 24 bytes a key, aligned to 64.
-using SortFunction = void (*)(const void* keys, Element type, Index count, void* out, void* spare);
+struct Sorting {
+  const void* keys;
+  Element type;
+  Index count;
+  void* out;
+  void* spare;  ///< 24 bytes a key, aligned to 64.
+  Index kept;   ///< Unless 0, only so many positions are needed: the last, if it is negative.
+};
+
+using SortFunction = void (*)(const Sorting& sorting);
 
 struct Library {
   ProductFunction matmul_f32;
@@ -58,8 +63,9 @@ struct Library {
   ProductFunction matmul_f32_f16;
   ProductFunction matmul_f32_bf16;
   ProductFunction matmul_f32_i8;
-  SortFunction sort;     ///< Writes the keys.
-  SortFunction argsort;  ///< Writes their positions, as int64.
+  ProductFunction matmul_i32_i8;  ///< `a` and `b` are int8, and `c` is int32.
+  SortFunction sort;              ///< Writes the keys.
+  SortFunction argsort;           ///< Writes their positions, as int64.
 };
 
 /// The best build that this processor can run.

@@ -48,6 +48,26 @@ TILESTITCH_INLINE void store_final(T* p, V v, Count count, bool stream) {
   store<N>(p, v, count);
 }
 
+/// A store that takes no branch, since `condition` may be as good as random.
+template <class T, class V>
+TILESTITCH_INLINE void store_if(bool condition, T* base, i64 offset, V x) {
+  T sink;
+  const auto mask = -u64{condition};
+  const u64 address = reinterpret_cast<u64>(base) + offset * sizeof(T);
+  store(reinterpret_cast<T*>((address & mask) | (reinterpret_cast<u64>(&sink) & ~mask)), x);
+}
+
+/// Calls `ask(context)`. No vector register survives an ordinary call on x86-64, so a rare one in a
+/// loop would push its floats into integer registers or memory. This convention saves ten.
+template <class Context>
+#ifdef __x86_64__
+__attribute__((ms_abi))
+#endif
+__attribute__((noinline, cold)) static bool
+ask_rarely(bool (*ask)(Context*), Context* context) {
+  return ask(context);
+}
+
 /// Orders streaming stores before the release that publishes the tile.
 TILESTITCH_INLINE void finish_streaming() {
 #ifdef TILESTITCH_AVX2

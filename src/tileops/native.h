@@ -102,6 +102,26 @@ TILESTITCH_INLINE V fma(V a, V b, V c) {
   }
 }
 
+/// Adds the products of int16 lanes to int32 lanes, two to each, in a grouping that may vary.
+template <class H, class V>
+TILESTITCH_INLINE V add_pair_products(H a, H b, V sums) {
+#if defined(TILESTITCH_AVX2)
+  if constexpr (kIsRegister<V>) {
+    V products;
+    asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sums), "=&v"(products) : "v"(a), "v"(b));
+    return sums;
+  }
+#elif defined(__aarch64__)
+  if constexpr (kIsRegister<V>) {
+    asm("smlal %0.4s, %1.4h, %2.4h; smlal2 %0.4s, %1.8h, %2.8h" : "+&w"(sums) : "w"(a), "w"(b));
+    return sums;
+  }
+#endif
+  const V x = reinterpret<V>(a);
+  const V y = reinterpret<V>(b);
+  return sums + (x >> 16) * (y >> 16) + (x << 16 >> 16) * (y << 16 >> 16);
+}
+
 /// The larger operand, or `b` if either is NaN.
 template <class V>
 TILESTITCH_INLINE V larger(V a, V b) {

@@ -15,6 +15,8 @@ import safetensors
 import tokenizers
 from huggingface_hub import errors as hub_errors
 
+import tilestitch as ts
+
 from ._layers import Array, Linear
 
 Number = TypeVar("Number", int, float)
@@ -134,11 +136,12 @@ class Checkpoint:
         *,
         bias: bool = False,
         int8: bool = False,
+        stream: bool = False,
     ) -> Linear:
         """Joins projections of one input. `parts` maps a module's name template to its outputs."""
         shape = (layers, sum(parts.values()))
         names = [f"{part}.weight".format(layer) for part in parts for layer in range(layers)]
-        weight = aligned_empty((*shape, inputs), np.int8 if int8 else self._common_dtype(names))
+        weight = np.empty((*shape, inputs), np.int8 if int8 else self._common_dtype(names))
         scale = np.empty(shape, np.float32) if int8 else None
         for layer in range(layers):
             first = 0
@@ -150,6 +153,7 @@ class Checkpoint:
                     else:
                         weight[at], scale[at] = quantize_rows(piece)
                 first += outputs
+        weight = ts.constant(weight, stream=stream)
         if not bias:
             return Linear(weight, scale)
         biases = [self.vectors(f"{part}.bias", layers, size) for part, size in parts.items()]

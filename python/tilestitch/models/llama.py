@@ -174,7 +174,7 @@ def _read_frequencies(checkpoint: Checkpoint, dim: int) -> Array:
 def _read_weights(checkpoint: Checkpoint, sizes: _Sizes, *, int8: bool) -> Weights:
     layers, hidden, inner = sizes.layers, sizes.hidden, sizes.inner
     q, kv = sizes.heads * sizes.dim, sizes.kv_heads * sizes.dim
-    linear = partial(checkpoint.linear, int8=int8)
+    linear = partial(checkpoint.linear, int8=int8, stream=True)
     layer = "model.layers.{}."
     attention, mlp = f"{layer}self_attn.", f"{layer}mlp."
     qkv = {f"{attention}q_proj": q, f"{attention}k_proj": kv, f"{attention}v_proj": kv}

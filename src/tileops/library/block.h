@@ -31,19 +31,19 @@ struct Operands {
   Block<const T> a;
   Block<const B> b;
   Block<T> c;
-  Update update;
+  bool adds;  ///< To what `c` holds.
+  bool streamed;
 
   Operands row_range(Index first, Index count) const {
-    return {a.row_range(first, count), b, c.row_range(first, count), update};
+    return {a.row_range(first, count), b, c.row_range(first, count), adds, streamed};
   }
   Operands column_range(Index first, Index count) const {
-    return {a, b.column_range(first, count), c.column_range(first, count), update};
+    return {a, b.column_range(first, count), c.column_range(first, count), adds, streamed};
   }
   /// Some terms of each sum. Those before `first` are already in `c`.
   Operands depth_range(Index first, Index count) const {
-    const bool continues = first > 0 && update == Update::Assign;
-    return {a.column_range(first, count), b.row_range(first, count), c,
-            continues ? Update::Add : update};
+    return {a.column_range(first, count), b.row_range(first, count), c, adds || first > 0,
+            streamed};
   }
 };
 
@@ -63,10 +63,8 @@ TILESTITCH_INLINE Wide<T> load_as(const From* p, Count count) {
 }
 
 template <class V, class Count>
-TILESTITCH_INLINE void update_lanes(Lane<V>* c, V sums, Update update, Count count) {
-  if (update != Update::Assign) {
-    sums = fma(sums, filled<V>(update == Update::Add ? 1 : -1), read_lanes<V>(c, count));
-  }
+TILESTITCH_INLINE void update_lanes(Lane<V>* c, V sums, bool adds, Count count) {
+  if (adds) sums += read_lanes<V>(c, count);
   write_lanes(c, sums, count);
 }
 
@@ -145,13 +143,10 @@ Block<const T> pack(const Block<const From> from, T* to, Index stride) {
     }
   } else {
     for (Index i = 0; i < from.rows; ++i) {
-      const auto copy = [&](Index j, auto count) TILESTITCH_LAMBDA {
+      each_vector<kStep>(from.columns, [&](Index j, auto count) TILESTITCH_LAMBDA {
         const auto v = load_strided<kStep>(from.at(i, j), from.column_stride, count);
         write_lanes(to + i * stride + j, first_lanes(cast<T>(v), count, 0), Full{});
-      };
-      Index j = 0;
-      for (; j + kStep <= from.columns; j += kStep) copy(j, Full{});
-      if (j < from.columns) copy(j, static_cast<int>(from.columns - j));
+      });
     }
   }
   return {to, from.rows, from.columns, stride, 1};

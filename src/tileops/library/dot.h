@@ -19,6 +19,14 @@ struct Stream {
   Index advance;
 };
 
+template <Index Bytes>
+TILESTITCH_INLINE void prefetch(const char* first, bool streamed) {
+  TILESTITCH_UNROLL
+  for (Index line = 0; line < Bytes; line += kLineBytes) {
+    streamed ? __builtin_prefetch(first + line, 0, 0) : __builtin_prefetch(first + line);
+  }
+}
+
 /// Adds neighbouring lanes: in each 16 bytes, the sums from `a` and then those from `b`.
 template <class V>
 TILESTITCH_INLINE V add_pairs(V a, V b) {
@@ -40,7 +48,7 @@ template <class V>
 TILESTITCH_INLINE Vec<Lane<V>, kDotColumns> totals(const V (&v)[kDotColumns]) {
   const V low = add_pairs(v[0], v[1]);
   const V high = add_pairs(v[2], v[3]);
-  if constexpr (kIsF32<V>) {
+  if constexpr (sizeof(Lane<V>) == 4) {
     return fold_to_16_bytes(add_pairs(low, high));
   } else {
     return concatenate(fold_to_16_bytes(low), fold_to_16_bytes(high));
@@ -74,8 +82,7 @@ void dot_kernel(const Operands<T, B>& p, Index row, Index first, Index end, Stre
     };
     Index k = 0;
     for (; k + kStep <= depth; k += kStep, ahead += stream.advance) {
-      TILESTITCH_UNROLL
-      for (Index line = 0; line < kStepBytes; line += kLineBytes) __builtin_prefetch(ahead + line);
+      prefetch<kStepBytes>(ahead, p.streamed);
       add_terms(k, Full{});
     }
     if (k < depth) {
@@ -84,14 +91,14 @@ void dot_kernel(const Operands<T, B>& p, Index row, Index first, Index end, Stre
     }
     T* const out = p.c.data + row * p.c.row_stride + column;
     const Index out_stride = p.c.row_stride;
-    const Update update = p.update;
+    const bool adds = p.adds;
     TILESTITCH_UNROLL
     for (int i = 0; i < Rows; ++i) {
       const auto results = totals(sums[i]);
       if (column + kDotColumns <= end) {
-        update_lanes(out + i * out_stride, results, update, Full{});
+        update_lanes(out + i * out_stride, results, adds, Full{});
       } else {
-        update_lanes(out + i * out_stride, results, update, static_cast<int>(end - column));
+        update_lanes(out + i * out_stride, results, adds, static_cast<int>(end - column));
       }
     }
   }

@@ -1,5 +1,6 @@
 // Chooses how to compute a product, from its extents and strides alone.
 #include "tileops/library/dot.h"
+#include "tileops/library/integer.h"
 #include "tileops/library/outer.h"
 
 namespace tilestitch::tile::TILESTITCH_TARGET {
@@ -24,7 +25,7 @@ void copy_and_dot(const Operands<T, B>& p, bool copy_a, T* workspace) {
       dot_products(part);
     } else {
       const Block<const T> b = pack(part.b.transposed(), workspace, stride).transposed();
-      dot_products(Operands<T, T>{part.a, b, part.c, part.update});
+      dot_products(Operands<T, T>{part.a, b, part.c, part.adds});
     }
   }
 }
@@ -50,38 +51,40 @@ void multiply_blocks(const Operands<T, B>& p, T* workspace) {
 template <class T>
 void multiply_by_vector(const Operands<T, T>& p, T* workspace) {
   if (p.c.row_stride == 1) {
-    return multiply_blocks<T, T>({p.b.transposed(), p.a.transposed(), p.c.transposed(), p.update},
+    return multiply_blocks<T, T>({p.b.transposed(), p.a.transposed(), p.c.transposed(), p.adds},
                                  workspace);
   }
   T* const sums = workspace + kWorkspaceBytes / sizeof(T) * 3 / 4;
   for (Index first = 0; first < p.c.rows; first += kCopiedElements<T>) {
     const Operands<T, T> part = p.row_range(first, kCopiedElements<T>);
     const Block<T> row{sums, 1, part.c.rows, 0, 1};
-    if (p.update != Update::Assign) {
-      for (Index i = 0; i < part.c.rows; ++i) sums[i] = *part.c.at(i, 0);
-    }
-    multiply_blocks<T, T>({p.b.transposed(), part.a.transposed(), row, p.update}, workspace);
+    multiply_blocks<T, T>({p.b.transposed(), part.a.transposed(), row, p.adds}, workspace);
     for (Index i = 0; i < part.c.rows; ++i) *part.c.at(i, 0) = sums[i];
   }
 }
 
+template <class T>
+Block<const T> block_of(const Matrix& matrix, Index rows, Index columns) {
+  return {static_cast<const T*>(matrix.data), rows, columns, matrix.row_stride,
+          matrix.column_stride};
+}
+
 template <class T, class B>
 void matmul(const Product& product, void* workspace) {
-  const auto& [m, n, k, a, b, c, c_row_stride, update] = product;
+  const auto& [m, n, k, a, b, c, c_row_stride, streamed] = product;
   if (m == 0 || n == 0) return;
-  const Operands<T, B> p{{static_cast<const T*>(a.data), m, k, a.row_stride, a.column_stride},
-                         {static_cast<const B*>(b.data), k, n, b.row_stride, b.column_stride},
-                         {static_cast<T*>(c), m, n, c_row_stride, 1},
-                         update};
+  const Block<T> out{static_cast<T*>(c), m, n, c_row_stride, 1};
   if (k == 0) {
-    if (update != Update::Assign) return;
-    for (Index i = 0; i < m; ++i) __builtin_memset(p.c.at(i, 0), 0, n * sizeof(T));
-    return;
+    for (Index i = 0; i < m; ++i) __builtin_memset(out.at(i, 0), 0, n * sizeof(T));
+  } else if constexpr (!kIsFloat<T>) {
+    integer_products(block_of<B>(a, m, k), block_of<B>(b, k, n), out, static_cast<B*>(workspace));
+  } else {
+    const Operands<T, B> p{block_of<T>(a, m, k), block_of<B>(b, k, n), out, false, streamed};
+    if constexpr (__is_same(T, B)) {
+      if (n == 1 && m > 1) return multiply_by_vector(p, static_cast<T*>(workspace));
+    }
+    multiply_blocks(p, static_cast<T*>(workspace));
   }
-  if constexpr (__is_same(T, B)) {
-    if (n == 1 && m > 1) return multiply_by_vector(p, static_cast<T*>(workspace));
-  }
-  multiply_blocks(p, static_cast<T*>(workspace));
 }
 
 }  // namespace
@@ -92,6 +95,7 @@ extern const Library kLibrary{
     .matmul_f32_f16 = matmul<f32, F16>,
     .matmul_f32_bf16 = matmul<f32, BF16>,
     .matmul_f32_i8 = matmul<f32, i8>,
+    .matmul_i32_i8 = matmul<i32, i8>,
     .sort = sort,
     .argsort = argsort,
 };

@@ -86,7 +86,7 @@ void outer_kernel(const Operands<T, B>& p, Prefetcher& ahead) {
   while (a != end) add_term();
 
   const Block<T> c = p.c;
-  const Update update = p.update;
+  const bool adds = p.adds;
   const int last = c.columns - (Vectors - 1) * kStep;
   TILESTITCH_UNROLL
   for (int i = 0; i < Rows; ++i) {
@@ -94,9 +94,9 @@ void outer_kernel(const Operands<T, B>& p, Prefetcher& ahead) {
     TILESTITCH_UNROLL
     for (int j = 0; j < Vectors; ++j) {
       if (j + 1 < Vectors || last == kStep) {
-        update_lanes(out + j * kStep, sums[i][j], update, Full{});
+        update_lanes(out + j * kStep, sums[i][j], adds, Full{});
       } else {
-        update_lanes(out + j * kStep, sums[i][j], update, last);
+        update_lanes(out + j * kStep, sums[i][j], adds, last);
       }
     }
   }
@@ -141,7 +141,7 @@ void outer_block(const Operands<T, B>& p, Prefetcher ahead, T* workspace) {
   for (Index j = 0; j < p.b.columns; j += kPanel) {
     pack(p.b.column_range(j, kPanel), workspace + j * depth, kPanel);
   }
-  const Operands<T, T> packed{p.a, {workspace, depth, p.b.columns, kPanel, 1}, p.c, p.update};
+  const Operands<T, T> packed{p.a, {workspace, depth, p.b.columns, kPanel, 1}, p.c, p.adds};
   if (p.a.has_adjacent_columns()) return outer_tiles(packed, kPanel * depth, ahead);
   for (Index i = 0; i < p.c.rows; i += kPackedRows) {
     Operands<T, T> rows = packed.row_range(i, kPackedRows);

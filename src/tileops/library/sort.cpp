@@ -1,6 +1,7 @@
 // A stable sort. Elements become signed integer keys in the same order, a radix sort splits them
-// by their leading bits, and each short run is placed by counting the keys that precede each key.
-#include "tileops/library/target.h"
+// by their leading bits, and each short run goes through a sorting network, or is placed by
+// counting the keys that precede each key.
+#include "tileops/library/network.h"
 
 namespace tilestitch::tile::TILESTITCH_TARGET {
 namespace {
@@ -15,6 +16,11 @@ constexpr Key kLargest = Unsigned<Key>(-1) >> 1;
 /// Runs up to this length are placed by counting, which is quadratic but has no branch.
 template <class Key>
 constexpr int kShortRun = kWidth<Key> >= 8 ? 48 : 24;
+
+/// The network takes up to this many keys, if vectors are wide enough for it to pay.
+constexpr int kNetworkBits = 11;
+template <class Key>
+constexpr Index kNetworkRun = kWidth<Key> >= 4 ? 1 << kNetworkBits : 0;
 
 /// Keys, with their original positions if the caller wants those.
 template <class Key, bool Positions>
@@ -81,18 +87,64 @@ KeyRange<Key> range_of(const Key* keys, Index count) {
   return {least, Unsigned<Key>(reduce_maximum(high) - least)};
 }
 
+/// Sorts the words that `word_at(first, lanes)` makes, and then calls `use(sorted words)`.
+template <class Word, class Make, class Use>
+__attribute__((noinline)) void sort_words(int count, Make word_at, Use use) {
+  constexpr int kStep = kWidth<Word>;
+  Wide<Word> words[(1 << kNetworkBits) / kStep];
+  each_vector<kStep>(count, [&](Index i, auto lanes) TILESTITCH_LAMBDA {
+    words[i / kStep] = first_lanes(word_at(i, lanes), lanes, kLargest<Word>);
+  });
+  sort_vectors(words, divide_up(count, kStep));
+  use(reinterpret_cast<Word*>(words));
+}
+
+/// The network is not stable, so each word holds a key's place in the run below the key. Does
+/// nothing, and returns false, if they do not fit.
+template <class Word, class Key>
+bool order_by_network(Items<Key, true> in, Index count, KeyRange<Key> range, i64* out) {
+  if (count > kNetworkRun<Word> || range.spread >> (8 * sizeof(Word) - 1 - kNetworkBits)) {
+    return false;
+  }
+  constexpr int kStep = kWidth<Word>;
+  const auto word_at = [&](Index i, auto lanes) TILESTITCH_LAMBDA {
+    const auto key = cast<Unsigned<Key>>(load<kStep>(in.keys + i, lanes) - range.least);
+    return cast<Word>(key) << kNetworkBits | (iota<kStep, Word>() + static_cast<Word>(i));
+  };
+  sort_words<Word>(count, word_at, [&](const Word* words) {
+    i64 positions[1 << kNetworkBits];
+    __builtin_memcpy(positions, in.positions, count * sizeof(i64));
+    for (Index i = 0; i < count; ++i) out[i] = positions[words[i] & ((1 << kNetworkBits) - 1)];
+  });
+  return true;
+}
+
 /// Sorts `in`, with the help of `other`, into `out`, which is one of the two. With Positions, only
 /// the positions arrive.
 template <class Key, bool Positions>
 void sort_items(Items<Key, Positions> in, Items<Key, Positions> other, Items<Key, Positions> out,
                 Index count, Index* counters) {
+  if (!Positions && count <= kNetworkRun<Key>) {
+    return sort_words<Key>(
+        count,
+        [&](Index i, auto lanes)
+            TILESTITCH_LAMBDA { return load<kWidth<Key>>(in.keys + i, lanes); },
+        [&](const Key* sorted) { __builtin_memcpy(out.keys, sorted, count * sizeof(Key)); });
+  }
   if (count <= kShortRun<Key>) return place_by_counting(in, count, out);
   const KeyRange<Key> range = range_of(in.keys, count);
   if (range.spread == 0) {
     for (Index i = 0; in.keys != out.keys && i < count; ++i) out.set(i, in, i);
     return;
   }
+  if constexpr (Positions) {
+    if (order_by_network<i32>(in, count, range, out.positions) ||
+        order_by_network<i64>(in, count, range, out.positions)) {
+      return;
+    }
+  }
   const int digit_bits = smaller(kDigitBits, 62 - __builtin_clzll(count));
+  const Index gathered = count > kNetworkRun<Key> && kNetworkRun<Key> > 0 ? 256 : 16;
   const int shift = larger(0, 64 - __builtin_clzll(range.spread) - digit_bits);
   const Index buckets = (range.spread >> shift) + 1;
   const auto digit = [=](Key key) { return Unsigned<Key>(key - range.least) >> shift; };
@@ -109,7 +161,7 @@ void sort_items(Items<Key, Positions> in, Items<Key, Positions> other, Items<Key
   // Each counter is now the end of its bucket. Small neighbours are sorted as one run.
   for (Index bucket = 0, start = 0; start < count; ++bucket) {
     const Index end = counters[bucket];
-    if (end == start || (end < count && counters[bucket + 1] - start <= 16)) continue;
+    if (end == start || (end < count && counters[bucket + 1] - start <= gathered)) continue;
     sort_items(other.from(start), in.from(start), out.from(start), end - start, counters + buckets);
     start = end;
   }
@@ -153,14 +205,6 @@ TILESTITCH_INLINE auto element_of(V key) {
   }
 }
 
-/// Calls `body(first, lanes)` for each vector of `count` lanes.
-template <int Step, class Body>
-TILESTITCH_INLINE void each_vector(Index count, Body body) {
-  Index i = 0;
-  for (; i + Step <= count; i += Step) body(i, Full{});
-  if (i < count) body(i, static_cast<int>(count - i));
-}
-
 template <class T>
 void make_keys(const T* elements, Index count, KeyOf<T>* keys) {
   constexpr int kStep = kWidth<KeyOf<T>>;
@@ -198,6 +242,49 @@ void restore_zeros_and_nans(const T* elements, const KeyOf<T>* keys, Index count
   }
 }
 
+/// The least `kept` keys, or the greatest if it is negative, are no further from their end of the
+/// order than the result: among many groups of keys, that many have a key as near as this.
+template <class Key>
+Key bound_of_kept(const Key* keys, Index count, Index kept, Key* spare, Index* counters) {
+  constexpr int kStep = kWidth<Key>;
+  const Key flip = kept < 0 ? -1 : 0;
+  const Index groups = round_up(2 * absolute(kept), kStep);
+  for (Index j = 0; j < groups; ++j) spare[j] = kLargest<Key>;
+  for (Index i = 0; i + groups <= count; i += groups) {
+    for (Index j = 0; j < groups; j += kStep) {
+      const auto next = load<kStep>(keys + i + j, Full{}) ^ flip;
+      store<kStep>(spare + j, smaller(load<kStep>(spare + j, Full{}), next), Full{});
+    }
+  }
+  const Items<Key, false> nearest{spare, nullptr};
+  sort_items(nearest, nearest.from(groups), nearest, groups, counters);
+  return spare[absolute(kept) - 1] ^ flip;
+}
+
+/// Whether so few outputs are kept that it pays to drop keys before sorting.
+bool keeps_few(const Sorting& sorting) {
+  return sorting.kept != 0 && sorting.count >= 16 * (absolute(sorting.kept) + 8);
+}
+
+/// Drops keys that cannot be kept, records the positions of the rest, and returns their number.
+template <class Key>
+Index shortlist(Items<Key, true> items, Index count, Index kept, Index* counters) {
+  constexpr int kStep = kWidth<Key>;
+  Key* const keys = items.keys;
+  const Key flip = kept < 0 ? -1 : 0;
+  const Key bound = bound_of_kept(keys, count, kept, keys + count, counters) ^ flip;
+  Index found = 0;
+  each_vector<kStep>(count, [&](Index first, auto lanes) TILESTITCH_LAMBDA {
+    if (!any_lane((load<kStep>(keys + first, lanes) ^ flip) <= bound)) return;
+    for (Index i = first; i < smaller(first + kStep, count); ++i) {
+      items.positions[found] = i;
+      keys[found] = keys[i];
+      found += (keys[i] ^ flip) <= bound;
+    }
+  });
+  return found;
+}
+
 template <class T>
 void sort_elements(const T* elements, Index count, T* out, void* spare) {
   using Key = KeyOf<T>;
@@ -214,17 +301,24 @@ void sort_elements(const T* elements, Index count, T* out, void* spare) {
 }
 
 template <class T>
-void sort_positions(const T* elements, Index count, i64* out, void* spare) {
+void sort_positions(const T* elements, const Sorting& sorting) {
   using Key = KeyOf<T>;
-  i64* const positions = static_cast<i64*>(spare);
-  Key* const keys = reinterpret_cast<Key*>(positions + count);
-  make_keys(elements, count, keys);
-  each_vector<kWidth<i64>>(count, [&](Index i, auto lanes) TILESTITCH_LAMBDA {
-    store<kWidth<i64>>(positions + i, iota<kWidth<i64>>() + i, lanes);
-  });
+  const Index count = sorting.count;
+  i64* const positions = static_cast<i64*>(sorting.spare);
+  const Items<Key, true> items{reinterpret_cast<Key*>(positions + count), positions};
+  make_keys(elements, count, items.keys);
   Index counters[kCounters];
-  const Items<Key, true> result{keys + count, out};
-  sort_items({keys, positions}, result, result, count, counters);
+  Index listed = count;
+  if (keeps_few(sorting)) {
+    listed = shortlist(items, count, sorting.kept, counters);
+  } else {
+    each_vector<kWidth<i64>>(count, [&](Index i, auto lanes) TILESTITCH_LAMBDA {
+      store<kWidth<i64>>(positions + i, iota<kWidth<i64>>() + i, lanes);
+    });
+  }
+  i64* const out = static_cast<i64*>(sorting.out) + (sorting.kept < 0 ? count - listed : 0);
+  const Items<Key, true> result{items.keys + count, out};
+  sort_items(items, result, result, listed, counters);
 }
 
 /// Calls `body` with `elements` as a pointer to their type.
@@ -249,16 +343,15 @@ void with_type(const void* elements, Element type, Body body) {
 
 }  // namespace
 
-void sort(const void* keys, Element type, Index count, void* out, void* spare) {
-  with_type(keys, type, [&]<class T>(const T* elements) {
-    sort_elements(elements, count, static_cast<T*>(out), spare);
+void sort(const Sorting& sorting) {
+  with_type(sorting.keys, sorting.type, [&]<class T>(const T* elements) {
+    sort_elements(elements, sorting.count, static_cast<T*>(sorting.out), sorting.spare);
   });
 }
 
-void argsort(const void* keys, Element type, Index count, void* out, void* spare) {
-  with_type(keys, type, [&](const auto* elements) {
-    sort_positions(elements, count, static_cast<i64*>(out), spare);
-  });
+void argsort(const Sorting& sorting) {
+  with_type(sorting.keys, sorting.type,
+            [&](const auto* elements) { sort_positions(elements, sorting); });
 }
 
 }  // namespace tilestitch::tile::TILESTITCH_TARGET

@@ -30,7 +30,15 @@ using Wide = Vec<T, kWidth<T>>;
 constexpr Index divide_up(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index b) { return divide_up(a, b) * b; }
 
-void sort(const void* keys, Element type, Index count, void* out, void* spare);
-void argsort(const void* keys, Element type, Index count, void* out, void* spare);
+/// Calls `body(first, lanes)` for each vector of `count` lanes.
+template <int Step, class Body>
+TILESTITCH_INLINE void each_vector(Index count, Body body) {
+  Index i = 0;
+  for (; i + Step <= count; i += Step) body(i, Full{});
+  if (i < count) body(i, static_cast<int>(count - i));
+}
+
+void sort(const Sorting& sorting);
+void argsort(const Sorting& sorting);
 
 }  // namespace tilestitch::tile::TILESTITCH_TARGET

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <random>
 #include <vector>
 
@@ -78,27 +79,23 @@ class MatmulTest : public testing::TestWithParam<Build> {
   template <class T, class B>
   void check(ProductFunction matmul, Shape shape, Order a_order, Order b_order) {
     const auto [m, n, k] = shape;
-    const auto update = static_cast<Update>(random_() % 3);
-    Operand<T> a(m, k, a_order, random_);
+    const bool streamed = random_() % 2;
+    Operand<std::conditional_t<kIsFloat<T>, T, B>> a(m, k, a_order, random_);
     Operand<B> b(k, n, b_order, random_);
     Operand<T> c(m, n, random_() % 2 ? Order::Rows : Order::PaddedRows, random_);
     const Index a_step = a.matrix().column_stride;
     const Index b_step = b.matrix().row_stride;
     for (Index i = 0; i < m; ++i) {
       for (Index j = 0; j < n; ++j) {
-        const int sum = k == 0 ? 0 : dot(&a.value(i, 0), a_step, &b.value(0, j), b_step, k);
-        if (update == Update::Assign) {
-          c.data()[i * c.matrix().row_stride + j] = NAN;
-          c.value(i, j) = 0;
-        }
-        c.value(i, j) += update == Update::Subtract ? -sum : sum;
+        c.data()[i * c.matrix().row_stride + j] = std::numeric_limits<T>::quiet_NaN();
+        c.value(i, j) = k == 0 ? 0 : dot(&a.value(i, 0), a_step, &b.value(0, j), b_step, k);
       }
     }
-    matmul({m, n, k, a.matrix(), b.matrix(), c.data(), c.matrix().row_stride, update},
+    matmul({m, n, k, a.matrix(), b.matrix(), c.data(), c.matrix().row_stride, streamed},
            workspace_.data());
     ASSERT_TRUE(c.holds_its_values())
         << m << " x " << n << " x " << k << ", orders " << static_cast<int>(a_order) << " and "
-        << static_cast<int>(b_order) << ", update " << static_cast<int>(update);
+        << static_cast<int>(b_order);
   }
 
   template <class T, class B>
@@ -139,6 +136,7 @@ TEST_P(MatmulTest, Float64) { check_all<f64, f64>(library_.matmul_f64); }
 TEST_P(MatmulTest, Float16Weights) { check_all<f32, F16>(library_.matmul_f32_f16); }
 TEST_P(MatmulTest, BFloat16Weights) { check_all<f32, BF16>(library_.matmul_f32_bf16); }
 TEST_P(MatmulTest, Int8Weights) { check_all<f32, i8>(library_.matmul_f32_i8); }
+TEST_P(MatmulTest, Int8IntoInt32) { check_all<i32, i8>(library_.matmul_i32_i8); }
 
 INSTANTIATE_TEST_SUITE_P(Builds, MatmulTest, testing::ValuesIn(host_builds()),
                          [](const auto& info) { return std::string(info.param.name); });

@@ -41,7 +41,7 @@ class SortTest : public testing::TestWithParam<Build> {
  protected:
   template <class T>
   void check(Element type) {
-    for (const Index count : {0, 1, 2, 15, 16, 17, 24, 25, 48, 49, 300, 5000}) {
+    for (const Index count : {0, 1, 2, 15, 16, 17, 24, 25, 48, 49, 300, 2048, 5000}) {
       for (const Spread spread : {Spread::AnyBits, Spread::FewValues, Spread::AnyMagnitude}) {
         SCOPED_TRACE(testing::Message() << count << " of type " << static_cast<int>(type));
         const Guarded<T> keys(count);
@@ -60,10 +60,19 @@ class SortTest : public testing::TestWithParam<Build> {
     const std::vector<i64> expected = stable_order(keys);
     const Guarded<char> spare((24 * count + 63) / 64 * 64);
     const Guarded<i64> order(count);
-    GetParam().library->argsort(keys.data(), type, count, order.data(), spare.data());
+    GetParam().library->argsort({keys.data(), type, count, order.data(), spare.data(), 0});
     ASSERT_TRUE(std::ranges::equal(order, expected));
+    for (const Index kept : {1, -1, 9, -40}) {
+      std::ranges::fill(order, -1);
+      GetParam().library->argsort({keys.data(), type, count, order.data(), spare.data(), kept});
+      const Index length = std::min(std::abs(kept), count);
+      const Index first = kept < 0 ? count - length : 0;
+      ASSERT_TRUE(
+          std::equal(order.data() + first, order.data() + first + length, expected.begin() + first))
+          << kept << " kept";
+    }
     const Guarded<T> sorted(count);
-    GetParam().library->sort(keys.data(), type, count, sorted.data(), spare.data());
+    GetParam().library->sort({keys.data(), type, count, sorted.data(), spare.data(), 0});
     ASSERT_TRUE(std::ranges::equal(sorted, expected, [&](const T& x, i64 position) {
       return std::memcmp(&x, &keys[position], sizeof(T)) == 0;
     }));

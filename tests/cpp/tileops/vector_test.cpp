@@ -163,7 +163,7 @@ class VectorTest : public testing::TestWithParam<Build> {
       const auto op = static_cast<Binary>(code);
       const std::vector<T> a = edge_values<T>();
       for (std::vector<T> b = a, out = a; [[maybe_unused]] const T turn : a) {
-        std::ranges::rotate(b, b.begin() + 1);
+        std::rotate(b.begin(), b.begin() + 1, b.end());
         ops<T>().combine(op, a.data(), b.data(), out.data(), a.size());
         for (std::size_t i = 0; i < a.size(); ++i) {
           ASSERT_EQ(out[i], combine(op, a[i], b[i])) << "a lane depends on its neighbours";
