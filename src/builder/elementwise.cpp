@@ -88,7 +88,10 @@ Value where(const Value& condition, const Value& yes, const Value& no) {
 Value clip(const Value& x, const std::optional<Value>& low, const std::optional<Value>& high) {
   const std::vector<Value> operands{x, low.value_or(x), high.value_or(x)};
   State& state = state_of(operands);
-  Value result = astype(adopt(state, x), result_type(operands));
+  // ml_dtypes has no clip of its own.
+  const DType dtype = result_type(operands);
+  const bool widens = dtype == DType::BFloat16 && low && high;
+  Value result = astype(adopt(state, x), widens ? DType::Float32 : dtype);
   if (low) result = maximum(result, clip_bound(adopt(state, *low), x.dtype(), ir::Op::Maximum));
   if (high) result = minimum(result, clip_bound(adopt(state, *high), x.dtype(), ir::Op::Minimum));
   return result;

@@ -6,6 +6,7 @@
 
 #include "builder/carry.h"
 #include "builder/state.h"
+#include "ir/walk.h"
 #include "tilestitch/ops.h"
 
 namespace tilestitch {
@@ -105,14 +106,17 @@ ir::For counted_loop(State& state, const Range& range) {
           .count = ir::extent(count)};
 }
 
-/// A loop that fills its scope can be left directly.
+/// A loop that fills its scope can be left directly, unless it has taken an inner scope's label.
 ir::Stmt scope_statement(ir::Label label, ir::Block body, const std::string& place) {
   if (body.size() == 1) {
     auto* counted = body.front().as<ir::For>();
     auto* loop = body.front().as<ir::Loop>();
     if (counted != nullptr || loop != nullptr) {
-      (counted != nullptr ? counted->label : loop->label) = label;
-      return std::move(body.front());
+      ir::Label& own = counted != nullptr ? counted->label : loop->label;
+      if (!ir::Effects::of(counted != nullptr ? counted->body : loop->body).exits.contains(own)) {
+        own = label;
+        return std::move(body.front());
+      }
     }
   }
   return {ir::Scope{label, std::move(body)}, place};

@@ -28,6 +28,12 @@ bool product_may_wrap(const std::vector<Value>& operands, Expr a, Expr b) {
          std::ranges::none_of(operands, is_count);
 }
 
+/// Index arithmetic would take `x + 1 > x` for granted, which is how programs test for overflow.
+bool order_may_wrap(const std::vector<Value>& operands, Expr a, Expr b) {
+  return a != b && magnitude(a) > 0x1p62 && (a - b).constant() &&
+         !std::ranges::all_of(operands, is_weak);
+}
+
 Expr index_formula(Ufunc ufunc, Expr a, Expr b) {
   switch (ufunc) {
     case Ufunc::Negative: return -a;
@@ -146,6 +152,8 @@ std::optional<Value> apply_to_indices(State& state, Ufunc ufunc, const std::vect
   if (ufunc == Ufunc::Multiply && dtype == DType::Int64 && product_may_wrap(operands, a, b)) {
     return std::nullopt;
   }
+  const bool orders = compares(ufunc) || ufunc == Ufunc::Maximum || ufunc == Ufunc::Minimum;
+  if (orders && dtype == DType::Int64 && order_may_wrap(operands, a, b)) return std::nullopt;
   const Expr result = index_formula(ufunc, a, b);
   if (!result) return std::nullopt;
   for (const Value& x : operands) {

@@ -226,6 +226,15 @@ def a_dict_that_changes_after_a_return(x, ids, n):
 
 
 @refused
+def a_list_that_another_path_returns(x, ids, n):
+    rows = [x]
+    if n > 0:
+        return rows
+    rows[0] = -x  # cannot change a Python list under run-time control
+    return rows
+
+
+@refused
 def a_global_list(x, ids, n):
     LOG.append(1)  # cannot change a Python list from outside the function
 

@@ -220,3 +220,11 @@ def test_a_python_integer_must_fit():
 @pytest.mark.parametrize("dtype", ["uint64", "int64", "float32"])
 def test_a_constant_may_fill_a_uint64(dtype):
     agree(lambda x: (x * 0x9E3779B97F4A7C15, x < 2**63), extremes(np.dtype(dtype)))
+
+
+def test_an_int64_scalar_can_be_tested_for_overflow():
+    agree(lambda x: (x[0] + 1 > x[0], max(x[0] + 1, x[0])), np.array([2**63 - 1]))
+
+
+def test_clipping_bfloat16():
+    agree(lambda x: (np.clip(x, -1, 1), np.clip(x, None, 1)), extremes(BF16))

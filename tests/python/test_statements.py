@@ -237,6 +237,40 @@ def tables_of_numbers(x, n):
         x[n + rows[k], columns[k]] += k
 
 
+@case
+def a_helper_that_is_one_loop_returns_from_it(x, n):
+    def sink(i):
+        while x[i, 0] < 9:
+            if x[i, 1] > 3:
+                return
+            x[i] += 1
+
+    sink(n)
+    sink(0)
+
+
+@case
+def a_list_grows_after_an_early_return(x, n):
+    rows = [x[0]]
+    if n < 0:
+        return x
+    rows.append(x[n])
+    return np.stack(rows)
+
+
+@case
+def a_stored_closure_sees_a_carried_variable(x, n):
+    def scaled(v):
+        return v * scale
+
+    scale, shift, steps = 1, 0, []
+    steps.append(lambda v: v + shift)
+    alias = scaled
+    for i in range(n):
+        scale, shift = i + 2, i
+    return alias(steps[0](x))
+
+
 @pytest.mark.parametrize("function", CASES)
 def test_a_form_of_statement(function):
     for n in (-2, 0, 1, 3):

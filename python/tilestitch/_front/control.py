@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from tilestitch import _core
 from tilestitch._core import CompileError, ErrorKind, Value
+from tilestitch._front import tree
 from tilestitch._front.merge import Merge, Variables
 from tilestitch._front.ownership import Ownership
 from tilestitch._front.session import MAX_NESTING
@@ -68,7 +69,10 @@ class Control:
 
     def check_change(self, obj: object) -> None:
         """Raises unless the function may change this Python object here."""
-        self.ownership.check_change(obj, self._last_decision())
+        # Paths that have returned from the whole function see only what they returned.
+        returned = any(part is obj for part in tree.parts(self.function.paths))
+        meetings = self._open if returned else self._open[1:]
+        self.ownership.check_change(obj, max((m.last_decision for m in meetings), default=0))
 
     def _last_decision(self) -> int:
         return max(meeting.last_decision for meeting in self._open)

@@ -46,6 +46,24 @@ def _reads(node: ast.AST) -> Names:
     return inside
 
 
+def _stores(node: ast.AST) -> Iterator[tuple[Names, ast.expr]]:
+    """The variables that may hold a value afterwards, as in `a[0] = value` or `a.add(value)`."""
+    match node:
+        case ast.Assign(targets, value):
+            yield assigned_in(*targets).union(*map(_reads, targets)), value
+        case ast.Expr(ast.Call(ast.Attribute(holder), args)):
+            yield from ((_reads(holder), value) for value in args)
+
+
+def _passed_on(node: ast.AST) -> Iterator[ast.Name]:
+    """The variables whose own values may be a part of this one."""
+    if isinstance(node, ast.Name):
+        yield node
+    elif isinstance(node, ast.Tuple | ast.List | ast.Dict | ast.IfExp | ast.Subscript):
+        for child in ast.iter_child_nodes(node):
+            yield from _passed_on(child)
+
+
 @dataclass(frozen=True)
 class Carried:
     """Of one `if`, `for` or `while`. Each list is sorted, so that programs are reproducible."""
@@ -65,11 +83,14 @@ class Liveness:
         # Using a nested function reads the variables that it captures.
         self._captures: dict[str, Names] = {}
         for node in ast.walk(function):
-            if isinstance(node, ast.Assign):
-                inner = [part for part in ast.walk(node.value) if isinstance(part, ast.Lambda)]
-                self._note_captures(assigned_in(*node.targets), inner)
-            elif isinstance(node, ast.FunctionDef) and node is not function:
+            if isinstance(node, ast.FunctionDef) and node is not function:
                 self._note_captures([node.name], [node])
+            for holders, value in _stores(node):
+                inner = [part for part in ast.walk(value) if isinstance(part, ast.Lambda)]
+                self._note_captures(holders, inner)
+        for holders, value in (store for node in ast.walk(function) for store in _stores(node)):
+            passed = [name for name in _passed_on(value) if self._captures.get(name.id)]
+            self._note_captures(holders, passed)
         self._block(function.body, frozenset())
 
     def __getitem__(self, statement: ast.stmt) -> Carried:

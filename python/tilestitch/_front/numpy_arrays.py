@@ -252,7 +252,8 @@ def _asarray(a: Any, dtype: Any = None) -> Value:
 
 
 @copies("array")
-def _array(object: Any, dtype: Any = None, *, copy: Any = True) -> Value:
+def _array(object: Any, dtype: Any = None, *, copy: Any = True, order: str = "K") -> Value:
+    require("np.array", "order", order, "K", *(["C"] if copy else []))
     return _core.copy(_asarray(object, dtype)) if copy else _asarray(object, dtype)
 
 

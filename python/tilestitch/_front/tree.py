@@ -3,6 +3,7 @@
 import dataclasses
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
 _DICTS = (dict, OrderedDict, defaultdict)
@@ -65,3 +66,14 @@ def leaves(obj: object) -> Iterator[object]:
             yield from leaves(child)
     else:
         yield obj
+
+
+def parts(obj: object) -> Iterator[object]:
+    """The object, and all that it holds or has as attributes."""
+    seen, pending = set(), [obj]
+    while pending:
+        part = pending.pop()
+        if id(part) not in seen:
+            seen.add(id(part))
+            yield part
+            pending += [] if isinstance(part, type | ModuleType) else children(part).values()
