@@ -112,7 +112,7 @@ Nest plan_nest(const Compute& compute) {
   std::vector<Axis>& candidates =
       compute.kind == Compute::Kind::Reduce ? merged.inner : merged.axes;
   nest.lanes = choose_lanes(merged, candidates);
-  nest.fusible = fusible_products(merged.operands[0]);
+  if (!compute.shares_products) nest.fusible = fusible_products(merged.operands[0]);
   if (nest.lanes) {
     std::erase(candidates, *nest.lanes);
     ExprSet seen;

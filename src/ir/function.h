@@ -73,6 +73,7 @@ struct Compute {
   std::vector<Expr> operands;
   Op combine = Op::Add;   ///< Add, Multiply, Maximum or Minimum, never of Bool or a half type.
   bool is_final = false;  ///< A hint: the program never reads the target's buffer.
+  bool shares_products = false;  ///< Other statements repeat them, so none may be part of an FMA.
   i64 kept = 0;  ///< A hint: only so many of an ArgSort's first (or, if negative, last) are read.
 };
 

@@ -21,6 +21,7 @@ void trim_sorts(ir::Function& function, const Target& target);
 void chunk_loops(ir::Function& function, const Target& target);
 void separate_full_tiles(ir::Function& function, const Target& target);
 void hoist_checks(ir::Function& function, const Target& target);
+void raise_loops(ir::Function& function, const Target& target);
 void place_scalars(ir::Function& function, const Target& target);
 void split_reductions(ir::Function& function, const Target& target);
 void split_ops(ir::Function& function, const Target& target);

@@ -22,6 +22,7 @@ constexpr Pass kPipeline[] = {
     {"chunk-loops", chunk_loops},
     {"separate-full-tiles", separate_full_tiles},
     {"hoist-checks", hoist_checks},
+    {"raise-loops", raise_loops},
     {"place-scalars", place_scalars},
     {"simplify", simplify},
     {"inline-maps", inline_maps},

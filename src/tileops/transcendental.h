@@ -51,7 +51,6 @@ TILESTITCH_TRIGONOMETRIC(tan)
   }
 TILESTITCH_BY_LANE(arcsin, asin)
 TILESTITCH_BY_LANE(arccos, acos)
-TILESTITCH_BY_LANE(arctan, atan)
 TILESTITCH_BY_LANE(sinh, sinh)
 TILESTITCH_BY_LANE(cosh, cosh)
 TILESTITCH_BY_LANE(arcsinh, asinh)
@@ -61,9 +60,22 @@ TILESTITCH_BY_LANE(cbrt, cbrt)
 TILESTITCH_BY_LANE(erfc, erfc)
 TILESTITCH_BY_LANE(gamma, tgamma)
 TILESTITCH_BY_LANE(lgamma, lgamma)
-TILESTITCH_BY_LANE(arctan2, atan2)
 TILESTITCH_BY_LANE(hypot, hypot)
 TILESTITCH_BY_LANE(fmod, fmod)
+
+template <class V>
+TILESTITCH_INLINE V arctan2(V y, V x) {
+  if constexpr (Vector<V> && kHasFma) {
+    return vectorised::arctan2(y, x);
+  } else {
+    return each_lane(TILESTITCH_LIBM(atan2), y, x);
+  }
+}
+
+template <class V>
+TILESTITCH_INLINE V arctan(V x) {
+  return arctan2(x, filled<V>(1));
+}
 
 template <class V>
 TILESTITCH_INLINE V power(V x, V y) {

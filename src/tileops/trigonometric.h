@@ -49,4 +49,37 @@ TILESTITCH_INLINE V tan(V x) {
   return x == 0 ? x : (odd ? -cosine : sine) / (odd ? sine : cosine);
 }
 
+/// For |r| <= 1/2, by Taylor's series.
+template <class V>
+TILESTITCH_INLINE V arctan_reduced(V r) {
+  using T = Lane<V>;
+  const V square = r * r;
+  V sum{};
+#pragma GCC unroll 32
+  for (int n = kIsF32<V> ? 10 : 24; n > 0; --n) {
+    sum = fma(sum, square, filled<V>(T(n % 2 ? -1 : 1) / T(2 * n + 1)));
+  }
+  return fma(square * r, sum, r);
+}
+
+template <class V>
+TILESTITCH_INLINE V arctan2(V y, V x) {
+  using C = ConstantsOf<V>;
+  const auto steep = absolute(y) > absolute(x);
+  const V low = steep ? absolute(x) : absolute(y);
+  const V high = steep ? absolute(y) : absolute(x);
+  // Above a ratio of 1/2 the angle is measured from the diagonal. Halving keeps the sum finite.
+  const auto diagonal = (low + low > high) | ((low == high) & (low > 0));
+  const V scale = high > 1 ? filled<V>(0.5) : filled<V>(1);
+  const V above = diagonal ? (low - high) * scale : low;
+  const V below = diagonal ? low * scale + high * scale : high;
+  V angle = arctan_reduced(low == high ? V{} : above / below);
+  V turns = diagonal ? filled<V>(0.25) : V{};  // In units of pi.
+  turns = steep ? Lane<V>(0.5) - turns : turns;
+  const auto behind = Signed<V>(x) < 0;
+  turns = behind ? 1 - turns : turns;
+  angle = steep ^ behind ? -angle : angle;
+  return copy_sign(fma(turns, filled<V>(C::kPi[0]), fma(turns, filled<V>(C::kPi[1]), angle)), y);
+}
+
 }  // namespace tilestitch::tile::vectorised

@@ -184,7 +184,9 @@ class Outside:
         elif isinstance(obj, set):
             self._guard(read, Test.Equals, set(obj))
             return self._ownership.copied(set(obj))
-        elif isinstance(obj, _VALUES) or isinstance(getattr(obj, "__func__", None), _core.Dispatcher):
+        elif isinstance(obj, _VALUES) or isinstance(
+            getattr(obj, "__func__", None), _core.Dispatcher
+        ):
             self._guard(read, Test.Equals, obj)
         else:
             number = self._guard(read, Test.Is, obj)

@@ -7,11 +7,12 @@
 namespace tilestitch::tile {
 
 // X(name): the functions of one float that both we and the C library have.
-#define TILESTITCH_TESTED_FUNCTIONS(X)                                                          \
-  X(exp)                                                                                        \
-  X(exp2)                                                                                       \
-  X(expm1) X(log) X(log2) X(log1p) X(sin) X(cos) X(tan) X(tanh) X(erf) X(sqrt) X(rint) X(floor) \
-      X(ceil) X(trunc)
+#define TILESTITCH_TESTED_FUNCTIONS(X) \
+  X(exp)                               \
+  X(exp2)                              \
+  X(expm1)                             \
+  X(log)                               \
+  X(log2) X(log1p) X(sin) X(cos) X(tan) X(tanh) X(erf) X(sqrt) X(rint) X(floor) X(ceil) X(trunc)
 
 enum class Function {
 #define TILESTITCH_ENUMERATOR(name) name,
@@ -19,7 +20,18 @@ enum class Function {
 #undef TILESTITCH_ENUMERATOR
 };
 
-enum class Binary { FloorDivide, Remainder, Power, Maximum, Minimum, LeftShift, RightShift, Blend };
+enum class Binary {
+  FloorDivide,
+  Remainder,
+  Power,
+
+  Maximum,
+  Minimum,
+  LeftShift,
+  RightShift,
+  Blend,
+  Arctan2
+};
 
 /// Each function works on whole vectors and then a masked tail.
 template <class T>

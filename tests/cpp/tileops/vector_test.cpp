@@ -88,7 +88,8 @@ T expected_integer(Binary op, T a, T b) {
     case Binary::LeftShift: return shifts_out ? 0 : u64(a) << b;
     case Binary::RightShift: return x >> (shifts_out ? 64 : y);
     case Binary::Blend: return a < b && i8(b) != 0 ? a : b;
-    case Binary::Power: break;
+    case Binary::Power:
+    case Binary::Arctan2: break;
   }
   for (int bit = 63; y >= 0 && bit >= 0; --bit) product *= product * (y >> bit & 1 ? u64(a) : 1);
   return product;
@@ -155,6 +156,20 @@ class VectorTest : public testing::TestWithParam<Build> {
                                                Limits<T>::max_exponent - 1);
     for (const T x : sample_values<T>())
       check(std::abs(x), exponent(random) / std::log2(std::abs(x)));
+  }
+
+  template <class T>
+  static void check_arctan2() {
+    const auto check = [](T y, T x) {
+      const long double exact = std::atan2(static_cast<long double>(y), x);
+      ASSERT_LE(ulps(combine(Binary::Arctan2, y, x), exact), 4) << y << ", " << x;
+    };
+    for (const T y : edge_values<T>()) {
+      for (const T x : edge_values<T>()) check(y, x);
+    }
+    std::minstd_rand random;
+    std::uniform_real_distribution<T> ratio(-3, 3);
+    for (const T y : sample_values<T>()) check(y, y * ratio(random));
   }
 
   template <class T>
@@ -277,6 +292,11 @@ TEST_P(VectorTest, FunctionsAreWithinFourUlps) {
   check_function<f32>(#name, Function::name, ::name##l); \
   check_function<f64>(#name, Function::name, ::name##l);
   TILESTITCH_TESTED_FUNCTIONS(TILESTITCH_CHECK)
+}
+
+TEST_P(VectorTest, Arctan2IsWithinFourUlps) {
+  check_arctan2<f32>();
+  check_arctan2<f64>();
 }
 
 TEST_P(VectorTest, PowerIsWithinFourUlps) {

@@ -159,6 +159,5 @@ def meshgrid(*xi: Any, indexing: str = "xy") -> Any:
     vectors = [np.asarray(x).flatten() for x in xi]
     shape = [len(x) for x in vectors]
     return tuple(
-        np.broadcast_to(_on_axis(x, k, len(xi)), shape).copy()
-        for k, x in enumerate(vectors)
+        np.broadcast_to(_on_axis(x, k, len(xi)), shape).copy() for k, x in enumerate(vectors)
     )

@@ -36,6 +36,7 @@ template <class V>
   if (op == Binary::Maximum) return maximum(a, b);
   if (op == Binary::Minimum) return minimum(a, b);
   if constexpr (kIsFloat<V>) {
+    if (op == Binary::Arctan2) return arctan2(a, b);
     return where(bitwise_and(cast<Bool8>(cast<f32>(b)), less(a, b)), a, b);
   } else {
     if (op == Binary::LeftShift) return left_shift(a, b);

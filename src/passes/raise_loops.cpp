@@ -1,0 +1,218 @@
+// Turns an innermost loop of scalars into array operations, which run on vectors: a Map for each
+// element that moves with the counter, and a Reduce for each running total. Branches become Wheres.
+#include <algorithm>
+
+#include "passes/aliases.h"
+#include "passes/build.h"
+#include "passes/footprint.h"
+#include "passes/passes.h"
+
+namespace tilestitch::passes {
+namespace {
+
+using namespace ir;
+
+/// Shorter loops are left as they are. Longer ones run in strips, between which they can be
+/// stopped.
+constexpr i64 kShortestLoop = 8;
+constexpr i64 kStrip = 16384;
+/// Each result is computed apart from the others, and both sides of each branch are.
+constexpr std::size_t kMostResults = 6;
+constexpr int kLargestCost = 300;
+
+/// The last value of each element that an iteration writes, from memory as it was before.
+using Stores = std::map<Expr, Expr>;
+
+bool reads(Expr e, Expr element) {
+  const std::vector<Expr> loads = loads_in(e);
+  return std::ranges::find(loads, element) != loads.end();
+}
+
+class Iteration {
+ public:
+  Iteration(const Var* counter, Expr value) : values_{{counter->expr, value}} {}
+
+  /// Null if the block may fail or leave, or holds arrays.
+  std::optional<Stores> run(const Block& block, Stores stores = {}) {
+    BufferSet locals;
+    for (const Stmt& stmt : block) {
+      if (const auto* let = stmt.as<Let>()) {
+        values_[let->var->expr] = evaluate(let->value, stores);
+      } else if (const auto* map = stmt.as<Compute>(); map && map->kind == Compute::Kind::Map) {
+        const Expr value = evaluate(map->operands[0], stores);
+        stores[located(map->target, stores)] = value;
+      } else if (const auto* local = stmt.as<Allocate>(); local && local->buffer->shape.empty()) {
+        locals.insert(local->buffer);
+      } else if (const auto* branch = stmt.as<If>()) {
+        if (!run(*branch, stores)) return std::nullopt;
+      } else if (!stmt.as<Check>() || !stmt.as<Check>()->condition.is(1)) {
+        return std::nullopt;
+      }
+    }
+    std::erase_if(stores, [&](const auto& store) { return locals.contains(store.first->buffer); });
+    locals_.merge(locals);
+    return stores;
+  }
+
+  const BufferSet& locals() const { return locals_; }
+
+ private:
+  bool run(const If& branch, Stores& stores) {
+    const Expr condition = evaluate(branch.condition, stores);
+    std::optional<Stores> yes = run(branch.yes, stores);
+    std::optional<Stores> no = run(branch.no, stores);
+    if (!yes || !no) return false;
+    for (const auto& store : *no) yes->emplace(store.first, store.first);
+    for (const auto& [element, value] : *yes) {
+      const Expr other = no->emplace(element, element).first->second;
+      stores[element] = value == other ? value : apply(Op::Where, {condition, value, other});
+    }
+    return true;
+  }
+
+  Expr located(Expr element, const Stores& stores) const {
+    std::vector<Expr> index = element->args;
+    for (Expr& i : index) i = evaluate(i, stores);
+    return element->pool->load(element->buffer, std::move(index));
+  }
+
+  Expr evaluate(Expr e, const Stores& stores) const {
+    ExprMap<Expr> known;
+    for (const Var* var : e->vars) {
+      if (const auto value = values_.find(var->expr); value != values_.end()) known.insert(*value);
+    }
+    for (Expr load : loads_in(e)) {
+      const Expr element = located(load, stores);
+      const auto stored = stores.find(element);
+      known[load] = stored == stores.end() ? element : stored->second;
+    }
+    return substitute(e, known);
+  }
+
+  ExprMap<Expr> values_;
+  BufferSet locals_;
+};
+
+/// The term for which `value` is `combine(total, term)`, or null.
+Expr term_of(Expr value, Expr total, Op combine) {
+  const Expr identity = total->pool->constant(identity_of(combine, total->dtype));
+  if (value == total) return identity;
+  const std::vector<Expr>& args = value->args;
+  if (value->op == Op::Where || value->op == Op::Choice) {
+    const Expr yes = term_of(args[1], total, combine);
+    const Expr no = yes ? term_of(args[2], total, combine) : Expr();
+    return no ? apply(Op::Where, {args[0], yes, no}) : Expr();
+  }
+  if (value->op == Op::Sum && combine == Op::Add) return value - total;
+  const bool subtracts = value->op == Op::Subtract && combine == Op::Add;
+  const Op op = value->op == Op::Greatest ? Op::Maximum
+                : value->op == Op::Least  ? Op::Minimum
+                                          : value->op;
+  if (op != combine && !subtracts) return {};
+  const int side = subtracts || reads(args[0], total) ? 0 : 1;
+  const Expr earlier = term_of(args[side], total, combine);
+  if (!earlier) return {};
+  const Expr term = subtracts ? apply(Op::Negative, {args[1]}) : args[1 - side];
+  return earlier == identity ? term : apply(combine, {earlier, term});
+}
+
+class Raiser {
+ public:
+  Raiser(const For& loop, const Aliases& aliases, Expr first, Expr length)
+      : aliases_(aliases),
+        axis_(first->pool->axis(0, extent(length))),
+        iteration_(loop.var, loop.start + (first + axis_.var->expr) * loop.step),
+        stores_(iteration_.run(loop.body)) {}
+
+  bool write(Writer writer) const {
+    if (!stores_ || stores_->empty() || stores_->size() > kMostResults) return false;
+    return std::ranges::all_of(*stores_, [&](const auto& store) {
+      const auto& [element, value] = store;
+      if (cost_of(value) > kLargestCost || !is_apart(element, value)) return false;
+      return uses(element, axis_.var) ? write_map(element, value, writer)
+                                      : write_total(element, value, writer);
+    });
+  }
+
+ private:
+  /// Whether it touches nothing that another result, or another iteration of its own, writes.
+  bool is_apart(Expr element, Expr value) const {
+    if (std::ranges::any_of(element->args, [](Expr index) { return index->has_load; }))
+      return false;
+    std::vector<Expr> touched = loads_in(value);
+    touched.push_back(element);
+    return std::ranges::all_of(touched, [&](Expr load) {
+      return !iteration_.locals().contains(load->buffer) &&
+             std::ranges::all_of(*stores_, [&](const auto& store) {
+               const Expr written = store.first;
+               if (load == written) return load == element;
+               if (load->buffer == written->buffer) return are_disjoint(load, written, {axis_});
+               return !aliases_.may_alias(load->buffer, written->buffer);
+             });
+    });
+  }
+
+  bool write_map(Expr element, Expr value, Writer& writer) const {
+    const auto step = slope(offset_of(element), axis_.var);
+    if (!step || ((*step)->range.low <= 0 && (*step)->range.high >= 0)) return false;
+    writer.add(with_rounding({Compute::Kind::Map, {axis_}, {}, element, {value}}));
+    return true;
+  }
+
+  bool write_total(Expr total, Expr value, Writer& writer) const {
+    if (is_half(total->dtype) || total->dtype == DType::Bool) return false;
+    for (const Op combine : {Op::Add, Op::Multiply, Op::Maximum, Op::Minimum}) {
+      const Expr term = term_of(value, total, combine);
+      // Terms can overflow, or vanish, when multiplied together where the running product does not.
+      if (!term || reads(term, total) || (combine == Op::Multiply && is_float(total->dtype)))
+        continue;
+      const Expr part = writer.allocate_over({}, total->buffer->name, total->dtype);
+      writer.add(with_rounding({Compute::Kind::Reduce, {}, {axis_}, part, {term}, combine}));
+      writer.map({}, total, apply(combine, {total, part}));
+      return true;
+    }
+    return false;
+  }
+
+  Compute with_rounding(Compute compute) const {
+    compute.shares_products = stores_->size() > 1;
+    return compute;
+  }
+
+  const Aliases& aliases_;
+  const Axis axis_;
+  Iteration iteration_;
+  const std::optional<Stores> stores_;
+};
+
+void raise(Function& function, Stmt& stmt, const Aliases& aliases) {
+  const For& loop = *stmt.as<For>();
+  Pool& pool = function.pool;
+  If forms{at_most(pool.integer(kShortestLoop), loop.count), {}, {stmt}};
+  if (forms.condition.is(0)) return;
+  Writer writer(function, forms.yes, stmt.place);
+  Block* body = &forms.yes;
+  Expr first = pool.integer(0);
+  Expr length = loop.count;
+  if (loop.count->range.high > kStrip) {
+    For& strips = writer.loop(first, ceil_quotient(loop.count, pool.integer(kStrip)));
+    first = strips.var->expr * kStrip;
+    length = least(loop.count - first, kStrip);
+    body = &strips.body;
+  }
+  if (Raiser(loop, aliases, first, length).write(writer.in(*body))) stmt.node = std::move(forms);
+}
+
+}  // namespace
+
+void raise_loops(Function& function, const Target& /*target*/) {
+  const Aliases aliases(function);
+  for_each_block(function.body, [&](Block& block, bool in_kernel) {
+    for (Stmt& stmt : block) {
+      const auto* loop = stmt.as<For>();
+      if (in_kernel && loop && is_scalar_code(loop->body)) raise(function, stmt, aliases);
+    }
+  });
+}
+
+}  // namespace tilestitch::passes
