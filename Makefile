@@ -26,7 +26,7 @@ run: $(VENV)/build-tools
 test: $(VENV)/build-tools
 	$(call install,[test],ON)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $(JOBS)
-	"$(BIN)/pytest" $(ARGS)
+	"$(BIN)/pytest" --numprocesses $(JOBS) $(ARGS)
 
 lint: $(VENV)/build-tools
 	$(call install,[dev],ON)

@@ -9,7 +9,7 @@ import transformers
 import tilestitch as ts
 
 from .. import timing, torch_build
-from . import embedding, generation
+from . import embedding, generation, startup
 
 PARTS = {
     "check": generation.check,
@@ -18,6 +18,7 @@ PARTS = {
     "prefill": generation.prefill,
     "int8": generation.int8,
     "embed": embedding.embed,
+    "startup": lambda *_: startup.startup(generation.MODEL),
 }
 PEERS = ["transformers", "llama.cpp", "onnxruntime"]
 

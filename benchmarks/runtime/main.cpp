@@ -22,6 +22,9 @@ constexpr std::array kPatternNames{"independent", "stencil", "butterfly", "tree"
 /// About 10 microseconds, the size of a compiled tile.
 constexpr std::int64_t kTileIterations = 6000;
 
+/// The runtimes take so many turns at each figure.
+constexpr int kRounds = 3;
+
 std::vector<Runtime> all_runtimes(int threads) {
   std::vector<Runtime> runtimes{stitched(threads), replayed(threads)};
 #ifdef TILESTITCH_WITH_OPENMP
@@ -47,15 +50,15 @@ void print_table(const char* title, const std::vector<Runtime>& runtimes, Measur
   for (const Pattern pattern : kPatterns) {
     for (const int width : {8, 64}) {
       std::printf("\n%-12s %5d", kPatternNames[static_cast<int>(pattern)], width);
-      for (const Runtime& runtime : runtimes) {
-        settle();
-        if (const std::optional<double> figure = measure(runtime, Workload{pattern, width})) {
-          std::printf(" %13.0f", *figure);
-        } else {
-          std::printf(" %13s", "-");
+      std::vector<std::vector<double>> figures(runtimes.size());
+      for (int round = 0; round < kRounds; ++round) {
+        for (std::size_t i = 0; i < runtimes.size(); ++i) {
+          settle();
+          figures[i].push_back(measure(runtimes[i], Workload{pattern, width}));
         }
-        std::fflush(stdout);
       }
+      for (const std::vector<double>& each : figures) std::printf(" %13.0f", median(each));
+      std::fflush(stdout);
     }
   }
   std::printf("\n");
@@ -109,14 +112,23 @@ double resident_megabytes() {
 }
 
 void scale(int threads) {
-  std::printf("\nEmpty stencil tasks, stitched\n%10s %5s %10s %12s\n", "tasks", "width",
-              "ns a task", "resident MB");
+  std::printf("\nEmpty stencil tasks, stitched: 100,000 and 10 million, in turns\n");
+  std::printf("%5s %10s %10s %6s %10s %10s\n", "width", "ns, few", "ns, many", "ratio", "MB, few",
+              "MB, many");
   for (const int width : {8, 64}) {
-    for (const int tasks : {100'000, 1'000'000, 10'000'000}) {
-      const Workload workload{Pattern::Stencil, width, tasks / width};
-      const double cost = nanoseconds_a_task(stitched(threads), workload, tasks < 1e6 ? 21 : 3);
-      std::printf("%10d %5d %10.0f %12.1f\n", tasks, width, cost, resident_megabytes());
+    const auto cost = [&](int tasks, int runs) {
+      return nanoseconds_a_task(stitched(threads), {Pattern::Stencil, width, tasks / width}, runs);
+    };
+    cost(100'000, 1);
+    const double megabytes = resident_megabytes();
+    std::vector<double> few, many, ratios;
+    for (int round = 0; round < 5; ++round) {
+      few.push_back(cost(100'000, 51));
+      many.push_back(cost(10'000'000, 1));
+      ratios.push_back(many.back() / few.back());
     }
+    std::printf("%5d %10.0f %10.0f %6.2f %10.1f %10.1f\n", width, median(few), median(many),
+                median(ratios), megabytes, resident_megabytes());
   }
 }
 

@@ -26,6 +26,11 @@ void reset(Rows& rows) {
   to[column].value = value;
 }
 
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
 Runtime sequential() {
   return {"sequential", [](const Workload& workload, Rows& rows) {
             return [&] {
@@ -56,8 +61,7 @@ double nanoseconds_a_task(const Runtime& runtime, const Workload& workload, int 
       throw std::runtime_error(runtime.name + " computed a wrong result");
     }
   }
-  std::ranges::sort(times);
-  return times[times.size() / 2];
+  return median(times);
 }
 
 Workload sized_for(const Runtime& runtime, Workload workload, double milliseconds) {
@@ -67,7 +71,7 @@ Workload sized_for(const Runtime& runtime, Workload workload, double millisecond
   return workload;
 }
 
-std::optional<double> metg(const Runtime& runtime, Workload workload, int threads) {
+double metg(const Runtime& runtime, Workload workload, int threads) {
   double last_duration = 0;
   double last_efficiency = 0;
   for (workload.iterations = 4; workload.iterations <= 1 << 15; workload.iterations *= 2) {
@@ -81,7 +85,7 @@ std::optional<double> metg(const Runtime& runtime, Workload workload, int thread
     last_duration = duration;
     last_efficiency = efficiency;
   }
-  return std::nullopt;
+  return INFINITY;
 }
 
 }  // namespace bench

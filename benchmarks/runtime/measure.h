@@ -1,11 +1,13 @@
 // Timing, with every result checked.
 #pragma once
 
-#include <optional>
+#include <vector>
 
 #include "workload.h"
 
 namespace bench {
+
+double median(std::vector<double> values);
 
 /// The median of several runs. Throws if any run's result differs from the sequential one.
 double nanoseconds_a_task(const Runtime& runtime, const Workload& workload, int runs = 5);
@@ -15,6 +17,6 @@ Workload sized_for(const Runtime& runtime, Workload workload, double millisecond
 
 /// The sequential duration, in nanoseconds, of the smallest task that gives 50% parallel
 /// efficiency.
-std::optional<double> metg(const Runtime& runtime, Workload workload, int threads);
+double metg(const Runtime& runtime, Workload workload, int threads);
 
 }  // namespace bench

@@ -16,6 +16,7 @@ from tests.acceptance.workloads import WORKLOADS
 from .. import timing, torch_build
 from . import limits
 from .everyday import EVERYDAY
+from .rival import Rival
 
 PROGRAMS = WORKLOADS | EVERYDAY
 PEERS = {
@@ -29,41 +30,6 @@ PEERS = {
 ON_TENSORS = ("torch", "onednn", "compile")
 OURS = "tilestitch"
 TOLERANCE = 1e-3
-
-
-class Rival:
-    """One implementation of a workload. Rivals share their arguments, and so their memory."""
-
-    def __init__(self, function, args, originals, *, tensors=False):
-        self.args, self.originals = args, originals
-        self.call = partial(function, *(as_tensors(args) if tensors else args))
-        self.in_place = False
-        self.first_call = None
-
-    def outcome(self):
-        """Makes the first call, and returns its result, or the argument that it updated."""
-        results = []
-        self.restore()
-        self.first_call = timing.seconds(lambda: results.append(self.call()))
-        self.in_place = results[0] is None
-        return np.asarray(self.args[0] if self.in_place else results[0]).copy()
-
-    def measure(self):
-        if self.in_place:
-            self.restore()
-        return timing.seconds(self.call)
-
-    def restore(self):
-        for arg, original in zip(self.args, self.originals, strict=True):
-            if isinstance(arg, np.ndarray):
-                np.copyto(arg, original)
-
-
-def as_tensors(args):
-    import torch
-
-    torch.set_num_threads(timing.THREADS)
-    return [torch.from_numpy(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
 
 
 def checked_rivals(name, peers):
