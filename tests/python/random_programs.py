@@ -150,6 +150,27 @@ STORES = [
     "t, c = c, t",
     "t = b",
 ]
+# Loop nests of scalars, over i and j. An {E} is an element near [i, j].
+SCALAR_LOOPS = [
+    ("for i in range(n - 1):", "for j in range(m - 1):"),
+    ("for j in range(m - 1):", "for i in range(n - 1):"),
+    ("for i in range(n - 2, -1, -1):", "for j in range(min(i, m - 1)):"),
+    ("for i in range(1, n - 1):", "for j in range(m - 2, -1, -2):"),
+]
+ELEMENTS = [
+    *("{W}[i, j]", "{W}[i, j]", "{W}[i + 1, j]", "{W}[i, j + 1]", "{W}[i - 1, j - 1]", "{W}[i, 0]"),
+    *("{W}[rows[i], j]", "row[j]", "u[j + 1]", "column[i]", "flat[i * m + j]"),
+]
+SCALAR_STORES = [
+    "{E} = {E} + {E}",
+    "{E} += {E} * {E}",
+    "{E} = max({E}, {E} + j)",
+    "{E} = {E} if {E} > 0 else i",
+    "if {E} > {E}: {E} -= 1",
+    "s += {E} % 7",
+    "s = max(s, {E} % 100)",
+    "{E} = s",
+]
 LOOPS = [
     ("range(n)", "I"),
     ("range(n - 1, -1, -2)", "I"),
@@ -180,6 +201,8 @@ class Generator:
         choose = self.random.choice
         if kind == "W":
             return choose([*"abctd", "mirror"])
+        if kind == "E":
+            return self.fill(choose(ELEMENTS), 0)
         if kind == "F":
             return f"({self.expression('M', depth - 1)} % 5).astype(np.float64)"
         if kind in "IJ":
@@ -226,7 +249,11 @@ class Generator:
             if self.loops and self.random.random() < 0.3:
                 lines.append("    " + self.random.choice(["break", "continue", RETURN]))
             return lines + (["else:", *self.block(depth - 1, 2)] if pick < 0.36 else [])
-        if pick > 0.85:
+        if pick > 0.92:
+            outer, inner = self.random.choice(SCALAR_LOOPS)
+            stores = self.random.choices(SCALAR_STORES, k=self.random.randint(1, 2))
+            return [outer, f"    {inner}", *(" " * 8 + self.fill(store, 0) for store in stores)]
+        if pick > 0.8:
             target, source = self.random.sample(self.random.choice(SAME_SHAPE), 2)
             operator = self.random.choice(["=", "+="])
             return [self.fill(f"{{W}}{target} {operator} {{M}}{source}", 1)]
