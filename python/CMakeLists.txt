@@ -11,7 +11,7 @@ target_compile_definitions(_core PRIVATE TILESTITCH_VERSION="${PROJECT_VERSION}"
 
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION tilestitch)
-else()
+elseif(NOT CMAKE_LIBRARY_OUTPUT_DIRECTORY)
   # So that the package can be imported from the source tree.
   set_target_properties(_core PROPERTIES
                         LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/tilestitch")

@@ -14,7 +14,7 @@ cmake -S . -B "$build" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++
   -DCMAKE_CXX_FLAGS="$sanitize" -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
   -DTILESTITCH_PYTHON=ON -DPython_EXECUTABLE="$python" -DTILESTITCH_TILE_OPTIMISATION=-O0 \
   -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$build/package/tilestitch"
-cmake --build "$build" --target _core
+cmake --build "$build" --target _core --parallel "$(nproc)"
 tar -C python --exclude='*.so' --exclude=__pycache__ -c tilestitch | tar -C "$build/package" -x
 
 # The compiler itself must not load the sanitizer's runtime.

@@ -13,7 +13,7 @@ using ir::Expr;
 using Storage = ir::Buffer::Storage;
 
 /// One of the two memories: the buffers that may name it, and where it may have been written.
-struct Side {
+struct Memory {
   ir::BufferSet names;
   std::optional<std::string> written_at;
 
@@ -114,7 +114,7 @@ class Observer {
 
   const AssumedCopy& assumed_;
   ir::BufferMap<ir::BufferSet> held_;  ///< What each slot may hold.
-  Side source_, copy_;
+  Memory source_, copy_;
 };
 
 }  // namespace

@@ -83,8 +83,13 @@ Flow::Values read(State& state, const Carriers& carriers) {
 
 ir::For counted_loop(State& state, const Range& range) {
   const Expr start = builder::integer_of(state, range.start);
-  const Expr stop = builder::integer_of(state, range.stop);
   const Expr step = builder::integer_of(state, range.step);
+  Expr stop = builder::integer_of(state, range.stop);
+  // `range(i, sys.maxsize, 2)` never gets to its end, and its count must not wrap.
+  constexpr ir::i64 kNever = ir::i64{1} << 62;
+  const bool is_endless = stop.constant() > kNever && step.constant().value_or(0) < (1 << 20) &&
+                          start.constant().value_or(0) < kNever / 2;
+  if (is_endless) stop = state.pool().integer(kNever);
   state.require(ir::negation(ir::same(step, state.pool().integer(0))), ErrorKind::Value,
                 "the step of a range must not be zero");
   Expr low, high, count;

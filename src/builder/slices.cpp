@@ -5,6 +5,14 @@ namespace {
 
 Expr is_negative(Expr e) { return ir::below(e, e->pool->integer(0)); }
 
+/// No axis is this long, so a longer step means the same.
+constexpr i64 kLongestStep = i64{1} << 60;
+
+/// Raises a bound that may be anywhere in int64, so that lengths computed from it cannot wrap.
+Expr at_least(Expr bound, i64 lowest) {
+  return bound->range.low < -kLongestStep ? ir::greatest(bound, lowest) : bound;
+}
+
 /// The bounds as the user gave them; null where they were left out.
 struct Bounds {
   Expr start, stop, step;
@@ -15,7 +23,7 @@ Run forwards(const Bounds& given, Expr size) {
   const Expr start = given.start ? given.start : size->pool->integer(0);
   const Expr stop = given.stop ? given.stop : size;
   const Expr first = ir::choice(is_negative(start), ir::greatest(start + size, 0), start);
-  const Expr end = ir::choice(is_negative(stop), stop + size, ir::least(stop, size));
+  const Expr end = ir::choice(is_negative(stop), at_least(stop + size, 0), ir::least(stop, size));
   Expr length = ir::ceil_quotient(end - first, given.step);
 
   // Wrapping hides that x[i : i + 64] has at most 64 elements, which decides how tasks are formed.
@@ -32,7 +40,7 @@ Run backwards(const Bounds& given, Expr size) {
   Expr first = size - 1;
   Expr end = size->pool->integer(-1);
   if (const Expr start = given.start) {
-    first = ir::choice(is_negative(start), start + size, ir::least(start, first));
+    first = ir::choice(is_negative(start), at_least(start + size, -1), ir::least(start, first));
   }
   if (const Expr stop = given.stop) {
     end = ir::choice(is_negative(stop), ir::greatest(stop + size, end), stop);
@@ -55,7 +63,9 @@ Run resolve_slice(State& state, const Slice& slice, Expr size) {
   const auto bound = [&](const std::optional<Value>& value) {
     return value ? integer_of(state, *value) : Expr();
   };
-  const Bounds given{bound(slice.start), bound(slice.stop), bound(slice.step.value_or(1))};
+  const Bounds given{
+      bound(slice.start), bound(slice.stop),
+      at_least(ir::least(bound(slice.step.value_or(1)), kLongestStep), -kLongestStep)};
   state.require(ir::negation(ir::same(given.step, state.pool().integer(0))), ErrorKind::Value,
                 "slice step cannot be zero");
   Run run = either_way(given, size);

@@ -12,7 +12,7 @@
 namespace tilestitch::ir {
 namespace {
 
-i64 bits_of(const Scalar& value) {
+i64 word_of(const Scalar& value) {
   return is_float(value.dtype) ? std::bit_cast<i64>(value.real) : value.integer;
 }
 
@@ -23,7 +23,7 @@ std::size_t hash_of(const Node& node) {
   };
   for (Expr arg : node.args) mix(arg->id);
   for (i64 factor : node.factors) mix(factor);
-  mix(bits_of(node.value));
+  mix(word_of(node.value));
   if (node.var) mix(node.var->id);
   if (node.buffer) mix(node.buffer->id);
   return hash;
@@ -31,7 +31,7 @@ std::size_t hash_of(const Node& node) {
 
 bool equal(const Node& a, const Node& b) {
   return a.op == b.op && a.dtype == b.dtype && a.args == b.args && a.factors == b.factors &&
-         bits_of(a.value) == bits_of(b.value) && a.var == b.var && a.buffer == b.buffer;
+         word_of(a.value) == word_of(b.value) && a.var == b.var && a.buffer == b.buffer;
 }
 
 bool made_earlier(const Var* a, const Var* b) { return a->id < b->id; }

@@ -10,11 +10,13 @@ endif()
 set(flags_avx2 -mavx2 -mfma -mf16c -mbmi2)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
+set(TILESTITCH_TILE_OPTIMISATION -O2 CACHE STRING "The tile library's, in every type of build")
 foreach(target IN LISTS targets)
   # How to compile code that uses the vector headers. Unoptimised, it is useless even for debugging.
   add_library(tilestitch_flags_${target} INTERFACE)
   target_compile_options(tilestitch_flags_${target} INTERFACE
-                         -O2 -fwrapv -fno-strict-aliasing -fno-math-errno ${flags_${target}})
+                         ${TILESTITCH_TILE_OPTIMISATION} -fwrapv -fno-strict-aliasing -fno-math-errno
+                         ${flags_${target}})
   target_include_directories(tilestitch_flags_${target} INTERFACE ..)
 
   add_library(tilestitch_tileops_${target} OBJECT library/matmul.cpp library/sort.cpp)

@@ -94,15 +94,21 @@ def test_methods_of_every_kind():
 def test_many_instances_share_one_compilation():
     class Layer:
         def __init__(self, weight):
-            self.weight = weight
+            self.__weight = weight
+
+        def activate(self, x):
+            return x
 
         @ts.jit
         def forward(self, x):
-            return x * self.weight
+            return self.activate(x * self.__weight)
 
     for row in X:
         np.testing.assert_array_equal(Layer(row).forward(X), X * row)
     assert Layer.forward.stats.compilations == 1
+    layer = Layer(X[0])
+    layer.activate = np.abs
+    np.testing.assert_array_equal(layer.forward(X), np.abs(X * X[0]))
 
 
 def test_partials_and_decorated_functions():

@@ -1,5 +1,6 @@
 """Views, subscripts and stores agree with NumPy, also in what they alias."""
 
+import itertools
 import math
 
 import numpy as np
@@ -236,3 +237,14 @@ def test_a_broadcast_view_is_read_only():
 def test_errors_name_the_place_and_the_values(case, error, message, dynamic):
     with pytest.raises(error, match=rf"test_ops_indexing\.py:\d+: .*{message}"):
         interpreted(case, ramp(3, 4), INDICES, dynamic=dynamic)
+
+
+@pytest.mark.parametrize("interpret", [True, False])
+def test_slices_clamp_the_ends_of_int64(interpret):
+    def slices(x, a, b):
+        return x[a:b] * 1, x[a:b:-2] * 1, x[a::b] * 1, x[:a:b] * 1, x[a : a + 3] * 1
+
+    f, x, ends = ts.jit(slices, dynamic=True), ramp(8), (1, -4, 2**63 - 1, -(2**63), 2**62)
+    with ts.options(interpret=interpret):
+        for a, b in itertools.product(ends, ends):
+            assert [part.tolist() for part in f(x, a, b)] == [p.tolist() for p in slices(x, a, b)]

@@ -4,6 +4,7 @@ import ast
 import gc
 import linecache
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -247,6 +248,18 @@ def test_a_function_from_a_notebook_cell(monkeypatch):
 def test_a_function_without_source_says_so():
     with pytest.raises(ts.CompileError, match="the source of <lambda> is unavailable"):
         ts.jit(eval("lambda n: n + 1"))(2)
+
+
+def test_a_file_that_was_edited_after_its_import_is_not_compiled(tmp_path, interpreting):
+    path = tmp_path / "edited.py"
+    path.write_text("def f(n):\n    return n + 1\n")
+    f = runpy.run_path(str(path))["f"]
+    early = ts.jit(f)
+    unseen = runpy.run_path(str(path))["f"]
+    path.write_text("def f(n):\n    return n - 1\n")
+    assert early(2) == 3
+    with pytest.raises(ts.CompileError, match="import the file again"):
+        ts.jit(unseen)(2)
 
 
 def test_no_name_or_string_is_unsafe_in_generated_code(tmp_path):

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import operator
+import sys
 
 import numpy as np
 import pytest
@@ -28,6 +29,14 @@ def ranges_of_either_sign(x, n):
     for i in reversed(range(n, 4)):
         total += int(x[i, 0])
     return total
+
+
+@case
+def a_range_without_an_end(x, n):
+    for i in range(n, sys.maxsize, 7):
+        if i > 20:
+            return i
+    return -1
 
 
 @case

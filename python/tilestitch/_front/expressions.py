@@ -3,6 +3,7 @@
 import ast
 import builtins
 import functools
+import itertools
 import operator
 import os
 from collections.abc import Callable, Iterator
@@ -96,6 +97,13 @@ class Expressions:
     def name(self, value: Any, name: str) -> Any:
         return value if self._is_ours else named(value, name)
 
+    def attribute_name(self, node: ast.Attribute) -> str:
+        """In a class, Python mangles a private name."""
+        scopes = self.frame.function.__code__.co_qualname.split(".")
+        classes = [a for a, b in itertools.pairwise(scopes) if "<locals>" not in (a, b)]
+        is_private = node.attr.startswith("__") and not node.attr.endswith("__")
+        return f"_{classes[-1].lstrip('_')}{node.attr}" if is_private and classes else node.attr
+
     def evaluate(self, node: ast.expr) -> Any:
         return self.session.outside.resolve(self._evaluate(node))
 
@@ -120,7 +128,7 @@ class Expressions:
             case ast.Attribute():
                 owner = self._evaluate(node.value)
                 self.at(node)
-                return self._named(objects.attribute(owner, node.attr), node)
+                return self._named(objects.attribute(owner, self.attribute_name(node)), node)
             case ast.Subscript():
                 owner, index = self._evaluate(node.value), self.evaluate(node.slice)
                 self.at(node)
@@ -308,7 +316,9 @@ class Expressions:
                 self.at(target)
                 objects.set_item(owner, index, value)
             case ast.Attribute():
-                objects.set_attribute(self.evaluate(target.value), target.attr, value)
+                objects.set_attribute(
+                    self.evaluate(target.value), self.attribute_name(target), value
+                )
             case ast.Tuple() | ast.List():
                 for part, item in zip(target.elts, self._unpack(target.elts, value), strict=True):
                     self.assign(part.value if isinstance(part, ast.Starred) else part, item)

@@ -92,7 +92,7 @@ def attribute(obj: Any, name: str) -> Any:
             return outside.child(obj, name, getattr(container, name))
         declared = inspect.getattr_static(type(container), name, None)
         if is_instance(container) and isinstance(declared, types.FunctionType | _core.Dispatcher):
-            return types.MethodType(outside.attribute(type(container), name), obj)
+            return outside.method(obj, name)
         obj = outside.resolve(obj)
     if isinstance(obj, super):
         return _inherited(obj, name)
@@ -130,7 +130,7 @@ def _user_attribute(obj: Any, name: str) -> Any:
     if isinstance(declared, property) and isinstance(declared.fget, types.FunctionType):
         return session.inlined(declared.fget)(obj)
     if isinstance(declared, types.FunctionType | _core.Dispatcher):
-        return types.MethodType(session.outside.attribute(type(obj), name), obj)
+        return session.outside.method(obj, name)
     if not owned and not tree.has_items(obj):
         return session.outside.attribute(obj, name)
     if isinstance(declared, functools.cached_property):

@@ -116,6 +116,17 @@ class Outside:
         read = Read(number, Access.Attribute, name, f"{owner.name}.{name}", (*owner.path, name))
         return self._take(read, getattr(obj, name, MISSING))
 
+    def method(self, obj: object, name: str) -> types.MethodType:
+        """A function of the class, for as long as the instance does not override it."""
+        instance = obj.container if isinstance(obj, Reference) else obj
+        if hasattr(instance, "__dict__") and not self._ownership.owns(instance):
+            number, owner = (
+                (obj.number, obj.read) if isinstance(obj, Reference) else self._number_of(obj)
+            )
+            own = Read(number, Access.Attribute, "__dict__", owner.name, ())
+            self.child(self._take(own, vars(instance)), name, MISSING)
+        return types.MethodType(self.attribute(type(instance), name), obj)
+
     def child(self, reference: Reference, key: Any, obj: object) -> Any:
         container, owner = reference.container, reference.read
         step = container._fields[key] if tree.is_named_tuple(container) else str(key)

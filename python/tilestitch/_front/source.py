@@ -3,13 +3,18 @@
 import ast
 import functools
 import linecache
+import os
 import sys
+import time
 import weakref
+from collections.abc import Iterator
 from types import CodeType, FunctionType
 
 from tilestitch._core import CompileError
 
 Definition = ast.FunctionDef | ast.Lambda
+
+_IMPORTED_AT = time.time()
 
 # The text of a file as it was when a function in it was jitted, in case it is edited later.
 _remembered: weakref.WeakKeyDictionary[FunctionType, list[str]] = weakref.WeakKeyDictionary()
@@ -65,12 +70,49 @@ def _compiles_to(node: Definition, code: CodeType) -> bool:
     )
 
 
+def _codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes_in(constant)
+
+
+def _meaning(code: CodeType) -> object:
+    return [
+        (
+            part.co_names,
+            [repr(c) for c in part.co_consts if not isinstance(c, CodeType)],
+            part.co_code,
+        )
+        for part in _codes_in(code)
+    ]
+
+
+@functools.lru_cache(maxsize=8)
+def _compiled(text: str) -> CodeType:
+    return compile(text, "<source>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+
+
+def _was_edited(code: CodeType, text: str) -> bool:
+    """Whether the file is newer than this process's import of Tilestitch, and has other code."""
+    try:
+        is_new = os.path.getmtime(code.co_filename) > _IMPORTED_AT
+    except OSError:
+        return False
+    # pytest rewrites assertions as it imports.
+    if not is_new or any("@pytest_ar" in part.co_names for part in _codes_in(code)):
+        return False
+    module = _compiled(text)
+    same_place = (c for c in _codes_in(module) if c.co_firstlineno == code.co_firstlineno)
+    return all(_meaning(other) != _meaning(code) for other in same_place)
+
+
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
     text = "".join(_remembered.get(function) or _lines_of(function))
     on_line = _definitions_by_line(text).get(code.co_firstlineno, [])
     matches = [node for node in on_line if _compiles_to(node, code)]
-    if not matches:
+    if not matches or _was_edited(code, text):
         raise CompileError(
             f"the source of {function.__name__} is unavailable in {code.co_filename}. Define it "
             "with `def` or `lambda` in a file or a notebook cell, and import the file again if it "

@@ -178,8 +178,8 @@ class Statements(Expressions):
             is_copy = isinstance(owner, Traced) and not traced.is_basic_index(index)
         elif isinstance(target, ast.Attribute):
             owner = self.evaluate(target.value)
-            old = resolve(objects.attribute(owner, target.attr))
-            store = functools.partial(objects.set_attribute, owner, target.attr)
+            old = resolve(objects.attribute(owner, self.attribute_name(target)))
+            store = functools.partial(objects.set_attribute, owner, self.attribute_name(target))
         else:
             old = self.evaluate(target)
         operand = self.evaluate(node.value)
@@ -232,6 +232,8 @@ class Statements(Expressions):
     # Errors.
 
     def _assert(self, node: ast.Assert) -> None:
+        if not __debug__:
+            return
         holds = self.condition(node.test)
         message = node.msg or ast.Constant(f"assert {text_of(node.test)}")
         if isinstance(holds, Traced) and isinstance(message, ast.Constant):
