@@ -23,7 +23,11 @@ template <Index Bytes>
 TILESTITCH_INLINE void prefetch(const char* first, bool streamed) {
   TILESTITCH_UNROLL
   for (Index line = 0; line < Bytes; line += kLineBytes) {
-    streamed ? __builtin_prefetch(first + line, 0, 0) : __builtin_prefetch(first + line);
+    if (streamed) {
+      __builtin_prefetch(first + line, 0, 0);
+    } else {
+      __builtin_prefetch(first + line);
+    }
   }
 }
 
