@@ -18,21 +18,19 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi -ff
 # One static library for a folder of src/.
 function(tilestitch_library folder)
   file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp")
-  if(NOT sources)
-    add_library(tilestitch_${folder} INTERFACE)
-    target_link_libraries(tilestitch_${folder} INTERFACE ${ARGN})
-    return()
-  endif()
   add_library(tilestitch_${folder} STATIC ${sources})
-  target_include_directories(tilestitch_${folder} PUBLIC "${PROJECT_SOURCE_DIR}/include"
+  target_include_directories(tilestitch_${folder}
+                             PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
                              PRIVATE "${PROJECT_SOURCE_DIR}/src")
   target_compile_features(tilestitch_${folder} PUBLIC cxx_std_20)
   target_link_libraries(tilestitch_${folder} PUBLIC ${ARGN})
 endfunction()
 
 add_subdirectory(src/tileops)
-tilestitch_library(program)
+tilestitch_library(program ${CMAKE_DL_LIBS})
 tilestitch_library(runtime tilestitch_program Threads::Threads ${CMAKE_DL_LIBS})
+tilestitch_library(trace tilestitch_runtime)
+tilestitch_library(api tilestitch_trace tilestitch_tileops)
 tilestitch_library(ir)
 tilestitch_library(builder tilestitch_ir)
 tilestitch_library(passes tilestitch_ir)
@@ -46,9 +44,11 @@ add_custom_command(
   DEPENDS cmake/embed_prelude.cmake src/program/abi.h ${tile_headers}
   VERBATIM)
 target_sources(tilestitch_codegen PRIVATE prelude.cpp)
-tilestitch_library(api tilestitch_builder tilestitch_passes tilestitch_codegen tilestitch_runtime
-                   tilestitch_tileops)
-add_library(Tilestitch::tilestitch ALIAS tilestitch_api)
+tilestitch_library(driver tilestitch_builder tilestitch_passes tilestitch_codegen tilestitch_api)
+add_library(Tilestitch::runtime ALIAS tilestitch_api)
+add_library(Tilestitch::compiler ALIAS tilestitch_driver)
+include(cmake/abi.cmake)
+include(cmake/install.cmake)
 
 if(TILESTITCH_PYTHON)
   add_subdirectory(python)
@@ -56,6 +56,7 @@ endif()
 if(TILESTITCH_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/fuzz)
   add_subdirectory(examples/cpp)
 endif()
 if(TILESTITCH_BENCHMARKS)

@@ -15,18 +15,18 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 install = "$(BIN)/pip" install --quiet --no-build-isolation --editable '.$(1)' \
 	--config-settings=build-dir=$(BUILD) --config-settings=cmake.define.TILESTITCH_TESTS=$(2)
 
-.PHONY: run test lint bench bench-models bench-runtime clean
+.PHONY: run test lint bench bench-models bench-runtime fuzz-reader clean
 .NOTPARALLEL:
 
 run: $(VENV)/build-tools
 	@echo "Building Tilestitch; the first time takes a few minutes."
 	$(call install,,OFF)
-	"$(BIN)/tilestitch" demo
+	"$(BIN)/tilestitch" demo --output build/demo
 
 test: $(VENV)/build-tools
 	$(call install,[test],ON)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $(JOBS)
-	"$(BIN)/pytest" --numprocesses $(JOBS) $(ARGS)
+	TILESTITCH_BUILD_DIR=$(BUILD) "$(BIN)/pytest" --numprocesses $(JOBS) $(ARGS)
 
 lint: $(VENV)/build-tools
 	$(call install,[dev],ON)
@@ -51,6 +51,13 @@ bench-runtime: $(VENV)/build-tools
 	cmake --preset release -DTILESTITCH_BENCHMARKS=ON -DTILESTITCH_TESTS=OFF
 	cmake --build --preset release --target bench_runtime
 	build/release/benchmarks/bench_runtime $(ARGS)
+
+fuzz-reader: $(VENV)/build-tools
+	cmake --preset fuzz
+	cmake --build --preset fuzz --target fuzz_reader
+	mkdir -p build/fuzz/corpus
+	cp tests/fixtures/*.tsp build/fuzz/corpus
+	cd build/fuzz && tests/fuzz/fuzz_reader -max_total_time=600 $(ARGS) corpus
 
 clean:
 	rm -rf build dist

@@ -6,7 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(_core PRIVATE Tilestitch::tilestitch Python::NumPy)
+target_link_libraries(_core PRIVATE Tilestitch::compiler Python::NumPy)
+target_include_directories(_core PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_compile_definitions(_core PRIVATE TILESTITCH_VERSION="${PROJECT_VERSION}")
 
 if(SKBUILD)

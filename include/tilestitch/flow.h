@@ -51,6 +51,8 @@ class Flow : public Context {
 
   /// What errors are prefixed with from now on, such as "model.py:41".
   void set_place(std::string place);
+  /// Where the function that is being inlined was called, if one is. Traces show it.
+  void set_caller(std::string place);
   /// Raises at run time unless the condition holds.
   void check(const Value& condition, ErrorKind kind, const Text& message);
 

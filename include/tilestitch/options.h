@@ -7,8 +7,11 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace tilestitch {
+
+class Trace;
 
 inline constexpr std::int64_t kDefaultGrain = 65536;
 
@@ -33,8 +36,16 @@ struct CompileOptions {
   std::string compiler = default_compiler();
   std::filesystem::path cache_dir = default_cache_dir();  ///< Empty: cache nothing.
   std::int64_t cache_bytes = default_cache_bytes();       ///< The cap on its entries.
-  /// If not empty, gets the IR after each pass and the generated C++, for people to read.
+  std::string name = "program";  ///< What traces, dumps and saved files call it.
+  bool fuse = true;              ///< False gives each operation a loop nest of its own.
+  /// If not empty, gets a folder with the IR after each pass, the generated C++, and their times.
   std::filesystem::path dump_dir = default_dump_dir();
+  /// Compile the C++ that is in that folder already, instead of writing over it.
+  bool keep_edits = false;
+  /// The stage after which to stop, if any. The interpreter then runs the IR as it stands.
+  std::string stop_after = {};
+  /// Told what is about to be done, in words for a person, before each long step.
+  std::function<void(std::string_view step)> progress = nullptr;
   InterruptCheck interrupted = nullptr;
 };
 
@@ -42,9 +53,11 @@ struct RunOptions {
   int threads = default_threads();
   std::int64_t window = 256;  ///< Most tasks stitched before they are published.
   std::optional<std::int64_t> memory_limit = std::nullopt;  ///< Bytes for temporaries.
-  bool replay = true;   ///< Reuse the task graph of an earlier call where that is valid.
-  bool verify = false;  ///< Prove by brute force that all conflicting tasks were ordered.
-  bool pin = false;     ///< Pin each worker to a core.
+  bool replay = true;        ///< Reuse the task graph of an earlier call where that is valid.
+  bool verify = false;       ///< Prove by brute force that all conflicting tasks were ordered.
+  bool pin = false;          ///< Pin each worker to a core.
+  bool reuse_memory = true;  ///< False gives every temporary new memory, and replays nothing.
+  Trace* trace = nullptr;    ///< Records the call.
   InterruptCheck interrupted = nullptr;
 };
 

@@ -7,3 +7,4 @@
 #include "tilestitch/ops.h"
 #include "tilestitch/options.h"
 #include "tilestitch/program.h"
+#include "tilestitch/trace.h"

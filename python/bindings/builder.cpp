@@ -128,6 +128,7 @@ void bind_flow(nb::module_& module) {
       .def("array", &Flow::array)
       .def("scalar", &Flow::scalar)
       .def("set_place", &Flow::set_place)
+      .def("set_caller", &Flow::set_caller)
       .def("check", &Flow::check)
       .def("open_scope", &Flow::open_scope)
       .def("open_if", &Flow::open_if)

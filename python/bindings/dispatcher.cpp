@@ -1,5 +1,7 @@
 // The path of a warm call: bind the arguments, find the variant whose guards pass, and run it.
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
@@ -137,11 +139,29 @@ void bind_settings(nb::module_& module) {
       .def_rw("memory_limit", &RunOptions::memory_limit)
       .def_rw("replay", &RunOptions::replay)
       .def_rw("verify", &RunOptions::verify)
-      .def_rw("pin", &RunOptions::pin);
+      .def_rw("pin", &RunOptions::pin)
+      .def_rw("reuse_memory", &RunOptions::reuse_memory);
+  nb::class_<CompileSettings>(module, "CompileSettings")
+      .def_rw("grain", &CompileSettings::grain)
+      .def_rw("interpret", &CompileSettings::interpret)
+      .def_rw("fuse", &CompileSettings::fuse)
+      .def_rw("keep_edits", &CompileSettings::keep_edits)
+      .def_rw("dump_dir", &CompileSettings::dump_dir)
+      .def_rw("stop_after", &CompileSettings::stop_after);
   nb::class_<Settings>(module, "Settings")
-      .def_rw("grain", &Settings::grain)
-      .def_rw("interpret", &Settings::interpret)
-      .def_rw("run", &Settings::run);
+      .def_rw("compile", &Settings::compile)
+      .def_rw("run", &Settings::run)
+      .def("begin_trace",
+           [](Settings& self) {
+             self.trace = std::make_shared<Trace>();
+             self.run.trace = self.trace.get();
+           })
+      .def("save_trace", [](const Settings& self, const std::filesystem::path& path,
+                            const nb::callable& source_text) {
+        self.trace->save(path, [&](const std::string& place) {
+          return nb::cast<std::string>(source_text(place));
+        });
+      });
   module.def("get_settings", [] { return settings(); });
   module.def("set_settings", [](const Settings& wanted) { settings() = wanted; });
 
@@ -176,7 +196,13 @@ void bind_guards(nb::module_& module) {
       .def(nb::init<std::size_t, Guard::Access, nb::object, Guard::Test, nb::object, std::size_t,
                     ArraySource>(),
            "parent"_a, "access"_a, "key"_a.none(), "test"_a, "expected"_a.none(), "parameter"_a,
-           "source"_a);
+           "source"_a)
+      .def_ro("parent", &Guard::parent)
+      .def_ro("access", &Guard::access)
+      .def_ro("key", &Guard::key)
+      .def_ro("test", &Guard::test)
+      .def_ro("expected", &Guard::expected)
+      .def_ro("parameter", &Guard::parameter);
   nb::class_<Call>(module, "Arrays", "The distinct arrays of a function that is being compiled.")
       .def(nb::init<>())
       .def("add", add_distinct);
@@ -187,9 +213,12 @@ void bind_guards(nb::module_& module) {
 void bind_calls(nb::module_& module) {
   bind_settings(module);
   bind_guards(module);
-  nb::class_<Variant>(module, "Variant", nb::type_slots(kVariantSlots))
-      .def(nb::init<const Built&, std::vector<Guard>, std::vector<bool>, nb::object>(),
-           "function"_a, "guards"_a, "weak"_a, "assemble"_a.none())
+  nb::class_<Variant> variant(module, "Variant", nb::type_slots(kVariantSlots));
+  bind_saving(module, variant);
+  variant
+      .def(nb::init<const Built&, std::vector<Guard>, std::vector<bool>, nb::object,
+                    const std::string&, nb::handle>(),
+           "function"_a, "guards"_a, "weak"_a, "assemble"_a.none(), "name"_a, "progress"_a.none())
       .def("_guards_passed", &Variant::guards_passed)
       .def("_run", [](const Variant& self,
                       nb::handle arguments) { return self.run(matched(self, arguments), nullptr); })

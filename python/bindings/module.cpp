@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/filesystem.h>
 
+#include <cerrno>
 #include <exception>
 
 #include "numpy.h"
@@ -35,6 +36,9 @@ void translate(const std::exception_ptr& thrown, void* compile_error) {
     // Unlike PyErr_SetString, this takes text that is not UTF-8, such as a compiler's.
     PyErr_Format(exception_type(error.kind(), static_cast<PyObject*>(compile_error)), "%s",
                  error.what());
+  } catch (const std::filesystem::filesystem_error& error) {
+    errno = error.code().value();
+    PyErr_SetFromErrnoWithFilename(PyExc_OSError, error.path1().c_str());
   }
 }
 

@@ -44,10 +44,32 @@ auto without_gil(Work work) {
   return result;
 }
 
-Program compile_for(const Built& built, const Settings& wanted) {
-  const CompileOptions options{
-      .grain = wanted.grain, .interpret = wanted.interpret, .interrupted = interrupted};
+CompileOptions compile_options(nb::handle progress) {
+  const CompileSettings& wanted = settings().compile;
+  CompileOptions options{.grain = wanted.grain,
+                         .interpret = wanted.interpret,
+                         .fuse = wanted.fuse,
+                         .dump_dir = wanted.dump_dir.value_or(default_dump_dir()),
+                         .keep_edits = wanted.keep_edits,
+                         .stop_after = wanted.stop_after.value_or(""),
+                         .interrupted = interrupted};
+  if (progress.is_none()) return options;
+  options.progress = [progress](std::string_view step) {
+    const nb::gil_scoped_acquire gil;
+    progress(nb::steal(PyUnicode_DecodeUTF8(step.data(), std::ssize(step), "replace")));
+  };
+  return options;
+}
+
+Program compile_as(const std::string& name, const Built& built, nb::handle progress) {
+  CompileOptions options = compile_options(progress);
+  options.name = name;
   return without_gil([&] { return compile(built.function, options); });
+}
+
+Program load(const std::filesystem::path& path, nb::handle progress) {
+  const CompileOptions options = compile_options(progress);
+  return without_gil([&] { return Program::load(path, options); });
 }
 
 }  // namespace
@@ -58,15 +80,23 @@ Settings& settings() {
 }
 
 Variant::Variant(const Built& built, std::vector<Guard> guards, std::vector<bool> weak,
-                 nb::object assemble)
-    : program_(compile_for(built, settings())),
+                 nb::object assemble, const std::string& name, nb::handle progress)
+    : program_(compile_as(name, built, progress)),
       guards_(std::move(guards)),
       weak_(std::move(weak)),
       assemble_(std::move(assemble)) {}
 
-bool Variant::suits(const Settings& wanted) const {
-  return grain_ == wanted.grain && interpret_ == wanted.interpret;
+Variant::Variant(const std::filesystem::path& path, nb::handle progress)
+    : program_(load(path, progress)),
+      weak_(program_.signature().results.size()),
+      assemble_(nb::borrow(reinterpret_cast<PyObject*>(&PyList_Type))) {}
+
+void Variant::save(const std::filesystem::path& path, const SaveOptions& options) const {
+  const ReleasedGil released;
+  program_.save(path, options);
 }
+
+bool Variant::suits(const Settings& wanted) const { return compiled_under_ == wanted.compile; }
 
 std::optional<Call> Variant::match(nb::handle arguments) const {
   std::optional<Call> call(std::in_place);

@@ -1,10 +1,13 @@
 // One compilation of a Python function, and the options under which a thread compiles and runs.
 #pragma once
 
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "guards.h"
 #include "tilestitch/program.h"
+#include "tilestitch/trace.h"
 
 namespace tilestitch::python {
 
@@ -13,10 +16,22 @@ struct Built {
   Function function;
 };
 
-struct Settings {
+/// The options that select a variant.
+struct CompileSettings {
   std::int64_t grain = kDefaultGrain;
   bool interpret = false;
+  bool fuse = true;
+  bool keep_edits = false;
+  std::optional<std::filesystem::path> dump_dir;
+  std::optional<std::string> stop_after;
+
+  bool operator==(const CompileSettings&) const = default;
+};
+
+struct Settings {
+  CompileSettings compile;
   RunOptions run;
+  std::shared_ptr<Trace> trace;  ///< Owns that of `run`.
 };
 
 /// The settings of the calling thread.
@@ -27,8 +42,17 @@ class Variant {
   /// Compiles under the calling thread's settings. `weak` says which results are Python numbers.
   /// `assemble` makes the function's result from a list of the program's, and is None if the
   /// program's only result is the function's.
+  /// `progress` is None, or is told each step.
   Variant(const Built& built, std::vector<Guard> guards, std::vector<bool> weak,
-          nb::object assemble);
+          nb::object assemble, const std::string& name, nb::handle progress);
+  /// Loads a saved program, which has no guards and gives a list of its results.
+  Variant(const std::filesystem::path& path, nb::handle progress);
+
+  const Program& program() const { return program_; }
+  const std::vector<Guard>& guards() const { return guards_; }
+  const std::vector<bool>& weak() const { return weak_; }
+  nb::object assemble() const { return assemble_; }
+  void save(const std::filesystem::path& path, const SaveOptions& options) const;
 
   bool suits(const Settings& wanted) const;
   std::optional<Call> match(nb::handle arguments) const;
@@ -40,8 +64,7 @@ class Variant {
   int traverse(visitproc visit, void* arg) const;
 
  private:
-  std::int64_t grain_ = settings().grain;
-  bool interpret_ = settings().interpret;
+  CompileSettings compiled_under_ = settings().compile;
   Program program_;
   std::vector<Guard> guards_;
   std::vector<bool> weak_;

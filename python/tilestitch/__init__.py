@@ -16,6 +16,8 @@ from tilestitch._extras import (
 )
 from tilestitch._jit import Program, jit
 from tilestitch._options import options
+from tilestitch._saved import load
+from tilestitch._tracing import trace
 
 __version__: str = _core.version
 
@@ -27,11 +29,13 @@ __all__ = [
     "gelu",
     "jit",
     "layer_norm",
+    "load",
     "options",
     "rms_norm",
     "sigmoid",
     "silu",
     "softmax",
     "topk",
+    "trace",
     "unroll",
 ]

@@ -6,11 +6,12 @@ import os
 import threading
 import types
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-from tilestitch import _core
+from tilestitch import _core, _interface, _progress
+from tilestitch._front.control import printable
 from tilestitch._front.parameters import Dynamic, Specialisation, binder_for
 from tilestitch._front.source import remember_source
 from tilestitch._front.trace import Trace, trace
@@ -44,8 +45,16 @@ class Program(_core.Variant):
     It takes the function's arguments, and raises TypeError for any that need another compilation.
     """
 
-    def __init__(self, traced: Trace, bind: Callable[..., tuple[object, ...]]) -> None:
-        super().__init__(traced.function, traced.guards, traced.weak, traced.assemble)
+    def __init__(
+        self,
+        traced: Trace,
+        bind: Callable[..., tuple[object, ...]],
+        name: str,
+        progress: _progress.Report | None = None,
+    ) -> None:
+        super().__init__(
+            traced.function, traced.guards, traced.weak, traced.assemble, printable(name), progress
+        )
         self._bind = bind
         self._guard_names = traced.guard_names
 
@@ -55,6 +64,31 @@ class Program(_core.Variant):
     def memory_needed(self, /, *args: Any, **kwargs: Any) -> int | None:
         """The least `memory_limit` for this call, or None if computed values decide it."""
         return self._memory_needed(self._bind(*args, **kwargs))
+
+    def explain(self) -> str:
+        """Says which loops became tasks and which lines became which kernel, and why."""
+        return self._explain()
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """What the program was saved with."""
+        return {k: v for k, v in self._metadata().items() if not k.startswith(_interface.RESERVED)}
+
+    def save(self, path: str | os.PathLike[str], metadata: Mapping[str, str] | None = None) -> None:
+        """Writes one file for `ts.load`, or for `Program::load` in C++.
+
+        Arrays that the function captured are stored in it, as they are now.
+        """
+        for key, value in (metadata or {}).items():
+            if not isinstance(key, str) or not isinstance(value, str):
+                raise TypeError(f"metadata maps strings to strings, not {key!r} to {value!r}")
+            if key.startswith(_interface.RESERVED):
+                raise ValueError(f"metadata keys that begin like {key!r} are reserved")
+        interface, constants = self._describe()
+        self._save(os.fspath(path), {**(metadata or {}), **interface}, constants)
+
+    def _describe(self) -> tuple[dict[str, str], _interface.Constants]:
+        return _interface.describe(self, inspect.signature(self._bind), self._guard_names)
 
     def _what_differs(self, arguments: tuple[object, ...]) -> str:
         passed = self._guards_passed(arguments)
@@ -114,8 +148,10 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
             known = self._find(arguments)
             if isinstance(known, Program):
                 return known
-            traced = trace(self.__wrapped__, self._signature, arguments, self._specialisation)
-            program = Program(traced, self._bind)
+            name = self._name.rpartition("<locals>.")[2]
+            with _progress.shown(name, "reading the source") as progress:
+                traced = trace(self.__wrapped__, self._signature, arguments, self._specialisation)
+                program = Program(traced, self._bind, name, progress)
             if program._guards_passed(arguments) < len(traced.guards):
                 raise _core.CompileError(
                     f"{self._name} reads {program._what_differs(arguments)}, which is different "

@@ -1,14 +1,16 @@
 """`ts.options`."""
 
 import operator
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypedDict, Unpack
 
 from tilestitch import _core
 
-_COMPILE_OPTIONS = ("grain", "interpret")
-_FLAGS = ("replay", "interpret", "verify", "pin")
+_COMPILE_OPTIONS = ("grain", "interpret", "fuse", "dump_dir", "keep_edits", "stop_after")
+_FLAGS = ("replay", "interpret", "verify", "pin", "fuse", "reuse_memory", "keep_edits")
+_TEXTS = ("dump_dir", "stop_after")
 # The least and the greatest value of each option that is a number.
 _RANGES = {
     "threads": (1, 1024),
@@ -27,6 +29,11 @@ class Options(TypedDict, total=False):
     interpret: bool
     verify: bool
     pin: bool
+    fuse: bool
+    reuse_memory: bool
+    dump_dir: str | os.PathLike[str] | None
+    keep_edits: bool
+    stop_after: str | None
 
 
 def options(**changes: Unpack[Options]) -> AbstractContextManager[None]:
@@ -43,6 +50,11 @@ def options(**changes: Unpack[Options]) -> AbstractContextManager[None]:
         interpret: True runs in the reference interpreter, which needs no C++ compiler.
         verify: True proves by brute force that all conflicting tasks were ordered.
         pin: True pins each worker to a core.
+        fuse: False gives each operation a loop nest of its own.
+        reuse_memory: False gives each temporary new memory, and replays nothing.
+        dump_dir: Receives the IR after each pass, the generated C++ and the time of each stage.
+        keep_edits: True compiles the C++ that is in `dump_dir`, instead of writing over it.
+        stop_after: The stage after which compiling stops, and the interpreter takes over.
     """
     return _applied({name: _checked(name, value) for name, value in changes.items()})
 
@@ -52,8 +64,13 @@ def _checked(name: str, value: object) -> object:
         if value not in (True, False):
             raise TypeError(f"option {name} must be True or False, not {value!r}")
         return bool(value)
+    if name in _TEXTS:
+        if not isinstance(value, str | os.PathLike | None):
+            raise TypeError(f"option {name} must be a string or None, not {value!r}")
+        return value and os.fspath(value)
     if name not in _RANGES:
-        raise TypeError(f"unknown option {name!r}; there are {', '.join([*_RANGES, *_FLAGS])}")
+        known = ", ".join([*_RANGES, *_FLAGS, *_TEXTS])
+        raise TypeError(f"unknown option {name!r}; there are {known}")
     if name == "memory_limit" and value is None:
         return None
     if not hasattr(value, "__index__"):
@@ -69,7 +86,7 @@ def _checked(name: str, value: object) -> object:
 def _applied(changes: dict[str, object]) -> Iterator[None]:
     before, settings = _core.get_settings(), _core.get_settings()
     for name, value in changes.items():
-        setattr(settings if name in _COMPILE_OPTIONS else settings.run, name, value)
+        setattr(settings.compile if name in _COMPILE_OPTIONS else settings.run, name, value)
     _core.set_settings(settings)
     try:
         yield

@@ -1,104 +1,146 @@
+// All of `Program` that needs no compiler.
 #include "tilestitch/program.h"
 
-#include <fstream>
-#include <optional>
+#include <algorithm>
 
-#include "codegen/cache.h"
-#include "codegen/prelude.h"
-#include "ir/interpreter.h"
-#include "ir/printer.h"
-#include "ir/verifier.h"
-#include "passes/pipeline.h"
+#include "api/state.h"
 #include "program/arguments.h"
-#include "runtime/launch.h"
+#include "program/files.h"
 #include "tileops/library.h"
 
 namespace tilestitch {
 namespace {
 
-/// Writes each stage to `CompileOptions::dump_dir`, if that is set.
-class Dump {
+/// The arguments of a program with constants: the caller's arrays, with the constants among them.
+class Completed {
  public:
-  explicit Dump(std::filesystem::path folder) : folder_(std::move(folder)) {
-    if (!folder_.empty()) std::filesystem::create_directories(folder_);
+  Completed(const std::vector<Constant>& constants, const Arguments& given)
+      : constants_(constants),
+        arrays_(given.arrays.begin(), given.arrays.end()),
+        scalars_(given.scalars) {
+    for (const Constant& constant : constants) {
+      arrays_.insert(arrays_.begin() + constant.parameter, constant.array);
+    }
   }
 
-  passes::Observer observer() {
-    if (folder_.empty()) return nullptr;
-    return
-        [this](std::string_view pass, const ir::Function& function, std::chrono::nanoseconds took) {
-          write(std::string(pass) + ".ir", "# took " + std::to_string(took.count() / 1000) +
-                                               " us\n" + ir::to_string(function));
-        };
-  }
+  Arguments arguments() const { return {arrays_, scalars_}; }
 
-  void write_sources(const codegen::Sources& sources) {
-    if (folder_.empty()) return;
-    std::string text(codegen::prelude());
-    for (const std::string& kernel : sources.kernels) text += kernel;
-    write("program.cpp", text + sources.control);
+  /// Makes a view count only the caller's arrays, or own the constant that it is a view of.
+  void renumber(Array& view) const {
+    const auto next =
+        std::ranges::lower_bound(constants_, *view.argument, {}, &Constant::parameter);
+    if (next != constants_.end() && next->parameter == *view.argument) {
+      view.owner = next->array.owner;
+      view.argument.reset();
+    } else {
+      *view.argument -= static_cast<int>(next - constants_.begin());
+    }
   }
 
  private:
-  void write(const std::string& name, const std::string& text) {
-    const std::string number = std::to_string(100 + stage_++).substr(1);
-    std::ofstream(folder_ / (number + "-" + name)) << text;
-  }
-
-  std::filesystem::path folder_;
-  int stage_ = 0;
+  const std::vector<Constant>& constants_;
+  std::vector<ArrayRef> arrays_;
+  std::span<const Scalar> scalars_;
 };
 
-runtime::Runner compile_natively(const ir::Function& function, const CompileOptions& options) {
-  Dump dump(options.dump_dir);
-  auto [sources, executable] =
-      codegen::emit(passes::lower(function, options.grain, dump.observer()));
-  dump.write_sources(sources);
-  codegen::LoadedCode code = codegen::load_or_build(sources, options);
-  executable.control = code.control;
-  executable.code = std::move(code.handle);
-  executable.library = &tile::host_library();
-  return runtime::Runner(std::make_shared<const Executable>(std::move(executable)));
+/// The parameter of the whole signature that is the caller's array number `position`.
+int parameter_at(int position, const std::vector<Constant>& constants) {
+  for (const Constant& constant : constants) position += constant.parameter <= position ? 1 : 0;
+  return position;
+}
+
+void check_constant(const Signature& signature, int position, const ArrayRef& array) {
+  if (position < 0 || position >= std::ssize(signature.arrays)) {
+    throw Error(ErrorKind::Value, "cannot save array " + std::to_string(position) +
+                                      " as a constant: the program takes " +
+                                      std::to_string(signature.arrays.size()));
+  }
+  const ArrayParameter& parameter = signature.arrays[position];
+  if (parameter.written) {
+    throw Error(ErrorKind::Value, "cannot save " + parameter.name +
+                                      " in the file, because the program writes it; pass it as "
+                                      "an argument");
+  }
+  check_arguments({.arrays = {parameter}}, {.arrays = {&array, 1}});
 }
 
 }  // namespace
 
-struct Program::State {
-  Signature signature;
-  Function function;  ///< Kept only to be interpreted.
-  std::optional<runtime::Runner> runner;
-};
+Program::State::State(SavedProgram saved)
+    : contents(std::move(saved)), signature(contents.signature) {
+  for (auto at = contents.constants.rbegin(); at != contents.constants.rend(); ++at) {
+    signature.arrays.erase(signature.arrays.begin() + at->parameter);
+  }
+}
+
+void Program::State::start(Executable executable) {
+  executable.library = &tile::host_library();
+  runner.emplace(std::make_shared<const Executable>(std::move(executable)));
+}
+
+std::optional<std::string> Program::State::start_saved_code() {
+  if (!contents.code) return "it holds no native code for a processor";
+  if (auto obstacle = obstacle_to(*contents.code)) return obstacle;
+  try {
+    start(load_code(*contents.code));
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return std::nullopt;
+}
+
+Program Program::load(const std::filesystem::path& path) {
+  auto state = std::make_shared<State>(read_program(path));
+  if (const auto obstacle = state->start_saved_code()) {
+    throw Error(ErrorKind::Compile,
+                "cannot run " + path.string() + ": " + *obstacle +
+                    ". Rebuild it: load it with CompileOptions or from Python, and save it again.");
+  }
+  return Program(std::move(state));
+}
+
+void Program::save(const std::filesystem::path& path, const SaveOptions& options) const {
+  SavedProgram saved = state_->contents;
+  saved.release = release();
+  if (state_->encode_ir) saved.ir = state_->encode_ir();
+  for (const auto& [key, value] : options.metadata) saved.metadata[key] = value;
+  for (const auto& [position, array] : options.constants) {
+    check_constant(state_->signature, position, array);
+    const int parameter = parameter_at(position, state_->contents.constants);
+    saved.constants.push_back(Constant::copy_of(saved.signature, parameter, array));
+  }
+  std::ranges::sort(saved.constants, {}, &Constant::parameter);
+  AtomicFile file(path);
+  file.write(encode(saved));
+  file.commit();
+}
 
 const Signature& Program::signature() const { return state_->signature; }
+const Metadata& Program::metadata() const { return state_->contents.metadata; }
+std::string Program::explain() const { return state_->contents.explanation; }
 
 std::vector<Result> Program::run(const Arguments& arguments, const RunOptions& options,
                                  Stats* stats) const {
   check_arguments(state_->signature, arguments);
-  if (state_->runner) return state_->runner->run(arguments, options, stats);
-  if (stats) *stats = {};
-  return ir::interpret(*state_->function, arguments, options.interrupted);
+  const auto launch = [&](const Arguments& all) {
+    if (state_->runner) return state_->runner->run(all, options, stats);
+    if (stats) *stats = {};
+    return state_->interpret(all, options.interrupted);
+  };
+  if (state_->contents.constants.empty()) return launch(arguments);
+  const Completed completed(state_->contents.constants, arguments);
+  std::vector<Result> results = launch(completed.arguments());
+  for (Result& result : results) {
+    if (auto* view = std::get_if<Array>(&result); view && view->argument) completed.renumber(*view);
+  }
+  return results;
 }
 
 std::optional<std::int64_t> Program::memory_needed(const Arguments& arguments) const {
   check_arguments(state_->signature, arguments);
-  return state_->runner ? state_->runner->memory_needed(arguments) : std::nullopt;
-}
-
-Program compile(const Function& function, const CompileOptions& options) {
-  constexpr std::int64_t kLargestGrain = std::int64_t{1} << 40;
-  if (options.grain < 1 || options.grain > kLargestGrain) {
-    throw Error(ErrorKind::Value,
-                "grain is " + std::to_string(options.grain) + ", but must be from 1 to 2**40");
-  }
-  ir::verify(*function);
-  auto state = std::make_shared<Program::State>();
-  state->signature = passes::signature_of(*function);
-  if (options.interpret) {
-    state->function = function;
-  } else {
-    state->runner = compile_natively(*function, options);
-  }
-  return Program(std::move(state));
+  if (!state_->runner) return std::nullopt;
+  return state_->runner->memory_needed(
+      Completed(state_->contents.constants, arguments).arguments());
 }
 
 }  // namespace tilestitch

@@ -332,6 +332,7 @@ Value Flow::scalar(std::string name, DType dtype, Value::Kind kind) {
 }
 
 void Flow::set_place(std::string place) { state().place = std::move(place); }
+void Flow::set_caller(std::string place) { state().caller = std::move(place); }
 
 void Flow::check(const Value& condition, ErrorKind kind, const Text& message) {
   builder::Message text;

@@ -47,7 +47,7 @@ std::string Message::str() const {
 State::State() : function_(std::make_shared<ir::Function>()), open_(1) {}
 
 void State::append(decltype(ir::Stmt::node) node) {
-  ir::Stmt stmt{std::move(node), place};
+  ir::Stmt stmt{std::move(node), place, caller};
   if (stmt.as<ir::Compute>() != nullptr && ++operations_ > kMostOperations) {
     fail(ErrorKind::Compile,
          "unrolled, the program has more than " + std::to_string(kMostOperations) +

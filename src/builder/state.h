@@ -68,6 +68,7 @@ class State : public std::enable_shared_from_this<State> {
 
   /// Given to each statement and each error from now on: "model.py:41", or empty.
   std::string place;
+  std::string caller;  ///< Given to each statement too.
 
   /// Adds to the innermost open block, and forgets the loads that the statement may change.
   void append(decltype(ir::Stmt::node) node);

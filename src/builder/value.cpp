@@ -1,5 +1,7 @@
 #include "tilestitch/value.h"
 
+#include <algorithm>
+
 #include "builder/elements.h"
 
 namespace tilestitch {
@@ -53,7 +55,16 @@ std::optional<Scalar> Value::constant() const {
 }
 
 Value Value::named(std::string name) const {
-  if (const ir::Buffer* buffer = whole_buffer(*this); buffer != nullptr && buffer->name.empty()) {
+  // A buffer keeps its first name, except that a variable's replaces the text of an expression,
+  // unless an argument has that name too.
+  const auto is_variable = [&](const std::string& text) {
+    const auto& arguments = data_->state->function()->signature.arrays;
+    return !text.empty() && text.find_first_of(" ([-~") == std::string::npos &&
+           std::ranges::count(arguments, text, &ArrayParameter::name) == 0;
+  };
+  const ir::Buffer* buffer = whole_buffer(*this);
+  if (buffer != nullptr && buffer->storage != ir::Buffer::Storage::Argument &&
+      (buffer->name.empty() || (is_variable(name) && !is_variable(buffer->name)))) {
     data_->state->pool().edit(buffer).name = name;
   }
   ValueData data = *data_;

@@ -5,13 +5,11 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
@@ -21,6 +19,8 @@
 #include "codegen/compiler.h"
 #include "codegen/prelude.h"
 #include "codegen/text.h"
+#include "program/files.h"
+#include "program/native_code.h"
 
 namespace tilestitch::codegen {
 namespace {
@@ -75,15 +75,6 @@ std::optional<std::string> fetch(const fs::path& entry) {
   return library;
 }
 
-bool write_all(int file, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(file, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return false;
-    bytes.remove_prefix(std::max<ssize_t>(written, 0));
-  }
-  return true;
-}
-
 bool store(const std::string& library, const fs::path& entry) {
   std::string draft = entry.string() + ".XXXXXX";
   const int file = mkostemp(draft.data(), O_CLOEXEC);
@@ -122,33 +113,14 @@ void trim(const fs::path& folder, std::int64_t most_bytes) {
   }
 }
 
-std::optional<LoadedCode> load_file(const fs::path& library) {
-  void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (!handle) return std::nullopt;
-  return LoadedCode{reinterpret_cast<abi::ControlFunction>(dlsym(handle, kEntryPoint)),
-                    std::shared_ptr<void>(handle, dlclose)};
-}
-
-/// Code in memory needs no folder that allows running it, and outlives any harm to its entry.
-std::optional<LoadedCode> load_bytes(std::string_view library) {
-  const int file = memfd_create("tilestitch", MFD_CLOEXEC);
-  if (file < 0) return std::nullopt;
-  // The loader takes a path that it has seen for the library that it loaded then, and descriptors
-  // are reused. So each load spells its path differently.
-  static std::atomic<std::uint64_t> loads;
-  std::string path = "/proc/self/fd/";
-  for (std::uint64_t bits = ++loads; bits != 0; bits >>= 1) path += (bits & 1) != 0 ? "./" : "/";
-  auto code = write_all(file, library) ? load_file(cat(path, file)) : std::nullopt;
-  close(file);
-  return code;
-}
-
 /// `file` holds the library too. Someone who asks for dumps wants a file that a profiler can read.
 std::optional<LoadedCode> load(std::string_view library, const fs::path& file,
                                const CompileOptions& options) {
-  auto code = options.dump_dir.empty() ? load_bytes(library) : load_file(file);
-  if (code) return code;
-  return options.dump_dir.empty() ? load_file(file) : load_bytes(library);
+  auto handle = options.dump_dir.empty() ? nullptr : open_library(file);
+  if (!handle) handle = open_library_in_memory(library);
+  if (!handle) handle = open_library(file);
+  if (!handle) return std::nullopt;
+  return LoadedCode{control_in(handle.get()), handle, std::string(library)};
 }
 
 /// A new folder for temporary files, removed with this object.

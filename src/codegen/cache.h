@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "codegen/emit.h"
 #include "tilestitch/options.h"
@@ -11,6 +12,7 @@ namespace tilestitch::codegen {
 struct LoadedCode {
   abi::ControlFunction control;
   std::shared_ptr<void> handle;
+  std::string library;  ///< Its bytes, for `Program::save`. The file may not last.
 };
 
 /// Loads the sources' code from the cache, or else builds it and keeps it there if it can.

@@ -18,16 +18,24 @@ namespace {
 namespace fs = std::filesystem;
 
 // Never -ffast-math, and no contraction: the emitter says where an FMA is allowed.
-const std::vector<std::string> kFlags {
-  "-std=c++20", "-O2", "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno", "-fwrapv",
-      "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-fno-exceptions", "-fno-rtti",
-      "-pipe", "-w",
+const std::vector<std::string> kFlags{"-std=c++20",
+                                      "-O2",
+                                      "-ftree-vectorize",
+                                      "-ffp-contract=off",
+                                      "-fno-math-errno",
+                                      "-fwrapv",
+                                      "-fPIC",
+                                      "-fvisibility=hidden",
+                                      "-fno-strict-aliasing",
+                                      "-fno-exceptions",
+                                      "-fno-rtti",
+                                      "-pipe",
+                                      "-w"};
 #if defined(__x86_64__)
-      "-march=native",
+constexpr const char* kThisProcessor = "-march=native";
 #else
-      "-mcpu=native",
+constexpr const char* kThisProcessor = "-mcpu=native";
 #endif
-};
 const std::vector<std::string> kLinkFlags{"-shared", "-nodefaultlibs", "-lm", "-lc", "-lgcc"};
 
 /// Less source than this does not pay for a compiler of its own.
@@ -100,6 +108,10 @@ Compiler::Compiler(const std::string& command) {
                     "interpret, which needs none."));
   }
   command_[0] = *program;
+  const auto names_processor = [](const std::string& word) {
+    return word.starts_with("-march=") || word.starts_with("-mcpu=");
+  };
+  if (std::ranges::none_of(command_, names_processor)) command_.emplace_back(kThisProcessor);
 }
 
 std::string Compiler::identity() const {

@@ -19,12 +19,17 @@ using abi::Access, abi::Context, abi::Control, abi::Grid, abi::Kernel, abi::Rang
 
 std::string piece(const std::string& text) { return cat(kOpening, text, "}\n"); }
 
+SlotInfo::Kind kind_of(const Buffer& buffer) {
+  if (buffer.storage == Buffer::Storage::Argument) return SlotInfo::Kind::Argument;
+  return buffer.storage == Buffer::Storage::Slot ? SlotInfo::Kind::Carried
+                                                 : SlotInfo::Kind::Temporary;
+}
+
 class ControlPrinter : public FunctionPrinter {
  public:
   explicit ControlPrinter(const Function& function) {
     executable_.signature = function.signature;
-    for (const Buffer* argument : function.arguments) slots_[argument] = argument->argument;
-    executable_.slot_count = static_cast<int>(function.signature.arrays.size());
+    for (const Buffer* argument : function.arguments) slot(argument);
     print(function.body);
   }
 
@@ -40,8 +45,8 @@ class ControlPrinter : public FunctionPrinter {
     }
     sources.control =
         piece(cat(declarations, "extern \"C\" [[gnu::visibility(\"default\")]] Status ",
-                  kEntryPoint, "(Control* control) {\n  i64 budget = kPollBudget;\n", preamble_,
-                  text(), "  return Status::Ok;\n}\n"));
+                  abi::kEntryPoint, "(Control* control) {\n  i64 budget = kPollBudget;\n",
+                  preamble_, text(), "  return Status::Ok;\n}\n"));
     executable_.steering_scalars.assign(steering_.begin(), steering_.end());
     return {std::move(sources), std::move(executable_)};
   }
@@ -122,12 +127,15 @@ class ControlPrinter : public FunctionPrinter {
 
   int slot(const Buffer* buffer) {
     const auto [entry, added] = slots_.emplace(buffer, executable_.slot_count);
-    if (added) ++executable_.slot_count;
+    if (added) {
+      ++executable_.slot_count;
+      executable_.slots.push_back({buffer->name, kind_of(*buffer), buffer->dtype});
+    }
     return entry->second;
   }
 
-  std::size_t add_origin(const Stmt& stmt, const std::string& name) {
-    executable_.origins.push_back({stmt.place, name});
+  std::size_t add_origin(Origin origin) {
+    executable_.origins.push_back(std::move(origin));
     return executable_.origins.size() - 1;
   }
 
@@ -143,8 +151,9 @@ class ControlPrinter : public FunctionPrinter {
       line(register_type(buffer->dtype), " ", cells_[buffer] = new_name("c"), "{};");
     } else if (buffer->storage == Buffer::Storage::Temporary) {
       const std::string shape = table("i64", scalars(buffer->shape));
-      call("allocate", slot(buffer), ", ", add_origin(stmt, buffer->name), ", ",
-           size_of(buffer->dtype), ", ", buffer->shape.size(), ", ", shape);
+      const std::size_t origin = add_origin({stmt.place, buffer->name, slot(buffer)});
+      call("allocate", slot(buffer), ", ", origin, ", ", size_of(buffer->dtype), ", ",
+           buffer->shape.size(), ", ", shape);
     }
   }
 
@@ -175,8 +184,12 @@ class ControlPrinter : public FunctionPrinter {
     const std::string parameters = table("Word", join(words));
     const std::string slots = slot_table(kernel.buffers);
     const std::string sizes = scalars({launch.tiles, launch.cost});
-    line("const Grid grid{&k", number, "::kernel, ", add_origin(stmt, ""), ", ", sizes, ", ",
-         parameters, ", ", slots, "};");
+    const std::size_t origin = add_origin({.place = stmt.place,
+                                           .kernel = static_cast<int>(number),
+                                           .lines = stmt.fused,
+                                           .caller = stmt.caller});
+    line("const Grid grid{&k", number, "::kernel, ", origin, ", ", sizes, ", ", parameters, ", ",
+         slots, "};");
     call("emit", "&grid");
     close();
   }

@@ -9,9 +9,6 @@
 
 namespace tilestitch::codegen {
 
-/// The name of the `abi::ControlFunction` in the generated code.
-inline constexpr const char* kEntryPoint = "tilestitch_control";
-
 /// Each piece compiles after `prelude()`, alone or with others.
 struct Sources {
   std::string control;

@@ -150,13 +150,17 @@ struct Launch {
   Expr cost;  ///< Of one tile.
   std::vector<Access> accesses;
   Block body;
+  std::string_view why;  ///< For `explain`: a literal that says why the kernel is as it is.
+  bool is_loop = false;  ///< It runs a loop of the user's, whose place it keeps.
 };
 
 struct Stmt {
   std::variant<Allocate, Release, Rebind, Let, Compute, Check, For, Loop, Scope, Exit, If, Return,
                Launch>
       node;
-  std::string place;  ///< "model.py:41", or empty.
+  std::string place;               ///< "model.py:41", or empty.
+  std::string caller;              ///< The place that called the helper which holds it, or empty.
+  std::vector<std::string> fused;  ///< The places of other statements whose work it does.
 
   template <class T>
   T* as() {

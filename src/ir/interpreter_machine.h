@@ -25,7 +25,8 @@ class Machine {
   void rebind(const Rebind& rebind);
   Result result(const Output& output);
 
-  /// Until `leave_task`, memory from before the task may be touched only inside these boxes.
+  /// Until `leave_task`, memory from before the task may be touched only inside these boxes. An
+  /// argument that nothing writes needs none.
   void enter_task(const std::vector<Access>& accesses);
   void leave_task() { boxes_.reset(); }
 
@@ -53,6 +54,7 @@ class Machine {
   std::byte* address(Expr element, bool write);
   void require_claimed(Expr element, bool write);
 
+  const Signature& signature_;
   Arguments arguments_;
   std::vector<Scalar> variables_;
   std::vector<Held> buffers_;

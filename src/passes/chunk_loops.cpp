@@ -20,6 +20,13 @@ constexpr i64 kWorthReading = 128;
 /// An iteration of a grain over this pays for tasks of its own, and needs no chunked form.
 constexpr i64 kMostTasksPerGrain = 64;
 
+constexpr std::string_view kOneTask =
+    "one task: its iterations depend on each other, and each is too small to split";
+constexpr std::string_view kEvenChunks =
+    "chunked: an iteration is too small to split, so a task runs a grain of them";
+constexpr std::string_view kIrregularChunks =
+    "chunked by cost: iterations are small and differ, so control adds them up to a grain";
+
 /// How a statement would run as a kernel.
 struct Plan {
   bool whole;         ///< As one task; otherwise it is a For, cut into chunks.
@@ -93,19 +100,32 @@ class Chunker {
   bool fits_kernel(const Stmt& stmt) const {
     if (!label_of(stmt)) return false;
     const bool loops = !stmt.as<Scope>() || has_loop(stmt.as<Scope>()->body);
+    if (!loops) return false;
     const Effects effects = Effects::of(stmt);
-    return loops && effects.exits.empty() && !effects.returns &&
-           can_own_buffers(stmt, aliases_, in_scope_);
+    if (!effects.exits.empty() || effects.returns) {
+      return walked(stmt, "walked: it may return, or leave an outer loop");
+    }
+    return can_own_buffers(stmt, aliases_, in_scope_) ||
+           walked(stmt, "walked: it rebinds arrays that a kernel could not keep apart");
+  }
+
+  bool walked(const Stmt& stmt, std::string_view why) const {
+    if (!stmt.as<Scope>()) target_.note_loop(stmt, why);
+    return false;
   }
 
   bool try_kernel(Stmt& stmt, bool settled, Block& out) {
     Plan plan = plan_kernel(stmt, pool_, aliases_);
     Expr small = at_most(plan.estimate.width, pool_.integer(target_.worth_splitting()));
     if (!small.constant()) {
-      if (plan.estimate.least_work * kMostTasksPerGrain >= target_.grain) return false;
+      if (plan.estimate.least_work * kMostTasksPerGrain >= target_.grain) {
+        return walked(stmt, "walked: even its smallest iteration pays for tasks of its own");
+      }
       if (settled) small = pool_.boolean(!plan.whole && looks_parallel(stmt, aliases_));
     }
-    if (small.is(0)) return false;
+    if (small.is(0)) return walked(stmt, "walked: its body has enough work to be cut into tasks");
+    if (!small.is(1))
+      target_.note_loop(stmt, "compiled in two forms, and sizes choose at run time");
 
     hoist_invariant_reads(stmt, plan.reads, out);
     Writer writer(function_, out, stmt.place);
@@ -139,13 +159,15 @@ class Chunker {
     std::erase_if(reads.lets, invariant);
   }
 
-  Launch start_launch(Expr tiles, Expr cost) {
-    return {pool_.local("tile", DType::Int64, pool_.integer(0), tiles - 1), tiles, cost, {}, {}};
+  Launch start_launch(const Stmt& loop, std::string_view why, Expr tiles, Expr cost) {
+    target_.note_loop(loop, why);
+    const Var* tile = pool_.local("tile", DType::Int64, pool_.integer(0), tiles - 1);
+    return {tile, tiles, cost, {}, {}, why, true};
   }
 
   void write_one_task(const Stmt& stmt, const Plan& plan, Writer writer) {
     Owned owned = own_buffers(function_, stmt, aliases_);
-    Launch launch = start_launch(pool_.integer(1), plan.estimate.work);
+    Launch launch = start_launch(stmt, kOneTask, pool_.integer(1), plan.estimate.work);
     launch.body.push_back(std::move(owned.stmt));
     launch.accesses = accesses_of(launch.body, aliases_);
     const auto* loop = stmt.as<For>();
@@ -162,7 +184,7 @@ class Chunker {
     const Expr work = greatest(plan.estimate.work, 1);
     const Expr size = writer.let("chunk", greatest(quotient(pool_.integer(target_.grain), work), 1),
                                  pool_.integer(1));
-    Launch launch = start_launch(ceil_quotient(loop.count, size), work * size);
+    Launch launch = start_launch(stmt, kEvenChunks, ceil_quotient(loop.count, size), work * size);
     const Expr first = launch.tile->expr * size;
     const Expr count = size.is(1) ? size : least(size, loop.count - first);
     launch.body.push_back(own_buffers(function_, part_of(stmt, first, count), aliases_).stmt);
@@ -204,7 +226,8 @@ class Chunker {
     If forms{small.is(1) ? small : below(zero, count), {}, {}};
     Writer launched = writer.in(forms.yes);
     for (const auto& [end, hull] : hulls) *end = launched.let("end", hull);
-    Launch launch = start_launch(pool_.integer(1), launched.let("work", work));
+    Launch launch =
+        start_launch(stmt, kIrregularChunks, pool_.integer(1), launched.let("work", work));
     launch.accesses = std::move(accesses);
     launch.body.push_back(own_buffers(function_, part_of(stmt, first, count), aliases_).stmt);
     launched.add(std::move(launch));

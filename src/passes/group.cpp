@@ -70,21 +70,31 @@ void Group::clear() {
 
 bool Group::try_add(const Stmt& stmt) {
   std::size_t depth = parallel_axes(stmt).size();
-  if (members_.size() >= kMostMembers) return false;
+  if (!members_.empty() && !target_.fuse) return refuse("ends because fusion is switched off");
+  if (members_.size() >= kMostMembers) return refuse("ends because it holds enough operations");
   if (!members_.empty() && (work({}) + work_of(stmt))->range.high <= target_.grain) {
     depth = 0;
   } else if (!members_.empty()) {
     const std::size_t own_depth = depth;
-    if (depth_ == 0 || is_ordered(stmt) || is_ordered(members_[0])) return false;
+    if (depth_ == 0)
+      return refuse("ends because it is one task, which the next operation outgrows");
+    if (is_ordered(stmt) || is_ordered(members_[0])) {
+      return refuse("ends because it, or the next, scatters or checks indices, which keeps order");
+    }
     bool related = false;
     depth = std::min(depth, depth_);
     for (const Stmt& member : members_) {
       depth = std::min(depth, aligned_depth(member, stmt, related));
     }
     const bool shallower = depth < depth_ || depth < own_depth;
-    if (depth == 0 || (shallower && !related)) return false;
+    if (depth == 0 && related) return refuse("ends because the next operation crosses its tiles");
+    if (depth == 0 || (shallower && !related)) {
+      return refuse("ends because the next operation has another shape, and shares no array");
+    }
     const auto keeps = [&](const Stmt& member) { return keeps_enough_tasks(member, depth); };
-    if (!keeps(stmt) || !std::ranges::all_of(members_, keeps)) return false;
+    if (!keeps(stmt) || !std::ranges::all_of(members_, keeps)) {
+      return refuse("ends because fusing the next operation would leave too few tasks");
+    }
   }
   depth_ = depth;
   members_.push_back(stmt);

@@ -22,6 +22,8 @@ class Group {
 
   /// Adds an operation if that is right and worth while. An empty group takes any.
   bool try_add(const ir::Stmt& stmt);
+  /// Why `try_add` last refused.
+  std::string_view refusal() const { return refusal_; }
   /// Whether a later statement of the control program may run before the whole group.
   bool may_precede(const ir::Stmt& stmt) const;
   void clear();
@@ -32,6 +34,10 @@ class Group {
   ir::Expr work(const std::vector<ir::Expr>& lengths) const;
 
  private:
+  bool refuse(std::string_view why) {
+    refusal_ = why;
+    return false;
+  }
   std::size_t aligned_depth(const ir::Stmt& earlier, const ir::Stmt& later, bool& related) const;
   bool keeps_enough_tasks(const ir::Stmt& stmt, std::size_t depth) const;
 
@@ -40,6 +46,7 @@ class Group {
   ir::Block members_;
   ir::BufferSet written_;
   std::size_t depth_ = 0;
+  std::string_view refusal_;
 };
 
 }  // namespace tilestitch::passes

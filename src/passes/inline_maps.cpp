@@ -125,7 +125,11 @@ class BlockInliner {
       fused.push_back(std::move(*stmt));
     }
     auto stmt = fused.begin();
-    for (std::size_t reader : readers) block_[reader] = std::move(*stmt++);
+    for (std::size_t reader : readers) {
+      stmt->fused.push_back(block_[at].place);
+      stmt->fused.insert(stmt->fused.end(), block_[at].fused.begin(), block_[at].fused.end());
+      block_[reader] = std::move(*stmt++);
+    }
     for (Expr input : inputs) {
       readers_[input->buffer].erase(at);
       readers_[input->buffer].insert(readers.begin(), readers.end());
@@ -217,7 +221,8 @@ class BlockInliner {
 
 }  // namespace
 
-void inline_maps(Function& function, const Target& /*target*/) {
+void inline_maps(Function& function, const Target& target) {
+  if (!target.fuse) return;
   const Aliases aliases(function);
   for_each_block(function.body,
                  [&](Block& block, bool /*in_kernel*/) { BlockInliner(block, aliases).run(); });

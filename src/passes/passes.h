@@ -5,9 +5,22 @@
 
 namespace tilestitch::passes {
 
+/// What a pass decided about a statement, and why, for `explain`.
+struct Note {
+  std::string place;
+  std::string_view text;  ///< A literal.
+  bool operator==(const Note&) const = default;
+};
+
 /// What the passes tune for. It is all that their result depends on.
 struct Target {
   ir::i64 grain;
+  bool fuse = true;
+  std::vector<Note>* loop_notes = nullptr;
+
+  void note_loop(const ir::Stmt& loop, std::string_view text) const {
+    if (loop_notes) loop_notes->push_back({loop.place, text});
+  }
 
   /// Work up to this size runs better in one task than in several.
   ir::i64 worth_splitting() const { return 4 * grain; }
@@ -25,6 +38,7 @@ void raise_loops(ir::Function& function, const Target& target);
 void place_scalars(ir::Function& function, const Target& target);
 void split_reductions(ir::Function& function, const Target& target);
 void split_ops(ir::Function& function, const Target& target);
+void name_kernels(ir::Function& function, const Target& target);
 void lower_kernels(ir::Function& function, const Target& target);
 void mark_final_stores(ir::Function& function, const Target& target);
 void release_buffers(ir::Function& function, const Target& target);

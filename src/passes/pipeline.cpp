@@ -29,6 +29,7 @@ constexpr Pass kPipeline[] = {
     {"split-reductions", split_reductions},
     {"split-ops", split_ops},
     {"simplify", simplify},
+    {"name-kernels", name_kernels},
     {"lower-kernels", lower_kernels},
     {"remove-dead-code", remove_dead_code},
     {"mark-final-stores", mark_final_stores},
@@ -37,7 +38,7 @@ constexpr Pass kPipeline[] = {
 
 }  // namespace
 
-ir::Function lower(const ir::Function& function, ir::i64 grain, const Observer& observe) {
+ir::Function lower(const ir::Function& function, const Target& target, const Observer& observe) {
   ir::Function result = function;
   result.signature = signature_of(function);
   // Passes change buffers in place, so they get buffers of their own.
@@ -45,12 +46,12 @@ ir::Function lower(const ir::Function& function, ir::i64 grain, const Observer& 
   for (const Pass& pass : kPipeline) {
     const auto start = std::chrono::steady_clock::now();
     try {
-      pass.run(result, Target{grain});
+      pass.run(result, target);
       ir::verify(result);
     } catch (const InternalError& error) {
       throw InternalError("pass " + std::string(pass.name) + " failed\n" + error.what());
     }
-    if (observe) observe(pass.name, result, std::chrono::steady_clock::now() - start);
+    if (observe && !observe(pass.name, result, std::chrono::steady_clock::now() - start)) break;
   }
   return result;
 }

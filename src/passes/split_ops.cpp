@@ -92,14 +92,14 @@ class BlockSplitter {
     for (Stmt& stmt : block) {
       if (is_operation(stmt)) {
         if (group_.try_add(stmt)) continue;
-        flush();
+        flush(group_.refusal());
         group_.try_add(stmt);
       } else {
-        if (!group_.may_precede(stmt)) flush();
+        if (!group_.may_precede(stmt)) flush("ends where the control program takes over");
         out_.push_back(std::move(stmt));
       }
     }
-    flush();
+    flush("ends with its loop body or branch");
     std::erase_if(out_, [&](const Stmt& stmt) {
       return stmt.as<Allocate>() && in_scratch_.contains(stmt.as<Allocate>()->buffer);
     });
@@ -107,11 +107,12 @@ class BlockSplitter {
   }
 
  private:
-  void flush() {
+  void flush(std::string_view why) {
     if (group_.members().empty()) return;
     Writer writer(function_, out_, group_.members().back().place);
     std::vector<Span> spans;
     Launch launch = make_grid(writer, spans);
+    launch.why = why;
     Block* body = &launch.body;
     for (std::size_t i = 0, looped = looped_depth(group_); i < looped; ++i) {
       if (spans[i].length.is(1)) continue;

@@ -60,6 +60,7 @@ void split(Function& function, Stmt stmt, const Axis& axis, const Target& target
   narrow_axis(stmt, axis, begin, extent(least(size, axis.extent - begin)));
   stmt.as<Compute>()->target = substitute(partial, {{part.var->expr, tile->expr}});
   Launch launch{tile, part.extent, size * step_work, {}, {std::move(stmt)}};
+  launch.why = "has few results, so it is cut along its inner axis; the next kernel adds the parts";
   launch.accesses = accesses_of(launch.body, aliases);
   writer.add(std::move(launch));
   writer.add(Compute{Compute::Kind::Reduce,

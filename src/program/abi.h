@@ -113,4 +113,7 @@ struct Control {
 /// in `Executable::steering_scalars`. It holds no resource, so it may return at any point.
 using ControlFunction = Status (*)(Control* control);
 
+/// The name under which generated code exports its `ControlFunction`.
+inline constexpr const char* kEntryPoint = "tilestitch_control";
+
 }  // namespace tilestitch::abi

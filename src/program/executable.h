@@ -1,7 +1,9 @@
 // A compiled program as the runtime sees it. It is immutable.
 #pragma once
 
+#include <array>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,8 +22,22 @@ struct ErrorSite {
 
 /// Where a grid or an allocation comes from in the user's source.
 struct Origin {
-  std::string place;  ///< "model.py:41", or empty.
-  std::string name;   ///< The user's name for the array, or empty.
+  std::string place;               ///< "model.py:41", or empty.
+  std::string name;                ///< The user's name for the array, or empty.
+  std::optional<int> slot;         ///< That an allocation fills.
+  std::optional<int> kernel;       ///< That a grid runs.
+  std::vector<std::string> lines;  ///< All the places whose work a grid does.
+  std::string caller;              ///< The place that called the helper at `place`, or empty.
+};
+
+/// Describes a slot to people.
+struct SlotInfo {
+  enum class Kind : std::uint8_t { Argument, Temporary, Carried };
+  static constexpr std::array<std::string_view, 3> kKindNames{"argument", "temporary", "carried"};
+
+  std::string name;
+  Kind kind = Kind::Temporary;
+  DType dtype = DType::Float32;
 };
 
 struct Executable {
@@ -32,6 +48,8 @@ struct Executable {
   std::vector<int> steering_scalars;  ///< The scalar arguments that the control program uses.
   std::vector<ErrorSite> errors;
   std::vector<Origin> origins;
+  std::vector<SlotInfo> slots;
+  std::string name;
   std::shared_ptr<void> code;  ///< Keeps the native code loaded.
 };
 

@@ -17,22 +17,26 @@ constexpr Index kTilesBetweenChecks = 64;
 }  // namespace
 
 Call::Call(const Executable& executable, const Arguments& arguments, const RunOptions& options,
-           ReplayCache& cache, Engine& engine)
+           ReplayCache& cache, Engine& engine, CallLog* log)
     : Walk(executable, arguments, engine.walk),
       options_(options),
       cache_(cache),
       engine_(engine),
-      graph_(engine.graph) {}
+      graph_(engine.graph),
+      log_(log) {}
 
 std::vector<Result> Call::run(Stats& stats) {
   engine_.executor.begin(executable_, state_.scalars.data(), options_.interrupted);
   graph_.begin(options_.window);
-  if (options_.replay) {
+  engine_.executor.trace(log_);
+  graph_.set_log(log_);
+  if (options_.replay && options_.reuse_memory) {
     engine_.key.assign(executable_, arguments_, options_.memory_limit);
     advice_ = cache_.look_up(engine_.key, arguments_);
     engine_.recording = std::move(advice_.recording);
   }
   bind_recording();
+  engine_.pool.set_reuse(options_.reuse_memory);
 
   const Recording* recording = engine_.recording.get();
   const bool whole = recording != nullptr && !recording->snapshot;
@@ -41,6 +45,7 @@ std::vector<Result> Call::run(Stats& stats) {
   } else if (recording != nullptr || fits_limit()) {
     stitch();
   }
+  if (log_ != nullptr) finish_log();
   stats = graph_.stats();
   stats.peak_bytes = engine_.pool.peak_bytes();
   if (!going()) return {};
@@ -72,8 +77,20 @@ bool Call::fits_limit() {
 
 void Call::replay_whole() {
   engine_.replayer.start(*engine_.recording, graph_, engine_.executor);
-  graph_.drain();
+  drain(Stage::WaitForEnd);
   if (options_.verify && going()) check_graph(engine_.recording->graph);
+}
+
+void Call::drain(Stage stage) {
+  const auto timed = graph_.span(stage);
+  graph_.drain();
+}
+
+/// The log gets the graph of a replayed call, or else the recorder, which it finishes later.
+void Call::finish_log() {
+  log_->replayed = engine_.recording;
+  log_->recorder = std::move(recorder_);
+  log_->complete = true;
 }
 
 void Call::stitch() {
@@ -82,10 +99,13 @@ void Call::stitch() {
   if (advice_.is_new || advice_.should_record) guards_ = &engine_.guards;
   skipping_ = engine_.recording != nullptr;
   recording_ = advice_.should_record;
-  if (recording_ || options_.verify) start_recorder();
+  if (recording_ || options_.verify || log_ != nullptr) start_recorder();
 
-  const bool ended = walk();
-  graph_.drain();
+  const bool ended = [&] {
+    const auto timed = graph_.span(Stage::Control);
+    return walk();
+  }();
+  drain(Stage::WaitForEnd);
   if (!going()) return;
   if (!ended || skipping_) throw InternalError("the control program stopped without an error");
   if (recording_) finish_recording(std::nullopt);
@@ -175,7 +195,7 @@ void Call::finish_recording(std::optional<Snapshot> snapshot) {
 
 void Call::stop_recording() {
   recording_ = false;
-  if (options_.verify) return;
+  if (options_.verify || log_ != nullptr) return;
   graph_.set_recorder(nullptr);
   recorder_.reset();
 }
@@ -187,7 +207,7 @@ bool Call::on_allocate(Buffer& buffer, const Origin& origin) {
   if (block == nullptr) {
     // A graph cannot say that memory is given back part of the way through.
     stop_recording();
-    graph_.drain();
+    drain(Stage::WaitForMemory);
     pool.release_unused();
     block = pool.take(buffer.bytes);
   }
@@ -197,7 +217,7 @@ bool Call::on_allocate(Buffer& buffer, const Origin& origin) {
   }
   buffer.block = block;
   buffer.data = block->memory.get();
-  if (recorder_) recorder_->add_buffer(block->number, buffer.extents());
+  if (recorder_) recorder_->add_buffer(block->number, buffer.extents(), &origin);
   engine_.stitcher.inherit(buffer, block->fence);
   return going();
 }
@@ -226,6 +246,11 @@ void Call::on_free(Buffer& buffer) {
 
 bool Call::on_grid(const abi::Grid& grid) {
   if (skipping_) return true;
+  if (log_ != nullptr && !log_->admit(grid.tiles)) {
+    graph_.set_log(log_ = nullptr);
+    if (!recording_) stop_recording();
+  }
+  const auto timed = graph_.span(Stage::Stitch, grid.origin);
   engine_.stitcher.begin_grid(grid, state_.slots);
   for (Index tile = 0; tile < grid.tiles && going();) {
     const Index count = std::min(grid.tiles - tile, kTilesBetweenChecks);
@@ -242,7 +267,7 @@ bool Call::on_computed_read(Buffer& buffer, const Index* index) {
   guards_ = nullptr;
   if (skipping_) resume();
   if (recording_) finish_recording(take_snapshot());
-  engine_.stitcher.wait_for_element(buffer, index);
+  engine_.stitcher.wait_for_element(buffer, index, log_);
   return going();
 }
 
@@ -256,7 +281,7 @@ bool Call::on_pause() {
   graph_.publish_if_starved();
   if (engine_.executor.poll() &&
       std::exchange(next_at_last_poll_, graph_.next()) == graph_.next()) {
-    graph_.drain();
+    drain(Stage::WaitForEnd);
   }
   return going();
 }

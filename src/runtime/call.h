@@ -14,9 +14,9 @@ namespace tilestitch::runtime {
 
 class Call final : Walk {
  public:
-  /// The scalars of the engine's walk must be set.
+  /// The scalars of the engine's walk must be set. `log` may be null.
   Call(const Executable& executable, const Arguments& arguments, const RunOptions& options,
-       ReplayCache& cache, Engine& engine);
+       ReplayCache& cache, Engine& engine, CallLog* log);
 
   /// Returns with no task in flight, and any error of the program in the engine's `failure`. After
   /// an exception the engine is unusable.
@@ -29,6 +29,9 @@ class Call final : Walk {
   void stitch();
   void resume();
   void check_graph(const Graph& graph);
+
+  void drain(Stage stage);
+  void finish_log();
 
   void start_recorder();
   void finish_recording(std::optional<Snapshot> snapshot);
@@ -49,6 +52,7 @@ class Call final : Walk {
   ReplayCache& cache_;
   Engine& engine_;
   LiveGraph& graph_;
+  CallLog* log_;  ///< Null unless the call is traced, and its trace has room.
   ReplayCache::Advice advice_;
   bool skipping_ = false;   ///< The control program is in the part that will be replayed.
   bool recording_ = false;  ///< The recorder's graph is wanted for the cache.

@@ -219,7 +219,12 @@ void Executor::run_kernel(Worker& worker, const BoundGrid& grid, Index tile, Ord
   worker.order = order;
   worker.scalars = launch_.scalars;
   worker.library = launch_.executable->library;
+  CallLog* const log = launch_.log;
+  const Time begin = log != nullptr ? now() : 0;
   const abi::Status status = grid.run(tile, grid.parameters, grid.buffers, &worker);
+  if (log != nullptr) [[unlikely]] {
+    log->add_task(worker.seat, order, begin);
+  }
   if (status == abi::Status::Stop && !failure_.at_or_before(order)) {
     failure_.record(order, InternalError("a kernel stopped without an error"));
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "program/executable.h"
+#include "runtime/call_log.h"
 #include "runtime/failure.h"
 #include "runtime/scheduler.h"
 #include "runtime/scratch.h"
@@ -34,6 +35,8 @@ class Executor {
 
   void begin(const Executable& executable, const Word* scalars, const InterruptCheck& interrupted);
   void bind(const BoundGraph& graph) { launch_.recorded = graph; }
+  /// Notes the time of each task of this launch. Call it before any is submitted.
+  void trace(CallLog* log) { launch_.log = log; }
 
   /// Hands over a window: its ready tasks in order, and the work of all its tasks. A caller that is
   /// about to wait will take one of them.
@@ -64,6 +67,7 @@ class Executor {
     const Executable* executable = nullptr;
     const Word* scalars = nullptr;
     BoundGraph recorded;
+    CallLog* log = nullptr;
   };
 
   static void* lend_scratch(abi::Context* context, int site, Index bytes);

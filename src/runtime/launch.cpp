@@ -46,14 +46,18 @@ std::vector<Result> Runner::run(const Arguments& arguments, const RunOptions& op
   check_options(options);
   const DefaultFloatEnvironment environment;
   try {
+    std::unique_ptr<CallLog> log;  // It outlives the engine, whose workers write to it.
+    if (options.trace != nullptr) log = options.trace->state().begin(state_->executable, options);
     std::unique_ptr<Engine> engine = Engine::acquire(options.threads, options.pin);
     engine->walk.set_scalars(arguments);
     Stats unwanted;
+    if (stats == nullptr) stats = &unwanted;
     std::vector<Result> results =
-        Call(*state_->executable, arguments, options, state_->cache, *engine)
-            .run(stats != nullptr ? *stats : unwanted);
+        Call(*state_->executable, arguments, options, state_->cache, *engine, log.get())
+            .run(*stats);
     const std::exception_ptr error = engine->failure.take();
     Engine::release(std::move(engine));
+    if (log) options.trace->state().end(std::move(log), *stats, error);
     if (error) std::rethrow_exception(error);
     return results;
   } catch (const std::bad_alloc&) {

@@ -14,6 +14,7 @@ constexpr BoundGrid kJoin{};
 
 void LiveGraph::begin(std::int64_t window) {
   recorder_ = nullptr;
+  log_ = nullptr;
   stats_ = {};
   horizon_ = retired_ = published_ = next_ = 1;
   window_ = window;
@@ -102,6 +103,7 @@ void LiveGraph::connect(TaskId id, std::span<const TaskId> producers) {
 
 void LiveGraph::publish(bool caller_waits) {
   if (published_ == next_) return;
+  const auto timed = span(Stage::Window);
   for (const Handle handle : held_) {
     // Release publishes the window to the last producer; acquire is for when that is us.
     LiveTask& task = ring_[handle];
@@ -139,6 +141,7 @@ void LiveGraph::retire_through(TaskId last) {
 
 /// Frees a good part of the ring, so that stitching and running each keep their data in cache.
 void LiveGraph::catch_up() {
+  const auto timed = span(Stage::WaitForRoom);
   if (!links_.swollen()) return retire_through(retired_ + kRingSize / 8);
   drain();
   links_.clear();

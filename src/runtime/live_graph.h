@@ -22,11 +22,18 @@ class LiveGraph {
 
   void begin(std::int64_t window);
   Stats& stats() { return stats_; }
-  TaskId next() const { return next_; }
+  const TaskId& next() const { return next_; }
 
   /// Reports every task and edge to `recorder` from now on, or stops if it is null.
   void set_recorder(Recorder* recorder);
   Recorder* recorder() const { return recorder_; }
+
+  /// Reports windows and waits to `log` from now on, or stops if it is null.
+  void set_log(CallLog* log) { log_ = log; }
+  /// Times what the calling thread does until the result is destroyed, if there is a log.
+  CallLog::Span span(Stage stage, std::uint64_t subject = 0) {
+    return {log_, stage, subject, next_};
+  }
 
   /// Tasks below this need no edge. It stands still while recording, because a task that has
   /// finished by now may not have on another schedule.
@@ -100,6 +107,7 @@ class LiveGraph {
   Ring& ring_;
   Executor& executor_;
   Recorder* recorder_ = nullptr;
+  CallLog* log_ = nullptr;
   Stats stats_;
   TaskId horizon_ = 1;
   TaskId retired_ = 1;

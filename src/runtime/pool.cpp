@@ -16,6 +16,7 @@ constexpr std::int64_t kMostSpareBytes = std::int64_t{128} << 20;
 
 void Pool::begin(std::optional<std::int64_t> limit, std::int64_t first_number) {
   limit_ = limit;
+  reuse_ = true;
   next_number_ = first_number;
   held_bytes_ = live_bytes_ = replay_bytes_ = peak_bytes_ = peak_live_bytes_ = 0;
 }
@@ -98,7 +99,7 @@ void Pool::give_back(Block& block, std::span<const TaskId> fence) {
   block.in_use = false;
   block.fence.assign(fence.begin(), fence.end());
   live_bytes_ -= block.bytes;
-  shelves_[block.bytes].busy.push_back(&block);
+  if (reuse_) shelves_[block.bytes].busy.push_back(&block);
   shelved_ = true;
 }
 

@@ -32,6 +32,8 @@ class Pool {
 
   /// New blocks are numbered from `first_number`.
   void begin(std::optional<std::int64_t> limit, std::int64_t first_number);
+  /// Whether a block that was given back may be taken again. It may after `begin`.
+  void set_reuse(bool reuse) { reuse_ = reuse; }
   /// Gives all memory back. No task may be in flight.
   void end();
 
@@ -71,6 +73,7 @@ class Pool {
   std::size_t used_ = 0;
   std::unordered_map<std::int64_t, Shelf> shelves_;
   bool shelved_ = false;
+  bool reuse_ = true;
   std::int64_t next_number_ = 0;
   std::int64_t held_bytes_ = 0;
   std::int64_t live_bytes_ = 0;

@@ -24,8 +24,8 @@ Recorder::Recorder(const Graph& prefix) : graph_(prefix), first_(prefix.tasks.si
   }
 }
 
-void Recorder::add_buffer(std::int64_t memory, std::span<const Index> shape) {
-  graph_.buffers.push_back({memory, graph_.extents.size()});
+void Recorder::add_buffer(std::int64_t memory, std::span<const Index> shape, const Origin* origin) {
+  graph_.buffers.push_back({memory, graph_.extents.size(), origin});
   graph_.extents.insert(graph_.extents.end(), shape.begin(), shape.end());
 }
 

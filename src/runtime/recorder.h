@@ -17,7 +17,8 @@ class Recorder {
   explicit Recorder(const Graph& prefix);
 
   /// Buffers are added in the order of their numbers.
-  void add_buffer(std::int64_t memory, std::span<const Index> shape);
+  void add_buffer(std::int64_t memory, std::span<const Index> shape,
+                  const Origin* origin = nullptr);
 
   /// Begins a grid. `bind` follows for each of its buffers, and `add_task` for each tile.
   void add_grid(const abi::Grid& grid);

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "program/executable.h"
 #include "runtime/results.h"
 #include "runtime/task.h"
 #include "tilestitch/options.h"
@@ -32,6 +33,7 @@ struct Graph {
   struct Buffer {
     std::int64_t memory;
     std::size_t first_extent;
+    const Origin* origin = nullptr;  ///< Null for an argument.
   };
 
   std::vector<RecordedTask> tasks;  ///< The tiles are in program order.

@@ -35,6 +35,7 @@ bool Replayer::bind(const Recording& recording, const Arguments& arguments, Pool
 }
 
 void Replayer::start(const Recording& recording, LiveGraph& live, Executor& executor) {
+  const auto timed = live.span(Stage::Replay);
   const Graph& graph = recording.graph;
   live.stats() = recording.stats;
   if (graph.tasks.empty()) return;

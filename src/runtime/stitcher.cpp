@@ -57,7 +57,7 @@ void Stitcher::add_tiles(const abi::Grid& grid, Range tiles) {
   });
 }
 
-void Stitcher::wait_for_element(Buffer& buffer, const Index* index) {
+void Stitcher::wait_for_element(Buffer& buffer, const Index* index, CallLog* log) {
   std::array<Range, kMaxRank> element;
   for (int axis = 0; axis < buffer.rank; ++axis) element[axis] = {index[axis], index[axis] + 1};
   producers_.begin(0);
@@ -66,7 +66,11 @@ void Stitcher::wait_for_element(Buffer& buffer, const Index* index) {
     table.for_each_writer_of(box, graph_.horizon(), [&](TaskId task) { producers_.add(task); });
   });
   producers_.add(buffer.fence);
-  for (const TaskId task : producers_.tasks()) graph_.wait(task);
+  for (const TaskId task : producers_.tasks()) {
+    const bool is_news = log != nullptr && log->is_first_wait_for(task);
+    const CallLog::Span timed(is_news ? log : nullptr, Stage::WaitForValue, task, graph_.next());
+    graph_.wait(task);
+  }
 }
 
 std::span<const TaskId> Stitcher::fence_over(Buffer& buffer) {

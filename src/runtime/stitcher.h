@@ -22,7 +22,7 @@ class Stitcher {
   void add_tiles(const abi::Grid& grid, Range tiles);
 
   /// Runs tasks until the element at `index` has its value.
-  void wait_for_element(Buffer& buffer, const Index* index);
+  void wait_for_element(Buffer& buffer, const Index* index, CallLog* log);
 
   /// Tasks that, once finished, leave no access to the buffer's block unfinished.
   std::span<const TaskId> fence_over(Buffer& buffer);

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 # One test program for each folder here, linked with the library of the same name.
-foreach(folder tileops runtime ir builder passes codegen api)
+foreach(folder tileops runtime ir builder passes codegen driver)
   file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
   if(sources)
     add_executable(test_${folder} ${sources})
@@ -13,4 +13,6 @@ foreach(folder tileops runtime ir builder passes codegen api)
                          ENVIRONMENT "TILESTITCH_CACHE_DIR=${PROJECT_BINARY_DIR}/cache")
   endif()
 endforeach()
+target_compile_definitions(test_driver PRIVATE
+                           TILESTITCH_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 add_subdirectory(tileops)

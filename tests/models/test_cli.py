@@ -103,7 +103,9 @@ def test_a_missing_extra_is_named():
     assert result.stderr.endswith("pip install 'tilestitch[models]'\n")
 
 
-def test_the_demo_needs_no_extra_and_compiles_each_program_once():
-    result = without_extras("demo")
+def test_the_demo_needs_no_extra_and_compiles_each_program_once(tmp_path):
+    result = without_extras("demo", "--output", str(tmp_path))
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("Compilations: 1,") == 2
+    assert result.stdout.endswith(f"Its HTML report is {tmp_path}/demo.html\n")
+    assert "mixture_of_experts" in (tmp_path / "demo.html").read_text()

@@ -54,6 +54,7 @@ class Control:
         self.ownership = ownership
         self.function = Meeting(0)
         self.place = ""
+        self._caller = ""
         self._flow = flow
         self._open = [self.function]
 
@@ -61,6 +62,12 @@ class Control:
         if place != self.place:
             self.place = place
             self._flow.set_place(printable(place))
+
+    def set_caller(self, place: str) -> str:
+        """Says where the function that is being inlined was called. Gives what it replaces."""
+        self._flow.set_caller(printable(place))
+        place, self._caller = self._caller, place
+        return place
 
     def check(self, holds: object, kind: ErrorKind, message: Sequence[str | Value]) -> None:
         """Raises at run time unless the condition holds."""

@@ -18,6 +18,15 @@ _IMPORTED_AT = time.time()
 
 # The text of a file as it was when a function in it was jitted, in case it is edited later.
 _remembered: weakref.WeakKeyDictionary[FunctionType, list[str]] = weakref.WeakKeyDictionary()
+# For each file name, the text of each file of that name that has been compiled from.
+_compiled_from: dict[str, dict[str, list[str]]] = {}
+
+
+def text_at(place: str) -> str:
+    """The source line at a place such as "model.py:41". Empty if several files have that name."""
+    name, _, line = place.rpartition(":")
+    files = list(_compiled_from.get(name, {}).values())
+    return "".join(files[0][int(line) - 1 : int(line)]).strip() if len(files) == 1 else ""
 
 
 def remember_source(function: object) -> None:
@@ -109,7 +118,9 @@ def _was_edited(code: CodeType, text: str) -> bool:
 
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
-    text = "".join(_remembered.get(function) or _lines_of(function))
+    lines = _remembered.get(function) or _lines_of(function)
+    _compiled_from.setdefault(os.path.basename(code.co_filename), {})[code.co_filename] = lines
+    text = "".join(lines)
     on_line = _definitions_by_line(text).get(code.co_firstlineno, [])
     matches = [node for node in on_line if _compiles_to(node, code)]
     if not matches or _was_edited(code, text):

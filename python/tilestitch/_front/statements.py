@@ -70,6 +70,7 @@ class Inlined:
             )
         control = current().control
         caller, depth = control.place, _call_depth.set(_call_depth.get() + 1)
+        outer_caller = control.set_caller(caller)
         try:
             result = control.scope(lambda end: self.run(end, args, kwargs), is_value=True)[RESULT]
         except (CompileError, TypeError, ValueError, IndexError) as error:
@@ -79,6 +80,7 @@ class Inlined:
             raise
         finally:
             _call_depth.reset(depth)
+            control.set_caller(outer_caller)
         control.set_place(caller)
         return result
 

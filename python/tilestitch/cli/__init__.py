@@ -4,7 +4,7 @@ import argparse
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import tilestitch as ts
 
@@ -46,6 +46,10 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _counts(text: str) -> list[int]:
+    return [_count(part.strip()) for part in text.split(",")]
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tilestitch", description="Runs programs and models compiled by Tilestitch."
@@ -65,7 +69,12 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--threads", type=_count, metavar="N", help="default: every core")
         return command
 
-    add_command("demo", "compile two ragged programs, check them and time them against NumPy")
+    demo = add_command(
+        "demo", "compile two ragged programs, check them and time them against NumPy"
+    )
+    demo.add_argument(
+        "-o", "--output", metavar="FOLDER", help="for its trace and report (default: a new one)"
+    )
     _add_generate_options(
         add_command(
             "generate", "answer prompts with a Llama model", "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -81,8 +90,33 @@ def _parser() -> argparse.ArgumentParser:
     summary = "show or empty the cache of compiled code"
     cache = commands.add_parser("cache", help=summary, description=summary)
     cache.add_argument("action", choices=["info", "clear"])
-    cache.set_defaults(threads=None)
+    _add_tools(commands.add_parser)
+    parser.set_defaults(threads=None)
     return parser
+
+
+def _add_tools(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    def add_tool(name: str, summary: str) -> argparse.ArgumentParser:
+        return add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    report = add_tool("report", "say where the time of a traced run went")
+    simulate = add_tool("simulate", "predict a traced run's time on other numbers of cores")
+    for command in (report, simulate):
+        command.add_argument("trace", help="a file that ts.trace wrote")
+        command.add_argument("--call", type=_count, metavar="N", help="only that call, from 1")
+    add = report.add_argument
+    add("--top", type=_count, default=10, metavar="N", help="rows of each table (default: 10)")
+    add("--html", nargs="?", const=True, metavar="FILE", help="write a page (beside the trace)")
+    add = report.add_argument_group("the graph of the last call").add_argument
+    add("--dot", metavar="FILE", help="write its tasks and edges for Graphviz")
+    add("--csv", metavar="FILE", help="write its edges as CSV")
+    add("--slots", metavar="FILE", help="write its slots as CSV")
+    simulate.add_argument(
+        "--cores", type=_counts, default="2,8,64", metavar="N,...", help="default: %(default)s"
+    )
+    inspect = add_tool("inspect", "describe a saved program, without running it")
+    inspect.add_argument("file", help="a .tsp file")
+    inspect.add_argument("--explain", action="store_true", help="also list its loops and kernels")
 
 
 def _add_generate_options(command: argparse.ArgumentParser) -> None:

@@ -1,8 +1,11 @@
 """`tilestitch demo`: compiles each program once, then checks and times it on varied batches."""
 
 import argparse
+import functools
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,26 +14,42 @@ from rich.console import Console
 from rich.table import Table
 
 import tilestitch as ts
+from tilestitch._jit import Jitted
+from tilestitch._profile import page
+from tilestitch._profile.run import read
 
-from ._demo_programs import PROGRAMS, Program
+from ._demo_programs import PROGRAMS, Batch, Program
 
 TOLERANCE = 2e-4
+BLAS_SPIN_SECONDS = 0.3
 
 
-def run(_: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> None:
     console = Console(highlight=False)
+    folder = Path(args.output or tempfile.mkdtemp(prefix="tilestitch-demo-")).absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    calls = []
     for program in PROGRAMS:
-        with console.status(program.title):
-            table = measure(program)
-        console.print(table, "")
+        compiled = ts.jit(program.function, dynamic=program.dynamic)
+        batches = list(program.batches(np.random.default_rng(0)))
+        console.print(measure(program, compiled, batches), "")
+        calls.append(functools.partial(compiled, *batches[-1][1]))
+
+    time.sleep(BLAS_SPIN_SECONDS)
+    for call in calls:
+        call()
+    trace, report = str(folder / "demo.json"), str(folder / "demo.html")
+    with ts.trace(trace):
+        for call in calls:
+            call()
+    page.write(read(trace), "tilestitch demo", report)
+    print(f"A trace of the last batch of each is in {trace}\nIts HTML report is {report}")
 
 
-def measure(program: Program) -> Table:
-    compiled = ts.jit(program.function, dynamic=program.dynamic)
+def measure(program: Program, compiled: Jitted[..., Any], batches: list[Batch]) -> Table:
     table = Table("Batch", title=program.title, box=box.SIMPLE_HEAD, title_justify="left")
     for heading in ("Tasks", "NumPy", "Tilestitch", "Speed-up", "Error"):
         table.add_column(heading, justify="right")
-    batches = list(program.batches(np.random.default_rng(0)))
     start = time.perf_counter()
     compiled.compile(*batches[0][1])
     compile_seconds = time.perf_counter() - start

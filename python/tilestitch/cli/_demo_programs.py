@@ -10,7 +10,8 @@ import tilestitch as ts
 
 from ..models._layers import Array, attend, start_attention
 
-Batches = Iterator[tuple[str, tuple[Any, ...]]]
+Batch = tuple[str, tuple[Any, ...]]
+Batches = Iterator[Batch]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Reads a trace, and makes reports, graphs and predictions from it."""

@@ -1,0 +1,32 @@
+// What a `Program` holds. It is made by loading a file here, or by the compiler's driver.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "program/saved_program.h"
+#include "runtime/launch.h"
+#include "tilestitch/program.h"
+
+namespace tilestitch {
+
+struct Program::State {
+  /// Takes the signature that callers see from `contents`.
+  explicit State(SavedProgram contents);
+
+  /// Loads the native code of `contents`, or says why it cannot.
+  std::optional<std::string> start_saved_code();
+  void start(Executable executable);
+
+  SavedProgram contents;
+  Signature signature;  ///< Without the constants.
+  /// If set, gives `contents.ir`. Most programs are never saved.
+  std::function<std::string()> encode_ir;
+
+  // One of these two runs the program.
+  std::optional<runtime::Runner> runner;
+  std::function<std::vector<Result>(const Arguments&, const InterruptCheck&)> interpret;
+};
+
+}  // namespace tilestitch

@@ -1,0 +1,108 @@
+#include "driver/explain.h"
+
+#include <algorithm>
+#include <iomanip>
+#include <map>
+#include <sstream>
+
+#include "codegen/text.h"
+#include "ir/walk.h"
+
+namespace tilestitch::driver {
+namespace {
+
+using namespace ir;
+using codegen::cat;
+using codegen::join;
+
+std::string shown(const std::string& place) { return place.empty() ? "(no source line)" : place; }
+
+/// "a.py:1, 2, b.py:7".
+std::string brief(const std::vector<std::string>& places) {
+  std::vector<std::string> parts;
+  std::string file;
+  for (const std::string& place : places) {
+    const bool same_file = !file.empty() && place.starts_with(file);
+    parts.push_back(same_file ? place.substr(file.size()) : place);
+    file = place.substr(0, place.rfind(':') + 1);
+  }
+  return join(parts);
+}
+
+std::string names_of(const BufferSet& buffers, const BufferSet& scratch) {
+  std::vector<std::string> names;
+  for (const Buffer* buffer : buffers) {
+    const std::string name = buffer->name.empty() ? "a temporary" : buffer->name;
+    if (!scratch.contains(buffer) && std::ranges::count(names, name) == 0) names.push_back(name);
+  }
+  return names.empty() ? "no array" : join(names);
+}
+
+std::string tasks_of(const Launch& launch) {
+  const auto tiles = launch.tiles.constant();
+  if (!tiles) return "tiled by size";
+  return *tiles == 1 ? "1 task" : cat(*tiles, " tasks");
+}
+
+std::string describe(const Launch& launch, const Origin& origin) {
+  const Effects effects = Effects::of(launch.body);
+  std::string text = cat("  k", *origin.kernel, " at ", shown(origin.place));
+  if (!origin.caller.empty()) text += " from " + origin.caller;
+  text += cat(": ", launch.is_loop ? "a loop" : tasks_of(launch), "\n");
+  if (origin.lines.size() > 1) text += cat("      fuses   ", brief(origin.lines), "\n");
+  text += cat("      reads   ", names_of(effects.read, effects.declared), "\n");
+  text += effects.written.empty()
+              ? "      checks  their values\n"
+              : cat("      writes  ", names_of(effects.written, effects.declared), "\n");
+  if (!launch.why.empty()) text += cat("      why     ", launch.why, "\n");
+  return text;
+}
+
+/// Unrolled code repeats itself, so each text is given once.
+std::string without_repeats(const std::vector<std::string>& texts) {
+  std::map<std::string, int> counts;
+  for (const std::string& text : texts) ++counts[text];
+  std::string all;
+  for (std::string text : texts) {
+    const int count = std::exchange(counts[text], 0);
+    if (count > 1) text.insert(text.find('\n'), cat(" (", count, " times)"));
+    if (count > 0) all += text;
+  }
+  return all;
+}
+
+}  // namespace
+
+std::string explain_loops(std::span<const passes::Note> notes) {
+  if (notes.empty()) return "";
+  std::vector<std::string> texts;
+  for (const auto& [place, text] : notes)
+    texts.push_back(cat("  ", shown(place), "  ", text, "\n"));
+  return "\nLoops\n" + without_repeats(texts);
+}
+
+std::string explain_kernels(const ir::Function& lowered, const Executable& executable) {
+  std::vector<std::string> texts;
+  auto origin = executable.origins.begin();
+  for_each_stmt(lowered.body, [&](const Stmt& stmt) {
+    if (!stmt.as<Launch>()) return;
+    origin = std::find_if(origin, executable.origins.end(),
+                          [](const Origin& o) { return o.kernel.has_value(); });
+    if (origin == executable.origins.end()) throw InternalError("a Launch was not emitted");
+    texts.push_back(describe(*stmt.as<Launch>(), *origin++));
+  });
+  return "\nKernels\n" + (texts.empty() ? "  None: the control program does all the work.\n"
+                                        : without_repeats(texts));
+}
+
+std::string explain_times(std::span<const StageTime> times) {
+  std::ostringstream text;
+  text << "\nStages\n" << std::fixed << std::setprecision(2);
+  for (const auto& [stage, took] : times) {
+    text << "  " << std::left << std::setw(24) << stage << std::right << std::setw(9)
+         << std::chrono::duration<double, std::milli>(took).count() << " ms\n";
+  }
+  return text.str();
+}
+
+}  // namespace tilestitch::driver

@@ -1,0 +1,21 @@
+// The text of `Program::explain`.
+#pragma once
+
+#include <chrono>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "passes/passes.h"
+#include "program/executable.h"
+
+namespace tilestitch::driver {
+
+using StageTime = std::pair<std::string, std::chrono::nanoseconds>;
+
+std::string explain_loops(std::span<const passes::Note> notes);
+/// `executable` was emitted from `lowered`.
+std::string explain_kernels(const ir::Function& lowered, const Executable& executable);
+std::string explain_times(std::span<const StageTime> times);
+
+}  // namespace tilestitch::driver
