@@ -1,0 +1,126 @@
+"""What tracing costs, how well the simulator predicts real runs, and what it predicts beyond."""
+
+import argparse
+import copy
+import statistics
+import tempfile
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+import tilestitch as ts
+from tests.acceptance.workloads import WORKLOADS
+from tilestitch._profile.run import read
+from tilestitch._profile.simulator import simulate
+
+from . import timing
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+#: New tokens of each sequence, sequences, and tokens of each in all.
+STEPS = {"prefill": (256, 1, 256), "decode": (1, 8, 128)}
+CORES = (2, 8, 16, 64)
+
+
+def workload(name):
+    """Gives a function that makes one call, and returns its seconds."""
+    originals = WORKLOADS[name].inputs(np.random.default_rng(0), False)
+    compiled = ts.jit(WORKLOADS[name].function, dynamic=WORKLOADS[name].dynamic)
+    args = copy.deepcopy(originals)
+    in_place = compiled(*args) is None
+
+    def measure():
+        for arg, original in zip(args, originals, strict=True):
+            if in_place and isinstance(arg, np.ndarray):
+                np.copyto(arg, original)
+        return timing.seconds(partial(compiled, *args))
+
+    return measure
+
+
+@cache
+def llama():
+    from tilestitch.models.llama import Llama
+
+    return Llama(MODEL)
+
+
+def model_step(name):
+    from tilestitch.models._batching import Request, Scheduler
+
+    new, sequences, length = STEPS[name]
+    tokens = np.random.default_rng(0).integers(0, 1000, (sequences, length)).tolist()
+    requests = [Request(i, row, length + 1, cached=length - new) for i, row in enumerate(tokens)]
+    scheduler = Scheduler(requests, sequences, llama()._sizes.context)
+    args = llama()._weights, llama()._new_cache(scheduler.page_count), scheduler.next_step()[0]
+    return partial(timing.seconds, partial(llama().step, *args))
+
+
+def turn(measure, trace=None, **options):
+    """The median seconds of a burst of calls. Writing the trace is not timed."""
+    with ts.options(**options):
+        if trace is None:
+            return timing.take_turn(measure)
+        with ts.trace(trace):
+            return timing.take_turn(measure)
+
+
+def simulated(path):
+    """A function of the cores: the simulated seconds of the trace's median call."""
+    calls = sorted(read(path).calls, key=lambda call: call.duration)
+    return lambda cores, **model: simulate(calls[len(calls) // 2], cores, **model) / 1e9
+
+
+def overhead(measure, path, rounds):
+    cells = []
+    for replay in (True, False):
+        once = partial(turn, measure, replay=replay)
+        ratios = [once(path) / once() for _ in range(rounds)]
+        cells.append(f"{statistics.median(ratios) - 1:+.1%}")
+    return cells
+
+
+def accuracy(measure, path, rounds):
+    predicted, real = [], []
+    for _ in range(rounds):
+        turn(measure, path, threads=1)
+        real.append(turn(measure))
+        predicted.append(simulated(path)(timing.THREADS))
+    times = (f"{statistics.median(each) * 1e3:.3g} ms" for each in (predicted, real))
+    return [*times, f"{timing.speed_up(real, predicted) - 1:+.0%}"]
+
+
+def scaling(measure, path, _rounds):
+    turn(measure, path, threads=1)
+    seconds = simulated(path)
+    alone = seconds(1)
+    return [f"{alone * 1e3:.3g} ms"] + [
+        f"{alone / seconds(n):.1f}x ({alone / seconds(n, barriers=True):.1f}x)" for n in CORES
+    ]
+
+
+SECTIONS = {
+    "overhead": (overhead, ["Cost of tracing", "Replayed", "Stitched"]),
+    "accuracy": (accuracy, [f"On {timing.THREADS} threads", "Simulated", "Measured", "Error"]),
+    "scaling": (scaling, ["Simulated (with barriers)", "1 core", *(f"{n} cores" for n in CORES)]),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scaling", description=__doc__)
+    parser.add_argument("--sections", nargs="*", choices=SECTIONS, default=list(SECTIONS))
+    args = timing.parse_arguments(parser, [*WORKLOADS, *STEPS], (), rounds=7)
+    timing.keep_freed_memory()
+    measures = {name: (model_step if name in STEPS else workload)(name) for name in args.names}
+    with tempfile.TemporaryDirectory() as folder:
+        for cells, heading in map(SECTIONS.get, args.sections):
+            print()
+            timing.print_heading(*heading)
+            for name, measure in measures.items():
+                for _ in range(2):  # From the third call on, it is replayed.
+                    measure()
+                timing.print_row([name, *cells(measure, Path(folder, "run.json"), args.rounds)])
+
+
+if __name__ == "__main__":
+    main()
