@@ -1,0 +1,33 @@
+"""The examples in the manual run, and what it points at exists."""
+
+import importlib.util
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tilestitch.cli import main
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+# The examples of the models need a download.
+RUNNABLE = [page for page in PAGES if "```python" in page.read_text() and page.stem != "models"]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
+def test_examples(page, tmp_path, monkeypatch):
+    """A page's Python is one script. Its commands then work on the files that the script wrote."""
+    has_torch = importlib.util.find_spec("torch") is not None
+    pieces = [piece for piece in blocks(page, "python") if has_torch or "torch" not in piece]
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "example.py").write_text("\n".join(pieces))
+    runpy.run_path(str(tmp_path / "example.py"))
+    for line in "".join(blocks(page, "sh")).splitlines():
+        if re.match("tilestitch (report|simulate|inspect) ", line):
+            assert main(shlex.split(line, comments=True)[1:]) == 0
