@@ -143,6 +143,7 @@ void FunctionPrinter::print_for(const For& loop) {
   }
   bind(loop.var->expr,
        loop.start.is(0) && loop.step.is(1) ? n : define(cat(start, " + ", n, " * ", step)));
+  start_iteration(loop);
   print(loop.body);
   close();
   if (strips) close();

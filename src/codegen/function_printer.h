@@ -53,6 +53,8 @@ class FunctionPrinter {
   virtual std::string load(ir::Expr element) = 0;
   /// A statement other than Let and those of control flow.
   virtual void print_action(const ir::Stmt& stmt) = 0;
+  /// Comes before the body of a For.
+  virtual void start_iteration(const ir::For& /*loop*/) {}
   /// A condition that holds if the function should give up.
   virtual std::string stop_condition() const = 0;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/nest_printer.h"
+#include "codegen/rows_ahead.h"
 
 namespace tilestitch::codegen {
 namespace {
@@ -51,6 +52,14 @@ class KernelPrinter : public FunctionPrinter {
   }
 
   std::string stop_condition() const override { return "ask_rarely(context->cancelled, context)"; }
+
+  void start_iteration(const For& loop) override {
+    for (const RowAhead& row : rows_ahead(loop)) {
+      if (scratch_.contains(row.buffer)) continue;
+      const std::string place = scalars({row.offset, row.length, row.stride});
+      line("prefetch_row(", pointer(row.buffer), ", ", place, ");");
+    }
+  }
 
   std::string pointer(const Buffer* buffer) {
     const auto found = scratch_.find(buffer);

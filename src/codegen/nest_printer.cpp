@@ -113,8 +113,9 @@ class NestPrinter {
   void print_vector_stores() {
     const std::string streams = nest_.streams ? out_.define(out_.scalar(nest_.streams)) : "";
     const std::string length = start_lanes();
-    open_lanes(is_short() ? cat("for_few_lanes<N, ", length, ">([&](")
-                          : cat("for_lanes<N>(", length, ", [&]("));
+    open_lanes(is_short()
+                   ? cat("for_few_lanes<N, ", length, ">([&](")
+                   : cat(is_trivial() ? "for_cheap_lanes<N>(" : "for_lanes<N>(", length, ", [&]("));
     const std::string value = vector(value_);
     const auto [address, stride] = strided_address(compute_.target);
     if (nest_.streams) {
@@ -130,6 +131,12 @@ class NestPrinter {
   bool is_cheap() const {
     constexpr int kCheap = 8;
     return cost_of(value_) <= kCheap;
+  }
+
+  /// Whether to unroll, which adds little code at a constant length.
+  bool is_trivial() const {
+    constexpr int kTrivial = 4;
+    return nest_.lanes->extent.constant() && cost_of(value_) <= kTrivial;
   }
 
   bool is_short() const {

@@ -22,6 +22,15 @@ TILESTITCH_INLINE void for_lanes(i64 length, Body body) {
   if (i < length) body(i, static_cast<int>(length - i));
 }
 
+/// The same for a body so cheap that counting the loop would take as long.
+template <int N, class Body>
+TILESTITCH_INLINE void for_cheap_lanes(i64 length, Body body) {
+  i64 i = 0;
+#pragma GCC unroll 4
+  for (; i + N <= length; i += N) body(i, Full{});
+  if (i < length) body(i, static_cast<int>(length - i));
+}
+
 /// The same for a few vectors, unrolled, so that a short row of scratch can live in registers.
 template <int N, i64 kLength, class Body>
 TILESTITCH_INLINE void for_few_lanes(Body body) {
@@ -66,6 +75,17 @@ __attribute__((ms_abi))
 __attribute__((noinline, cold)) static bool
 ask_rarely(bool (*ask)(Context*), Context* context) {
   return ask(context);
+}
+
+/// Fetches a row, if it is short and far from the last. The processor finds the others by itself.
+template <class T>
+TILESTITCH_INLINE void prefetch_row(const T* base, i64 offset, i64 length, i64 stride) {
+  constexpr i64 kSize = sizeof(T);
+  if (length * kSize > 1024 || (absolute(stride) - length) * kSize < 256) return;
+  const u64 first = reinterpret_cast<u64>(base) + offset * kSize;
+  for (u64 at = first & ~u64{63}; at < first + length * kSize; at += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(at));
+  }
 }
 
 /// Orders streaming stores before the release that publishes the tile.

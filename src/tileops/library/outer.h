@@ -61,7 +61,7 @@ void outer_kernel(const Operands<T, B>& p, Prefetcher& ahead) {
   Wide<T> sums[Rows][Vectors] = {};
   const T* a = p.a.data;
   const B* b = p.b.data;
-  const auto add_term = [&]() TILESTITCH_LAMBDA {
+  const auto add_term = [&](auto& into) TILESTITCH_LAMBDA {
     Wide<T> row[Vectors];
     TILESTITCH_UNROLL
     for (int j = 0; j < Vectors; ++j) row[j] = load_as<T>(b + j * kStep, Full{});
@@ -69,7 +69,7 @@ void outer_kernel(const Operands<T, B>& p, Prefetcher& ahead) {
     for (int i = 0; i < Rows; ++i) {
       const Wide<T> factor = splat<kStep>(a[i * p.a.row_stride]);
       TILESTITCH_UNROLL
-      for (int j = 0; j < Vectors; ++j) sums[i][j] = fma(factor, row[j], sums[i][j]);
+      for (int j = 0; j < Vectors; ++j) into[i][j] = fma(factor, row[j], into[i][j]);
     }
     ++a;
     b += p.b.row_stride;
@@ -80,10 +80,20 @@ void outer_kernel(const Operands<T, B>& p, Prefetcher& ahead) {
   const T* const end = a + p.a.columns;
   if (!ahead.done()) {
     Prefetcher local = ahead;
-    for (; a != end && !local.done(); local.step<kLines>()) add_term();
+    for (; a != end && !local.done(); local.step<kLines>()) add_term(sums);
     ahead = local;
   }
-  while (a != end) add_term();
+  if constexpr (Rows == 1) {
+    // One row has too few sums to cover the latency of an FMA.
+    Wide<T> others[1][Vectors] = {};
+    while (end - a >= 2) {
+      add_term(sums);
+      add_term(others);
+    }
+    TILESTITCH_UNROLL
+    for (int j = 0; j < Vectors; ++j) sums[0][j] += others[0][j];
+  }
+  while (a != end) add_term(sums);
 
   const Block<T> c = p.c;
   const bool adds = p.adds;

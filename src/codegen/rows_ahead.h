@@ -1,0 +1,22 @@
+// The short rows that a loop will touch soon, and that the processor would not fetch by itself.
+#pragma once
+
+#include <vector>
+
+#include "ir/function.h"
+
+namespace tilestitch::codegen {
+
+/// All in elements, and known at the start of an iteration.
+struct RowAhead {
+  const ir::Buffer* buffer;
+  ir::Expr offset;  ///< Of the row in a later iteration. It may be out of range.
+  ir::Expr length;
+  ir::Expr stride;  ///< Between the rows of consecutive iterations.
+
+  bool operator==(const RowAhead&) const = default;
+};
+
+std::vector<RowAhead> rows_ahead(const ir::For& loop);
+
+}  // namespace tilestitch::codegen
