@@ -56,8 +56,10 @@ class KernelPrinter : public FunctionPrinter {
   void start_iteration(const For& loop) override {
     for (const RowAhead& row : rows_ahead(loop)) {
       if (scratch_.contains(row.buffer)) continue;
-      const std::string place = scalars({row.offset, row.length, row.stride});
+      open(cat("if (", scalar(row.wanted), ")"));
+      const std::string place = scalars({row.offset, row.length});
       line("prefetch_row(", pointer(row.buffer), ", ", place, ");");
+      close();
     }
   }
 

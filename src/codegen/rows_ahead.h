@@ -1,4 +1,5 @@
-// The short rows that a loop will touch soon, and that the processor would not fetch by itself.
+// The short runs of memory that a loop will touch soon, and that the processor would not fetch by
+// itself: rows that lie far apart, and rows or pages that a table names.
 #pragma once
 
 #include <vector>
@@ -10,9 +11,9 @@ namespace tilestitch::codegen {
 /// All in elements, and known at the start of an iteration.
 struct RowAhead {
   const ir::Buffer* buffer;
+  ir::Expr wanted;  ///< Whether to fetch it. If so, the loads in `offset` are in range.
   ir::Expr offset;  ///< Of the row in a later iteration. It may be out of range.
   ir::Expr length;
-  ir::Expr stride;  ///< Between the rows of consecutive iterations.
 
   bool operator==(const RowAhead&) const = default;
 };

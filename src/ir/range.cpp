@@ -82,6 +82,17 @@ Range range_of_cast(Expr from, DType to) {
   return fits ? from->range : limits;
 }
 
+/// An index that counts from the end is `x <= -1 ? x + size : x`, and so stays below the size.
+Range range_of_choice(Expr condition, Expr yes, Expr no) {
+  Range first = yes->range;
+  if (condition->op == Op::AtMost && yes->op == Op::Sum && yes->factors == std::vector<i64>{1} &&
+      yes->args[0] == condition->args[0]) {
+    const Wide limit = widen(condition->args[1]->range).high + yes->value.integer;
+    first.high = std::min(first.high, narrow({limit, limit}).high);
+  }
+  return {std::min(first.low, no->range.low), std::max(first.high, no->range.high)};
+}
+
 }  // namespace
 
 Range range_of(const Node& node) {
@@ -99,7 +110,7 @@ Range range_of(const Node& node) {
     case Op::Minimum: return {std::min(arg(0).low, arg(1).low), std::min(arg(0).high, arg(1).high)};
     case Op::Greatest:
     case Op::Maximum: return {std::max(arg(0).low, arg(1).low), std::max(arg(0).high, arg(1).high)};
-    case Op::Choice:
+    case Op::Choice: return range_of_choice(node.args[0], node.args[1], node.args[2]);
     case Op::Where: return {std::min(arg(1).low, arg(2).low), std::max(arg(1).high, arg(2).high)};
     case Op::Extent: {
       const Range proved = prove_range(node.args[0]);

@@ -77,14 +77,14 @@ ask_rarely(bool (*ask)(Context*), Context* context) {
   return ask(context);
 }
 
-/// Fetches a row, if it is short and far from the last. The processor finds the others by itself.
+/// Any address will do. A long row goes only as far as the second-level cache.
 template <class T>
-TILESTITCH_INLINE void prefetch_row(const T* base, i64 offset, i64 length, i64 stride) {
-  constexpr i64 kSize = sizeof(T);
-  if (length * kSize > 1024 || (absolute(stride) - length) * kSize < 256) return;
-  const u64 first = reinterpret_cast<u64>(base) + offset * kSize;
-  for (u64 at = first & ~u64{63}; at < first + length * kSize; at += 64) {
-    __builtin_prefetch(reinterpret_cast<const void*>(at));
+TILESTITCH_INLINE void prefetch_row(const T* base, i64 offset, i64 length) {
+  const u64 bytes = length * sizeof(T);
+  const u64 first = reinterpret_cast<u64>(base) + offset * sizeof(T);
+  for (u64 at = 0; at < first % 64 + bytes; at += 64) {
+    const auto* line = reinterpret_cast<const void*>(first / 64 * 64 + at);
+    bytes > 1024 ? __builtin_prefetch(line, 0, 2) : __builtin_prefetch(line);
   }
 }
 

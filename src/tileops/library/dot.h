@@ -126,7 +126,9 @@ void dot_products(const Operands<T, B>& p) {
   Index group = p.c.columns;
   Index lead = kPrefetchBytes + kDotColumns * column_bytes;
   // The passes over a group share the fetching of the next, so that memory is never idle.
-  Stream stream{nullptr, p.b.column_stride == p.b.rows ? kStepBytes : 0};
+  // What follows a small operand is as likely to be another's as the next tile's.
+  const bool runs_on = p.b.column_stride == p.b.rows && p.c.columns * column_bytes > 2 * lead;
+  Stream stream{nullptr, runs_on ? kStepBytes : 0};
   if (passes > 1) {
     group = round_up(divide_up(kDotGroupBytes / 2, column_bytes), kDotColumns);
     lead = kPrefetchBytes + group * column_bytes;
