@@ -11,6 +11,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# With CMAKE_UNITY_BUILD, each folder is one unit, which builds several times faster than its files.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 find_package(Threads REQUIRED)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi -ffp-contract=off)
@@ -44,6 +46,7 @@ add_custom_command(
   DEPENDS cmake/embed_prelude.cmake src/program/abi.h ${tile_headers}
   VERBATIM)
 target_sources(tilestitch_codegen PRIVATE prelude.cpp)
+set_property(SOURCE "${PROJECT_BINARY_DIR}/prelude.cpp" PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 tilestitch_library(driver tilestitch_builder tilestitch_passes tilestitch_codegen tilestitch_api)
 add_library(Tilestitch::runtime ALIAS tilestitch_api)
 add_library(Tilestitch::compiler ALIAS tilestitch_driver)

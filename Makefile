@@ -35,8 +35,8 @@ lint: $(VENV)/build-tools
 	"$(BIN)/mypy"
 	clang-format --dry-run --Werror $(CXX_SOURCES)
 	cmake --preset dev -B build/lint -DTILESTITCH_PYTHON=ON -DTILESTITCH_BENCHMARKS=ON \
-		-DPython_EXECUTABLE="$(BIN)/python"
-	run-clang-tidy -quiet -j $(JOBS) -p build/lint '^$(CURDIR)/(benchmarks|examples|python|src|tests)/'
+		-DPython_EXECUTABLE="$(BIN)/python" -DCMAKE_UNITY_BUILD=ON
+	run-clang-tidy -quiet -j $(JOBS) -p build/lint '^(?!.*(nanobind|/prelude.cpp))'
 
 bench: $(VENV)/build-tools
 	$(call install,[bench],OFF)

@@ -15,7 +15,7 @@ using namespace ir;
 /// Shorter loops are left as they are. Longer ones run in strips, between which they can be
 /// stopped.
 constexpr i64 kShortestLoop = 8;
-constexpr i64 kStrip = 16384;
+constexpr i64 kStripLength = 16384;
 /// Each result is computed apart from the others, and both sides of each branch are.
 constexpr std::size_t kMostResults = 6;
 constexpr int kLargestCost = 300;
@@ -194,10 +194,10 @@ void raise(Function& function, Stmt& stmt, const Aliases& aliases) {
   Block* body = &forms.yes;
   Expr first = pool.integer(0);
   Expr length = loop.count;
-  if (loop.count->range.high > kStrip) {
-    For& strips = writer.loop(first, ceil_quotient(loop.count, pool.integer(kStrip)));
-    first = strips.var->expr * kStrip;
-    length = least(loop.count - first, kStrip);
+  if (loop.count->range.high > kStripLength) {
+    For& strips = writer.loop(first, ceil_quotient(loop.count, pool.integer(kStripLength)));
+    first = strips.var->expr * kStripLength;
+    length = least(loop.count - first, kStripLength);
     body = &strips.body;
   }
   if (Raiser(loop, aliases, first, length).write(writer.in(*body))) stmt.node = std::move(forms);

@@ -11,6 +11,8 @@ add_subdirectory(../../src/tileops tileops)
 file(GLOB tests CONFIGURE_DEPENDS ../cpp/tileops/*.cpp)
 add_executable(test_tileops ${tests} ${GTEST_SOURCE}/src/gtest-all.cc
                ${GTEST_SOURCE}/src/gtest_main.cc)
+set_property(SOURCE ${GTEST_SOURCE}/src/gtest-all.cc ${GTEST_SOURCE}/src/gtest_main.cc
+             PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(test_tileops PRIVATE ../../src)
 target_include_directories(test_tileops SYSTEM PRIVATE ${GTEST_SOURCE} ${GTEST_SOURCE}/include)
 target_link_libraries(test_tileops PRIVATE tilestitch_tileops)

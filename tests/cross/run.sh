@@ -10,7 +10,8 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 check() {
   build="$root/build/cross-$1"
   shift
-  cmake -S "$root/tests/cross" -B "$build" -G Ninja --log-level=WARNING "$@"
+  cmake -S "$root/tests/cross" -B "$build" -G Ninja --log-level=WARNING \
+    -DCMAKE_UNITY_BUILD=ON "$@"
   cmake --build "$build" -j 2
   ctest --test-dir "$build" -j 2 --output-on-failure
 }

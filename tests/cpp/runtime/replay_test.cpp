@@ -11,7 +11,7 @@ const Kernel kAddScalar({writes()}, own_element,
 const Kernel kCopy(
     {reads(), writes()}, [](const Tile& t) { return Ranges(2, own_element(t)[0]); },
     [](const Tile& t) { t.buffer(1)[t.number] = t.buffer(0)[t.number]; });
-const Kernel kNothing(nullptr);
+const Kernel kEmpty(nullptr);
 
 /// Makes the calls after which an equal one is replayed.
 void warm(const TestProgram& program, const std::vector<ArrayRef>& arrays,
@@ -44,7 +44,7 @@ TEST(Replay, RebindsAddressesAndKernelScalarsWithoutRunningControl) {
 
 TEST(Replay, KeysOnShapesStridesSteeringScalarsAndTheLimit) {
   const TestProgram program({.arrays = 1, .steering_scalars = {0}},
-                            [](const Script& s) { s.emit(kNothing, s.scalar(0)); });
+                            [](const Script& s) { s.emit(kEmpty, s.scalar(0)); });
   Vector x(8);
   ArrayRef reversed = x;
   reversed.strides[0] = -1;
@@ -61,7 +61,7 @@ TEST(Replay, GuardsEveryElementThatControlReadAndNoOther) {
   const TestProgram program({1}, [](const Script& s) {
     Element sum = s.read(0, {5000});
     for (Index i = 0; i < 8000; ++i) sum += s.read(0, {i % 4000});
-    s.emit(kNothing, 1 + sum);
+    s.emit(kEmpty, 1 + sum);
   });
   Vector x(5000);
   warm(program, {x}, serial());
@@ -81,9 +81,9 @@ TEST(Replay, RecordsEdgesFromFinishedTasksAndFreedBlocks) {
   const TestProgram program({}, [&](const Script& s) {
     s.allocate(0, {8});
     s.emit(touch, 1, {0}, {0, 1});
-    s.emit(kNothing, kRingSize + 1000);
+    s.emit(kEmpty, kRingSize + 1000);
     s.emit(touch, 1, {0}, {0, 1});
-    s.emit(kNothing, kRingSize + 1000);
+    s.emit(kEmpty, kRingSize + 1000);
     s.allocate(0, {8});
     s.emit(touch, 1, {0}, {7, 8});
   });
@@ -130,10 +130,10 @@ TEST(Replay, InPartStillWaitsForTheWriterAlone) {
 
 TEST(Replay, SkipsOverArgumentElementsThatTheReplayedPartOverwrites) {
   const TestProgram program({1}, [](const Script& s) {
-    s.emit(kNothing, 1);
+    s.emit(kEmpty, 1);
     const Element before = s.read(0, {0});
     s.emit(kAddScalar, 1, {0});
-    s.emit(kNothing, 100 * before + s.read(0, {0}));
+    s.emit(kEmpty, 100 * before + s.read(0, {0}));
   });
   for (int call = 0; call < 4; ++call) {
     EXPECT_EQ(program.run({Vector(1, 1)}, with_threads(2), {call}).tasks, 2 + 100 + 1 + call);
@@ -152,8 +152,7 @@ TEST(Replay, RecordsNothingOfAFailedCallAndRaisesFromAReplayedOne) {
 }
 
 TEST(Replay, IsBoundedInEntriesButNotDisturbedByCallsThatNeverRepeat) {
-  const TestProgram program({.steering_scalars = {0}},
-                            [](const Script& s) { s.emit(kNothing, 1); });
+  const TestProgram program({.steering_scalars = {0}}, [](const Script& s) { s.emit(kEmpty, 1); });
   warm(program, {}, serial(), {0});
   for (Index key = 1; key < 500; ++key) program.run({}, serial(), {-key});
   EXPECT_TRUE(is_replayed(program.run({}, serial(), {0})));
