@@ -11,6 +11,7 @@ import numpy as np
 
 import tilestitch as ts
 from tests.acceptance.workloads import WORKLOADS
+from tilestitch import _core
 from tilestitch._profile.run import read
 from tilestitch._profile.simulator import simulate
 
@@ -20,6 +21,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 #: New tokens of each sequence, sequences, and tokens of each in all.
 STEPS = {"prefill": (256, 1, 256), "decode": (1, 8, 128)}
 CORES = (2, 8, 16, 64)
+MOST_PAIRS, PAIR_SECONDS = 200, 0.25
 
 
 def workload(name):
@@ -72,12 +74,22 @@ def simulated(path):
 
 
 def overhead(measure, path, rounds):
+    """Traced and untraced calls alternate, since the cost is less than the machine's drift."""
+
+    def under(settings):
+        _core.set_settings(settings)
+        return measure()
+
     cells = []
     for replay in (True, False):
-        once = partial(turn, measure, replay=replay)
-        ratios = [once(path) / once() for _ in range(rounds)]
-        cells.append(f"{statistics.median(ratios) - 1:+.1%}")
-    return cells
+        with ts.options(replay=replay):
+            off, pairs = _core.get_settings(), []
+            with ts.trace(path):
+                on = _core.get_settings()
+                while len(pairs) < MOST_PAIRS and sum(map(sum, pairs)) < rounds * PAIR_SECONDS:
+                    pairs.append((under(off), under(on)))
+        cells.append(f"{timing.speed_up(*zip(*pairs, strict=True)) - 1:+.1%}")
+    return [f"{statistics.median(off for off, _ in pairs) * 1e3:.3g} ms", *cells]
 
 
 def accuracy(measure, path, rounds):
@@ -100,7 +112,7 @@ def scaling(measure, path, _rounds):
 
 
 SECTIONS = {
-    "overhead": (overhead, ["Cost of tracing", "Replayed", "Stitched"]),
+    "overhead": (overhead, ["Cost of tracing", "Call", "Replayed", "Stitched"]),
     "accuracy": (accuracy, [f"On {timing.THREADS} threads", "Simulated", "Measured", "Error"]),
     "scaling": (scaling, ["Simulated (with barriers)", "1 core", *(f"{n} cores" for n in CORES)]),
 }
