@@ -99,6 +99,15 @@ class Decoder {
 
 }  // namespace
 
+Tree::Tree() = default;
+Tree::Tree(bool value) : value_(value) {}
+Tree::Tree(int value) : value_(std::int64_t{value}) {}
+Tree::Tree(std::int64_t value) : value_(value) {}
+Tree::Tree(std::string text) : value_(std::move(text)) {}
+Tree::Tree(std::string_view text) : value_(std::string(text)) {}
+Tree::Tree(const char* text) : value_(std::string(text)) {}
+Tree::Tree(DType dtype) : Tree(name_of(dtype)) {}
+Tree::Tree(Bytes bytes) : value_(bytes) {}
 Tree::Tree(ErrorKind kind) : Tree(kErrorKinds.at(static_cast<std::size_t>(kind))) {}
 Tree::Tree(List list) : value_(std::move(list)) {}
 Tree::Tree(Map map) : value_(std::move(map)) {}

@@ -32,22 +32,21 @@ class Tree {
     std::string_view view;
   };
 
-  Tree() = default;
-  Tree(bool value) : value_(value) {}
-  Tree(int value) : value_(std::int64_t{value}) {}
-  Tree(std::int64_t value) : value_(value) {}
-  Tree(std::string text) : value_(std::move(text)) {}
-  Tree(std::string_view text) : value_(std::string(text)) {}
-  Tree(const char* text) : value_(std::string(text)) {}
-  Tree(DType dtype) : Tree(name_of(dtype)) {}
+  // These are out of line, because `Field` is not complete here.
+  Tree();
+  Tree(bool value);
+  Tree(int value);
+  Tree(std::int64_t value);
+  Tree(std::string text);
+  Tree(std::string_view text);
+  Tree(const char* text);
+  Tree(DType dtype);
   Tree(ErrorKind kind);
-  Tree(Bytes bytes) : value_(bytes) {}
+  Tree(Bytes bytes);
   Tree(List list);
   Tree(Map map);
   template <class T>
   Tree(const std::optional<T>& value) : Tree(value ? Tree(*value) : Tree()) {}
-
-  // Out of line: these are recursive, and large.
   Tree(const Tree&);
   Tree(Tree&&) noexcept;
   Tree& operator=(const Tree&);
