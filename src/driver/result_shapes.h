@@ -15,6 +15,6 @@ namespace tilestitch::driver {
 using Formula = std::optional<std::string>;
 
 /// A formula for each axis of each result.
-std::vector<std::vector<Formula>> result_shapes(const Function& function);
+std::vector<std::vector<Formula>> result_shapes(const tilestitch::Function& function);
 
 }  // namespace tilestitch::driver
