@@ -122,7 +122,7 @@ void bind_flow(nb::module_& module) {
   nb::class_<Range>(module, "Range").def(nb::init<Value, Value, Value>());
   nb::class_<Flow::Variable>(module, "Variable")
       .def(nb::init<std::string, Flow::Values, bool, bool>());
-  nb::class_<Built>(module, "Function");
+  [[maybe_unused]] const nb::class_<Built> opaque(module, "Function");
   nb::class_<Flow, Context>(module, "Flow")
       .def(nb::init<>())
       .def("array", &Flow::array)

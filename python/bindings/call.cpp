@@ -190,7 +190,8 @@ nb::object Call::wrap(Array&& result) const {
     }
     ArrayRef original;
     describe_ndarray(origin.misaligned, original);
-    const auto offset = static_cast<std::byte*>(result.data) - static_cast<std::byte*>(argument.data);
+    const auto offset =
+        static_cast<std::byte*>(result.data) - static_cast<std::byte*>(argument.data);
     result.data = static_cast<std::byte*>(original.data) + offset;
     return to_ndarray(result, origin.misaligned);
   }
