@@ -15,7 +15,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 install = "$(BIN)/pip" install --quiet --no-build-isolation --editable '.$(1)' \
 	--config-settings=build-dir=$(BUILD) --config-settings=cmake.define.TILESTITCH_TESTS=$(2)
 
-.PHONY: run test lint bench bench-models bench-runtime fuzz-reader clean
+.PHONY: run test lint bench bench-models bench-runtime fuzz fuzz-reader clean
 .NOTPARALLEL:
 
 run: $(VENV)/build-tools
@@ -37,6 +37,16 @@ lint: $(VENV)/build-tools
 	cmake --preset dev -B build/lint -DTILESTITCH_PYTHON=ON -DTILESTITCH_BENCHMARKS=ON \
 		-DPython_EXECUTABLE="$(BIN)/python" -DCMAKE_UNITY_BUILD=ON
 	run-clang-tidy -quiet -j $(JOBS) -p build/lint '^(?!.*(nanobind|/prelude.cpp))'
+
+# Hours of random inputs. SEED is that of the first random program.
+SEED ?= $(shell date +%s)
+fuzz: $(VENV)/build-tools
+	$(call install,[test],ON)
+	$(BUILD)/tests/cpp/test_ir --gtest_filter='Index.Random*' --gtest_shuffle --gtest_repeat=500 \
+		--gtest_brief=1 --gtest_break_on_failure
+	TILESTITCH_FUZZ=1 "$(BIN)/pytest" tests/python/test_ops_*.py tests/python/test_statements.py \
+		tests/python/test_algorithms.py
+	"$(BIN)/python" tests/python/random_programs.py $(SEED) 3000
 
 bench: $(VENV)/build-tools
 	$(call install,[bench],OFF)

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import inspect
+import os
 import warnings
 
 import ml_dtypes
@@ -17,7 +18,11 @@ FLOATS = [np.dtype(np.float16), BF16, np.dtype(np.float32), np.dtype(np.float64)
 DTYPES = [np.dtype(bool), *INTEGERS, *FLOATS]
 ERRORS = (IndexError, ZeroDivisionError, OverflowError, TypeError, ValueError)
 
-examples = settings(max_examples=150, deadline=None, derandomize=True, database=None)
+# `make fuzz` draws more and fresh examples, and compiles what is otherwise only interpreted.
+FUZZING = "TILESTITCH_FUZZ" in os.environ
+examples = settings(
+    max_examples=500 if FUZZING else 150, deadline=None, derandomize=not FUZZING, database=None
+)
 
 
 def source_of(function):
@@ -86,7 +91,7 @@ def agree(function, *args, ulps=0, make_args=None, dynamic=(False, True), interp
     make_args = make_args or (lambda: copy.deepcopy(args))
     want = outcome(function, make_args)
     for all_axes in dynamic:
-        with ts.options(interpret=interpret):
+        with ts.options(interpret=interpret and not FUZZING):
             got = outcome(ts.jit(function, dynamic=all_axes or None), make_args)
         if isinstance(want, tuple) or isinstance(got, tuple):
             assert got[0] is want[0], [result for result in (got, want) if type(result) is tuple]

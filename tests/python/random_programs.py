@@ -44,7 +44,7 @@ def program(a, b, c, row, column, rows, starts, k):
     flat, mirror = d.reshape(-1), d.reshape(m, n)[::-1].T"""
 RETURN = "return a - t, u * 1, s + rows[0], d"
 # The last pass. The interpreter then checks that each task stays inside its boxes.
-LOWERED = {"interpret": True}
+LOWERED = {"stop_after": "release-buffers"}
 
 # Each pair selects parts of one shape from a matrix.
 SAME_SHAPE = [

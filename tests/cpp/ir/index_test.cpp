@@ -74,7 +74,11 @@ class World {
 };
 
 TEST(Index, RandomExpressionsKeepTheirValueAndLieInTheirBounds) {
-  for (unsigned seed = 0; seed < 4000; ++seed) {
+  // With --gtest_shuffle, each repetition has other expressions.
+  constexpr unsigned kCount = 4000;
+  const unsigned round =
+      GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() : 0;
+  for (unsigned seed = round * kCount; seed < (round + 1) * kCount; ++seed) {
     World world(seed);
     const auto [expr, value] = world.sample(4);
     SCOPED_TRACE(to_string(expr));
