@@ -9,9 +9,8 @@ python=$(command -v "${PYTHON:-python3}")
 build=$PWD/build/sanitize
 sanitize="-fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all"
 
-# One unit for each library takes a fifth of the time.
 cmake -S . -B "$build" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++ \
-  -DCMAKE_CXX_FLAGS="$sanitize" -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
+  -DCMAKE_CXX_FLAGS="$sanitize" -DCMAKE_UNITY_BUILD=ON \
   -DTILESTITCH_PYTHON=ON -DPython_EXECUTABLE="$python" -DTILESTITCH_TILE_OPTIMISATION=-O0 \
   -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$build/package/tilestitch"
 cmake --build "$build" --target _core --parallel "$(nproc)"

@@ -44,8 +44,7 @@ Array new_array(DType dtype, const std::vector<i64>& shape) {
 
 }  // namespace
 
-Machine::Machine(const Function& function, const Arguments& arguments)
-    : signature_(function.signature), arguments_(arguments) {
+Machine::Machine(const Function& function, const Arguments& arguments) : arguments_(arguments) {
   for (const Buffer* buffer : function.arguments) {
     grown_at(buffers_, buffer->id).array =
         Array{arguments.arrays[buffer->argument], nullptr, buffer->argument};
@@ -141,9 +140,18 @@ void Machine::require_claimed(Expr element, bool write) {
     }
     return true;
   };
-  const std::optional<int> argument = array_in(element->buffer).argument;
-  if (!write && argument && !signature_.arrays[*argument].written) return;
-  if (buffers_[element->buffer->id].is_scratch || std::ranges::any_of(*boxes_, covers)) return;
+  const bool claimed =
+      buffers_[element->buffer->id].is_scratch || std::ranges::any_of(*boxes_, covers);
+  if (const std::optional<int> argument = array_in(element->buffer).argument) {
+    Use& use = grown_at(uses_, *argument);
+    use.written |= write;
+    if (!claimed) use.unclaimed = element;
+    if (!use.written || !use.unclaimed) return;
+    write = write && !claimed;
+    element = use.unclaimed;
+  } else if (claimed) {
+    return;
+  }
   throw InternalError(std::string("a task ") + (write ? "writes " : "reads ") + to_string(element) +
                       " outside its boxes");
 }

@@ -40,6 +40,11 @@ class Machine {
     bool write;
     std::vector<Range> axes;
   };
+  /// What tasks have done to an argument.
+  struct Use {
+    bool written = false;
+    Expr unclaimed;  ///< An element that was outside its task's boxes.
+  };
   /// A node's value is good for as long as `version` is the machine's.
   struct Memo {
     Scalar value;
@@ -54,10 +59,10 @@ class Machine {
   std::byte* address(Expr element, bool write);
   void require_claimed(Expr element, bool write);
 
-  const Signature& signature_;
   Arguments arguments_;
   std::vector<Scalar> variables_;
   std::vector<Held> buffers_;
+  std::vector<Use> uses_;
   std::vector<Memo> memos_;
   i64 version_ = 1;
   bool forgives_range_ = false;

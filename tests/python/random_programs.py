@@ -175,7 +175,7 @@ LOOPS = [
     ("range(n)", "I"),
     ("range(n - 1, -1, -2)", "I"),
     ("range(1, min(k, n))", "I"),
-    ("range(starts[{I}], starts[n])", "I"),
+    ("range(starts[{I} % n], starts[n])", "I"),
     ("range(0, n, k + 1)", "I"),
     ("rows", "I"),
     ("range(m)", "J"),

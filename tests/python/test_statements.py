@@ -291,6 +291,16 @@ def test_a_compiled_form_of_statement(function):
     agree(function, X, 3, dynamic=[True], interpret=False)
 
 
+def test_an_argument_whose_only_write_is_dead_needs_no_boxes():
+    def f(x, n):
+        for i in range(n, n):
+            x[i] = 0
+        return x + 1
+
+    with ts.options(stop_after="release-buffers"):
+        np.testing.assert_array_equal(ts.jit(f)(X, 1), X + 1)
+
+
 def test_a_long_enumeration_is_a_real_loop_unless_it_needs_constants():
     def weighted(x, y):
         total = 0.0
