@@ -292,6 +292,11 @@ def results_that_differ(x, ids, n):
 
 
 @refused
+def an_iterator_as_the_result(x, ids, n):
+    return zip(x, x, strict=True)  # the result may hold arrays, numbers, constants and containers
+
+
+@refused
 def recursion(x, ids, n):
     def power(k):
         return x if k == 0 else x * power(k - 1)  # calls of power are nested.*`while` loop

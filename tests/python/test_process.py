@@ -27,6 +27,8 @@ def check(n=20000):
     with ts.options(threads=3):
         return int(row_sums(np.ones((n, 64))).sum()) // (128 * n)
 """
+# A process that a shell starts in the background inherits SIGINT ignored.
+HEED_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
 SPIN = """
 @ts.jit
 def spin(x):
@@ -42,10 +44,10 @@ def row_sums(x):
 def test_a_forked_child_runs_and_compiles(run):
     source = """
 check()
-if os.fork() == 0:
+if (child := os.fork()) == 0:
     print(check(), ts.jit(lambda x: x[1])(np.arange(3)))
     sys.exit()
-print(os.wait()[1], check())
+print(os.waitpid(child, 0)[1], check())
 """
     assert run(ROW_SUMS + source, PYTHONWARNINGS="ignore").split() == ["1", "1", "0", "1"]
 
@@ -61,11 +63,11 @@ os.chdir(os.path.dirname(__file__))
 threading.Thread(target=check).start()
 while not os.path.exists("started"):
     time.sleep(0.01)
-if os.fork() == 0:
+if (child := os.fork()) == 0:
     os.mkdir("forked")
     print(check())
     sys.exit()
-print(os.wait()[1])
+print(os.waitpid(child, 0)[1])
 """
     variables = {"TILESTITCH_CACHE_DIR": tmp_path / "cache", "PYTHONWARNINGS": "ignore"}
     assert run(ROW_SUMS + source, **variables).split() == ["1", "0"]
@@ -171,7 +173,7 @@ interrupt(one_task, interpret=True)
 
 
 def test_ctrl_c_ends_any_call_and_the_next_one_works(start):
-    process = start(ROW_SUMS + ENDLESS)
+    process = start(HEED_CTRL_C + ROW_SUMS + ENDLESS)
     for _ in range(5):
         assert process.stdout.readline() == "running\n"
         time.sleep(0.2)
@@ -180,15 +182,16 @@ def test_ctrl_c_ends_any_call_and_the_next_one_works(start):
     assert process.wait(60) == 0
 
 
-def test_ctrl_c_ends_a_compilation_and_its_compiler(start, compiler, tmp_path):
-    compiler(f"echo $$ >> {tmp_path}/started; kill -INT $PPID; exec sleep 1000")
+def test_ctrl_c_ends_a_compilation_and_its_compiler(run, compiler, tmp_path):
+    once = f"mkdir {tmp_path}/first && kill -INT $PPID"
+    compiler(f"echo $$ >> {tmp_path}/started; {once}; exec sleep 1000")
     source = """
 try:
     check()
 except KeyboardInterrupt:
     print("interrupted")
 """
-    assert start(ROW_SUMS + source).communicate(timeout=300)[0] == "interrupted\n"
+    assert run(HEED_CTRL_C + ROW_SUMS + source) == "interrupted"
     for process in (tmp_path / "started").read_text().split():
         assert not os.path.exists(f"/proc/{process}")
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from tilestitch import _core
@@ -32,7 +31,7 @@ class Session:
     flow: _core.Flow
     control: "Control"
     outside: "Outside"
-    inlined: Callable[[FunctionType], Callable[..., Any]]
+    inlined: Callable[[Any], Callable[..., Any]]
     """Gives a callable that compiles the function's body in place of each call."""
 
 

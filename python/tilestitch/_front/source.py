@@ -99,7 +99,8 @@ def _meaning(code: CodeType) -> object:
 
 @functools.lru_cache(maxsize=8)
 def _compiled(text: str) -> CodeType:
-    return compile(text, "<source>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    code: CodeType = compile(text, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    return code
 
 
 def _was_edited(code: CodeType, text: str) -> bool:

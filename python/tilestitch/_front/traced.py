@@ -154,13 +154,12 @@ class RunTimeRange:
         )
 
 
-@dataclass
 class Rows:
     """A `zip` or `enumerate` of arrays and ranges, which can also give any item by position."""
 
-    left: range
-    """The positions that it has still to give."""
-    row: Callable[[Any], Any]
+    def __init__(self, positions: range, row: Callable[[Any], Any]) -> None:
+        self.left = positions
+        self.row = row
 
     def __iter__(self) -> "Rows":
         return self

@@ -58,7 +58,8 @@ def argwhere(a: Any) -> Any:
 
 @indexing("unravel_index")
 def unravel_index(indices: Any, shape: Any) -> Any:
-    rest, parts = np.asarray(indices, np.int64)[()], []
+    rest = np.asarray(indices, np.int64)[()]
+    parts: list[Any] = []
     if np.any(rest < 0):
         raise ValueError("unravel_index: an index is negative")
     for length in reversed(shape):
