@@ -54,8 +54,13 @@ class KernelPrinter : public FunctionPrinter {
   std::string stop_condition() const override { return "ask_rarely(context->cancelled, context)"; }
 
   void start_iteration(const For& loop) override {
-    for (const RowAhead& row : rows_ahead(loop)) {
-      if (scratch_.contains(row.buffer)) continue;
+    std::ranges::copy(rows_ahead(loop), std::back_inserter(rows_ahead_));
+  }
+
+  /// Each is fetched beside the use of this iteration's, so that memory is busy all the time.
+  void print_prefetches(const Stmt& user) {
+    for (const RowAhead& row : rows_ahead_) {
+      if (row.user != &user || scratch_.contains(row.buffer)) continue;
       open(cat("if (", scalar(row.wanted), ")"));
       const std::string place = scalars({row.offset, row.length});
       line("prefetch_row(", pointer(row.buffer), ", ", place, ");");
@@ -79,6 +84,7 @@ class KernelPrinter : public FunctionPrinter {
       for (std::size_t i = 0; i < check->axes.size(); ++i) close();
       source_.checks.push_back(&stmt);
     } else {
+      print_prefetches(stmt);
       print_compute(*stmt.as<Compute>());
     }
   }
@@ -170,6 +176,7 @@ class KernelPrinter : public FunctionPrinter {
   std::string preamble_;
   ExprMap<std::string> outer_;
   BufferMap<std::string> scratch_;
+  std::vector<RowAhead> rows_ahead_;
   i64 stack_bytes_ = 0;
   int sites_ = 0;
   bool streams_ = false;

@@ -30,8 +30,8 @@ class Finder {
       } else if (const auto* branch = stmt.as<If>()) {
         visit(branch->yes);
       } else if (const auto* compute = stmt.as<Compute>()) {
-        for (Expr element : reads_of(stmt)) add(element, all_axes(stmt));
-        add(compute->target, all_axes(stmt));
+        for (Expr element : reads_of(stmt)) add(element, stmt);
+        add(compute->target, stmt);
       }
     }
   }
@@ -59,7 +59,8 @@ class Finder {
     return length;
   }
 
-  void add(Expr element, const std::vector<Axis>& axes) {
+  void add(Expr element, const Stmt& user) {
+    const std::vector<Axis> axes = all_axes(user);
     if (declared_.contains(element->buffer)) return;
     Expr offset = offset_of(element);
     const Expr length = covered(offset, axes);
@@ -67,16 +68,18 @@ class Finder {
     for (const Axis& axis : axes) offset = substitute(offset, {{axis.var->expr, axis.var->low}});
     offset = substitute(offset, lets_);
     if (!uses(offset, loop_.var)) return;
-    RowAhead row{element->buffer, {}, offset, length};
+    RowAhead row{element->buffer, {}, offset, length, &user};
     const Expr bytes = length * size_of(element->dtype);
     if (offset->has_load) {
       look_up(row, bytes);
     } else {
       step(row, bytes);
     }
-    if (row.wanted && !row.wanted.is(0) && std::ranges::find(rows, row) == rows.end()) {
+    const auto same_row = [&](const RowAhead& other) {
+      return other.buffer == row.buffer && other.offset == row.offset && other.length == length;
+    };
+    if (row.wanted && !row.wanted.is(0) && std::ranges::none_of(rows, same_row))
       rows.push_back(row);
-    }
   }
 
   void step(RowAhead& row, Expr bytes) const {

@@ -14,8 +14,7 @@ struct RowAhead {
   ir::Expr wanted;  ///< Whether to fetch it. If so, the loads in `offset` are in range.
   ir::Expr offset;  ///< Of the row in a later iteration. It may be out of range.
   ir::Expr length;
-
-  bool operator==(const RowAhead&) const = default;
+  const ir::Stmt* user;  ///< The first statement that touches it.
 };
 
 std::vector<RowAhead> rows_ahead(const ir::For& loop);
