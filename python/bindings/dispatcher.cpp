@@ -62,8 +62,12 @@ class Dispatcher {
 
   /// The `Stats` of the calling thread.
   nb::object stats_object() const {
+    const std::uint64_t thread = PyThreadState_GetID(PyThreadState_Get());
+    if (thread == last_thread_) return last_stats_;
     nb::object stats = nb::getattr(per_thread_, stats_name_, nb::handle());
     if (!stats.is_valid()) nb::setattr(per_thread_, stats_name_, stats = nb::cast(Stats{}));
+    last_stats_ = stats;
+    last_thread_ = thread;
     return stats;
   }
 
@@ -78,6 +82,9 @@ class Dispatcher {
   std::optional<Py_ssize_t> positional_;
   nb::object per_thread_ = nb::module_::import_("threading").attr("local")();
   nb::object stats_name_ = nb::steal(PyUnicode_InternFromString("stats"));
+  // The last thread's entry of `per_thread_`, whose look-up would be a twentieth of a short call.
+  mutable std::optional<std::uint64_t> last_thread_;
+  mutable nb::object last_stats_;
 };
 
 template <class T>
