@@ -65,7 +65,8 @@ bench-runtime: $(VENV)/build-tools
 fuzz-reader: $(VENV)/build-tools
 	cmake --preset fuzz
 	cmake --build --preset fuzz --target fuzz_reader
-	mkdir -p build/fuzz/corpus
+	$(call install,,OFF)
+	"$(BIN)/python" -m tests.fuzz.seeds build/fuzz/corpus
 	cp tests/fixtures/*.tsp build/fuzz/corpus
 	cd build/fuzz && tests/fuzz/fuzz_reader -max_total_time=600 $(ARGS) corpus
 

@@ -2,8 +2,10 @@
 
 import argparse
 import copy
+import os
 import statistics
 import tempfile
+import time
 from functools import cache, partial
 from pathlib import Path
 
@@ -21,7 +23,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 #: New tokens of each sequence, sequences, and tokens of each in all.
 STEPS = {"prefill": (256, 1, 256), "decode": (1, 8, 128)}
 CORES = (2, 8, 16, 64)
-MOST_PAIRS, PAIR_SECONDS = 200, 0.25
+MOST_PAIRS, PAIR_SECONDS = 50, 0.2
 
 
 def workload(name):
@@ -58,6 +60,24 @@ def model_step(name):
     return partial(timing.seconds, partial(llama().step, *args))
 
 
+def others_seconds():
+    """The processor time that other processes, and other guests of the host, have taken."""
+    ticks = [int(field) for field in Path("/proc/stat").read_text().split()[1:9]]
+    idle = ticks[3] + ticks[4]
+    return (sum(ticks) - idle) / os.sysconf("SC_CLK_TCK") - time.process_time()
+
+
+def undisturbed(work):
+    """The result of the first attempt during which the machine had little else to do."""
+    for _ in range(50):
+        before, start = others_seconds(), time.perf_counter()
+        result = work()
+        if others_seconds() - before <= 0.02 + 0.05 * (time.perf_counter() - start):
+            return result
+        time.sleep(0.5)
+    raise SystemExit("The machine is too busy to measure.")
+
+
 def turn(measure, trace=None, **options):
     """The median seconds of a burst of calls. Writing the trace is not timed."""
     with ts.options(**options):
@@ -80,14 +100,18 @@ def overhead(measure, path, rounds):
         _core.set_settings(settings)
         return measure()
 
-    cells = []
-    for replay in (True, False):
+    def alternate(replay):
         with ts.options(replay=replay):
             off, pairs = _core.get_settings(), []
             with ts.trace(path):
                 on = _core.get_settings()
-                while len(pairs) < MOST_PAIRS and sum(map(sum, pairs)) < rounds * PAIR_SECONDS:
+                while len(pairs) < MOST_PAIRS and sum(map(sum, pairs)) < PAIR_SECONDS:
                     pairs.append((under(off), under(on)))
+        return pairs
+
+    cells = []
+    for replay in (True, False):
+        pairs = [pair for _ in range(rounds) for pair in undisturbed(partial(alternate, replay))]
         cells.append(f"{timing.speed_up(*zip(*pairs, strict=True)) - 1:+.1%}")
     return [f"{statistics.median(off for off, _ in pairs) * 1e3:.3g} ms", *cells]
 
@@ -95,15 +119,15 @@ def overhead(measure, path, rounds):
 def accuracy(measure, path, rounds):
     predicted, real = [], []
     for _ in range(rounds):
-        turn(measure, path, threads=1)
-        real.append(turn(measure))
+        undisturbed(partial(turn, measure, path, threads=1))
+        real.append(undisturbed(partial(turn, measure)))
         predicted.append(simulated(path)(timing.THREADS))
     times = (f"{statistics.median(each) * 1e3:.3g} ms" for each in (predicted, real))
     return [*times, f"{timing.speed_up(real, predicted) - 1:+.0%}"]
 
 
 def scaling(measure, path, _rounds):
-    turn(measure, path, threads=1)
+    undisturbed(partial(turn, measure, path, threads=1))
     seconds = simulated(path)
     alone = seconds(1)
     return [f"{alone * 1e3:.3g} ms"] + [

@@ -124,6 +124,7 @@ TEST_F(Saved, EveryCutAndEveryChangedByteIsNoticed) {
     std::string changed = whole;
     changed[i] ^= 1;
     ASSERT_FALSE(fuzz::accepts(changed) || fuzz::accepts(whole.substr(0, i))) << i;
+    ASSERT_NO_THROW(fuzz::accepts(fuzz::resealed(changed))) << i;
   }
 }
 
