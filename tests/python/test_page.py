@@ -1,5 +1,6 @@
 """The HTML report, in Chromium."""
 
+import re
 import runpy
 import shutil
 
@@ -83,9 +84,10 @@ def test_the_timeline_zooms_pans_and_fits(browser):
 def test_clicking_a_task_shows_what_it_waited_for(browser):
     x, y = browser.execute_script("""
         const { call, graph } = state;
-        const waiting = graph.order.filter((task) => gridOf(task) && graph.into[task].length);
-        const task = waiting.sort((a, b) => call.time[b] - call.time[a])[0];
-        const x = GUTTER + (call.begin[task] + call.time[task] / 2) * timeline.scale;
+        const task = graph.grid.findIndex((_, task) => gridOf(task) && graph.into[task].length);
+        timeline.show(call.begin[task] - call.time[task], 3 * call.time[task]);
+        const middle = call.begin[task] + call.time[task] / 2;
+        const x = GUTTER + (middle - timeline.start) * timeline.scale;
         const y = timeline.laneTop(call.worker[task]) + 9;
         return [x - timeline.width / 2, y - timeline.height / 2];
     """)
@@ -95,7 +97,7 @@ def test_clicking_a_task_shows_what_it_waited_for(browser):
     assert FILE in find(browser, "#tooltip").text
     actions.click().perform()
     assert "Waited for" in find(browser, "#details").text
-    assert "x[" in find(browser, "#details").text
+    assert re.search(r"read-after-write\s.+\[\d+:\d+", find(browser, "#details").text)
     assert picture(browser, "graphView") != before
 
 
