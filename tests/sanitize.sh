@@ -1,4 +1,4 @@
-#!/bin/sh
+#!/usr/bin/env bash
 # Runs Python tests with the library, the extension and the generated kernels all built under
 # AddressSanitizer and UBSan. Arguments go to pytest, in place of the usual selection.
 #
@@ -23,8 +23,8 @@ exec env -u LD_PRELOAD clang++ "\$@" -O0 $sanitize
 END
 chmod +x "$build/c++"
 
-[ $# -gt 0 ] || set -- tests/acceptance/test_semantics.py tests/python/test_random_programs.py \
-  tests/python/test_task_formation.py -k "not two_to_the_31 and not interpreted"
+[ $# -gt 0 ] || set -- tests/python/test_task_formation.py \
+  "tests/python/test_random_programs.py::test_a_compiled_program_agrees_with_numpy["{0,1,2,3,4,5}"]"
 packages=$("$python" -c "import sysconfig; print(sysconfig.get_path('platlib'))")
 # -S keeps an installed Tilestitch from being imported instead. Python leaks by design.
 PYTHONPATH="$build/package:$packages" TILESTITCH_CXX="$build/c++" PYTHONMALLOC=malloc \

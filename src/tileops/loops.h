@@ -84,7 +84,12 @@ TILESTITCH_INLINE void prefetch_row(const T* base, i64 offset, i64 length) {
   const u64 first = reinterpret_cast<u64>(base) + offset * sizeof(T);
   for (u64 at = 0; at < first % 64 + bytes; at += 64) {
     const auto* line = reinterpret_cast<const void*>(first / 64 * 64 + at);
-    bytes > 1024 ? __builtin_prefetch(line, 0, 2) : __builtin_prefetch(line);
+    // As a conditional expression, this crashes Clang 14.
+    if (bytes > 1024) {
+      __builtin_prefetch(line, 0, 2);
+    } else {
+      __builtin_prefetch(line);
+    }
   }
 }
 
