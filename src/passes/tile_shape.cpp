@@ -107,7 +107,7 @@ class TileShape {
     }
     Expr height = row_axis.extent;
     if (rows) {
-      const Expr parts = ceil_quotient(height, pool_.integer(2 * side_));
+      const Expr parts = ceil_quotient(height, pool_.integer(side_));
       height = greatest(ceil_quotient(height, greatest(parts, 1)), 1);
       sizes_[*rows] = lengths[*rows] = height;
     }
