@@ -165,9 +165,9 @@ class KernelPrinter : public FunctionPrinter {
     const std::string keys = corner(compute.operands[0], compute, {});
     const std::string length = scalar(count);
     const std::string out = corner(compute.target, compute, {});
-    line("context->library->", compute.kind == Compute::Kind::Sort ? "sort({" : "argsort({", keys,
-         ", Element(", static_cast<int>(compute.operands[0]->dtype), "), ", length, ", ", out, ", ",
-         spare, ", ", compute.kept, "});");
+    line("if (!context->library->", compute.kind == Compute::Kind::Sort ? "sort({" : "argsort({",
+         keys, ", Element(", static_cast<int>(compute.operands[0]->dtype), "), ", length, ", ", out,
+         ", ", spare, ", ", compute.kept, ", context->cancelled, context})) return Status::Stop;");
     close();
   }
 

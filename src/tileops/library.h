@@ -2,6 +2,10 @@
 // table. Generated code embeds this file, so it includes nothing.
 #pragma once
 
+namespace tilestitch::abi {
+struct Context;
+}
+
 namespace tilestitch::tile {
 
 using Index = __INT64_TYPE__;
@@ -52,9 +56,12 @@ struct Sorting {
   void* out;
   void* spare;  ///< 24 bytes a key, aligned to 64.
   Index kept;   ///< Unless 0, only so many positions are needed: the last, if it is negative.
+  bool (*cancelled)(abi::Context*) = nullptr;  ///< Asked now and then in a long sort.
+  abi::Context* context = nullptr;
 };
 
-using SortFunction = void (*)(const Sorting& sorting);
+/// Returns false if it was cancelled.
+using SortFunction = bool (*)(const Sorting& sorting);
 
 struct Library {
   ProductFunction matmul_f32;

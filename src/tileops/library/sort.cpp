@@ -35,6 +35,38 @@ struct Items {
   }
 };
 
+/// Asks whether to give up, once for each `kStrip` keys that are handled.
+class Poll {
+ public:
+  static constexpr Index kStrip = Index{1} << 18;
+
+  explicit Poll(const Sorting& sorting) : sorting_(sorting) {}
+
+  bool stopped() const { return stopped_; }
+
+  /// Calls `body(i)` for `count` keys. Returns false if it gave up.
+  template <class Body>
+  TILESTITCH_INLINE bool each_key(Index count, Body body) {
+    for (Index i = 0; i < count && spend(smaller(kStrip, count - i));) {
+      for (const Index end = smaller(i + kStrip, count); i < end; ++i) body(i);
+    }
+    return !stopped_;
+  }
+
+  bool spend(Index keys) {
+    if (!stopped_ && (budget_ -= keys) <= 0) {
+      budget_ = kStrip;
+      stopped_ = sorting_.cancelled != nullptr && sorting_.cancelled(sorting_.context);
+    }
+    return !stopped_;
+  }
+
+ private:
+  const Sorting& sorting_;
+  Index budget_ = kStrip;
+  bool stopped_ = false;
+};
+
 /// `out` may be `in`.
 template <class Key, bool Positions>
 void place_by_counting(Items<Key, Positions> in, int count, Items<Key, Positions> out) {
@@ -123,7 +155,7 @@ bool order_by_network(Items<Key, true> in, Index count, KeyRange<Key> range, i64
 /// the positions arrive.
 template <class Key, bool Positions>
 void sort_items(Items<Key, Positions> in, Items<Key, Positions> other, Items<Key, Positions> out,
-                Index count, Index* counters) {
+                Index count, Index* counters, Poll& poll) {
   if (!Positions && count <= kNetworkRun<Key>) {
     return sort_words<Key>(
         count,
@@ -150,19 +182,21 @@ void sort_items(Items<Key, Positions> in, Items<Key, Positions> other, Items<Key
   const auto digit = [=](Key key) { return Unsigned<Key>(key - range.least) >> shift; };
 
   __builtin_memset(counters, 0, buckets * sizeof(Index));
-  for (Index i = 0; i < count; ++i) ++counters[digit(in.keys[i])];
+  if (!poll.each_key(count, [=](Index i) { ++counters[digit(in.keys[i])]; })) return;
   for (Index bucket = 0, start = 0; bucket < buckets; ++bucket) {
     const Index size = counters[bucket];
     counters[bucket] = start;
     start += size;
   }
-  for (Index i = 0; i < count; ++i) other.set(counters[digit(in.keys[i])]++, in, i);
+  poll.each_key(count, [=](Index i) { other.set(counters[digit(in.keys[i])]++, in, i); });
 
   // Each counter is now the end of its bucket. Small neighbours are sorted as one run.
-  for (Index bucket = 0, start = 0; start < count; ++bucket) {
+  for (Index bucket = 0, start = 0; start < count && !poll.stopped(); ++bucket) {
     const Index end = counters[bucket];
     if (end == start || (end < count && counters[bucket + 1] - start <= gathered)) continue;
-    sort_items(other.from(start), in.from(start), out.from(start), end - start, counters + buckets);
+    sort_items(other.from(start), in.from(start), out.from(start), end - start, counters + buckets,
+               poll);
+    poll.spend(end - start);
     start = end;
   }
 }
@@ -245,7 +279,8 @@ void restore_zeros_and_nans(const T* elements, const KeyOf<T>* keys, Index count
 /// The least `kept` keys, or the greatest if it is negative, are no further from their end of the
 /// order than the result: among many groups of keys, that many have a key as near as this.
 template <class Key>
-Key bound_of_kept(const Key* keys, Index count, Index kept, Key* spare, Index* counters) {
+Key bound_of_kept(const Key* keys, Index count, Index kept, Key* spare, Index* counters,
+                  Poll& poll) {
   constexpr int kStep = kWidth<Key>;
   const Key flip = kept < 0 ? -1 : 0;
   const Index groups = round_up(2 * absolute(kept), kStep);
@@ -257,7 +292,7 @@ Key bound_of_kept(const Key* keys, Index count, Index kept, Key* spare, Index* c
     }
   }
   const Items<Key, false> nearest{spare, nullptr};
-  sort_items(nearest, nearest.from(groups), nearest, groups, counters);
+  sort_items(nearest, nearest.from(groups), nearest, groups, counters, poll);
   return spare[absolute(kept) - 1] ^ flip;
 }
 
@@ -268,11 +303,11 @@ bool keeps_few(const Sorting& sorting) {
 
 /// Drops keys that cannot be kept, records the positions of the rest, and returns their number.
 template <class Key>
-Index shortlist(Items<Key, true> items, Index count, Index kept, Index* counters) {
+Index shortlist(Items<Key, true> items, Index count, Index kept, Index* counters, Poll& poll) {
   constexpr int kStep = kWidth<Key>;
   Key* const keys = items.keys;
   const Key flip = kept < 0 ? -1 : 0;
-  const Key bound = bound_of_kept(keys, count, kept, keys + count, counters) ^ flip;
+  const Key bound = bound_of_kept(keys, count, kept, keys + count, counters, poll) ^ flip;
   Index found = 0;
   each_vector<kStep>(count, [&](Index first, auto lanes) TILESTITCH_LAMBDA {
     if (!any_lane((load<kStep>(keys + first, lanes) ^ flip) <= bound)) return;
@@ -286,14 +321,15 @@ Index shortlist(Items<Key, true> items, Index count, Index kept, Index* counters
 }
 
 template <class T>
-void sort_elements(const T* elements, Index count, T* out, void* spare) {
+void sort_elements(const T* elements, Index count, T* out, void* spare, Poll& poll) {
   using Key = KeyOf<T>;
   constexpr int kStep = kWidth<Key>;
   Key* const keys = static_cast<Key*>(spare);
   make_keys(elements, count, keys);
   Index counters[kCounters];
   const Items<Key, false> items{keys, nullptr};
-  sort_items(items, items.from(count), items, count, counters);
+  sort_items(items, items.from(count), items, count, counters, poll);
+  if (poll.stopped()) return;
   each_vector<kStep>(count, [&](Index i, auto lanes) TILESTITCH_LAMBDA {
     store<kStep>(out + i, element_of<T>(load<kStep>(keys + i, lanes)), lanes);
   });
@@ -301,7 +337,7 @@ void sort_elements(const T* elements, Index count, T* out, void* spare) {
 }
 
 template <class T>
-void sort_positions(const T* elements, const Sorting& sorting) {
+void sort_positions(const T* elements, const Sorting& sorting, Poll& poll) {
   using Key = KeyOf<T>;
   const Index count = sorting.count;
   i64* const positions = static_cast<i64*>(sorting.spare);
@@ -310,7 +346,7 @@ void sort_positions(const T* elements, const Sorting& sorting) {
   Index counters[kCounters];
   Index listed = count;
   if (keeps_few(sorting)) {
-    listed = shortlist(items, count, sorting.kept, counters);
+    listed = shortlist(items, count, sorting.kept, counters, poll);
   } else {
     each_vector<kWidth<i64>>(count, [&](Index i, auto lanes) TILESTITCH_LAMBDA {
       store<kWidth<i64>>(positions + i, iota<kWidth<i64>>() + i, lanes);
@@ -318,7 +354,7 @@ void sort_positions(const T* elements, const Sorting& sorting) {
   }
   i64* const out = static_cast<i64*>(sorting.out) + (sorting.kept < 0 ? count - listed : 0);
   const Items<Key, true> result{items.keys + count, out};
-  sort_items(items, result, result, listed, counters);
+  sort_items(items, result, result, listed, counters, poll);
 }
 
 /// Calls `body` with `elements` as a pointer to their type.
@@ -343,15 +379,19 @@ void with_type(const void* elements, Element type, Body body) {
 
 }  // namespace
 
-void sort(const Sorting& sorting) {
+bool sort(const Sorting& sorting) {
+  Poll poll(sorting);
   with_type(sorting.keys, sorting.type, [&]<class T>(const T* elements) {
-    sort_elements(elements, sorting.count, static_cast<T*>(sorting.out), sorting.spare);
+    sort_elements(elements, sorting.count, static_cast<T*>(sorting.out), sorting.spare, poll);
   });
+  return !poll.stopped();
 }
 
-void argsort(const Sorting& sorting) {
+bool argsort(const Sorting& sorting) {
+  Poll poll(sorting);
   with_type(sorting.keys, sorting.type,
-            [&](const auto* elements) { sort_positions(elements, sorting); });
+            [&](const auto* elements) { sort_positions(elements, sorting, poll); });
+  return !poll.stopped();
 }
 
 }  // namespace tilestitch::tile::TILESTITCH_TARGET

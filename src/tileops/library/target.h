@@ -38,7 +38,7 @@ TILESTITCH_INLINE void each_vector(Index count, Body body) {
   if (i < count) body(i, static_cast<int>(count - i));
 }
 
-void sort(const Sorting& sorting);
-void argsort(const Sorting& sorting);
+bool sort(const Sorting& sorting);
+bool argsort(const Sorting& sorting);
 
 }  // namespace tilestitch::tile::TILESTITCH_TARGET

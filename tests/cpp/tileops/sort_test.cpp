@@ -100,6 +100,22 @@ TEST_P(SortTest, FloatsWithEqualZerosAndNaNLast) {
   check<f64>(Element::Float64);
 }
 
+TEST_P(SortTest, ALongSortGivesUpWhenCancelled) {
+  constexpr Index kCount = 300000;
+  const Guarded<i32> keys(kCount);
+  for (i32& key : keys) key = static_cast<i32>(random_());
+  const Guarded<char> spare(24 * kCount);
+  const Guarded<i64> out(kCount);
+  Sorting sorting{keys.data(), Element::Int32, kCount, out.data(), spare.data(), 0};
+  sorting.cancelled = [](abi::Context*) { return true; };
+  EXPECT_FALSE(GetParam().library->sort(sorting));
+  EXPECT_FALSE(GetParam().library->argsort(sorting));
+  sorting.cancelled = [](abi::Context*) { return false; };
+  EXPECT_TRUE(GetParam().library->sort(sorting));
+  EXPECT_TRUE(
+      std::is_sorted(static_cast<i32*>(sorting.out), static_cast<i32*>(sorting.out) + kCount));
+}
+
 INSTANTIATE_TEST_SUITE_P(Builds, SortTest, testing::ValuesIn(host_builds()),
                          [](const auto& info) { return std::string(info.param.name); });
 
