@@ -31,3 +31,16 @@ def test_examples(page, tmp_path, monkeypatch):
     for line in "".join(blocks(page, "sh")).splitlines():
         if re.match("tilestitch (report|simulate|inspect) ", line):
             assert main(shlex.split(line, comments=True)[1:]) == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_paths(page):
+    text = re.sub("```.*?```", "", page.read_text(), flags=re.S)
+    for path in re.findall(r"`((?:src|include|python|tests|examples)/[\w/.]*)`", text):
+        assert (ROOT / path).exists()
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", re.sub("`.*?`", "", text)):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]

@@ -134,7 +134,7 @@ def _user_attribute(obj: Any, name: str) -> Any:
     if not owned and not tree.has_items(obj):
         return session.outside.attribute(obj, name)
     if isinstance(declared, functools.cached_property):
-        return session.inlined(declared.func)(obj)  # type: ignore[arg-type]
+        return session.inlined(declared.func)(obj)
     if inspect.isdatadescriptor(declared) or inspect.isbuiltin(getattr(obj, name, None)):
         return getattr(obj, name, MISSING)
     return session.outside.attribute(type(obj), name)
