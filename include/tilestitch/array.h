@@ -45,6 +45,7 @@ struct ArrayRef {
   int rank = 0;
   std::array<std::int64_t, kMaxRank> shape{};
   std::array<std::int64_t, kMaxRank> strides{};
+  std::optional<int> gpu = std::nullopt;  ///< The CUDA device that holds it, if the host does not.
 
   /// Describes C-ordered memory.
   static ArrayRef dense(void* data, DType dtype, std::span<const std::int64_t> shape);

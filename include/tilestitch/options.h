@@ -25,6 +25,8 @@ std::filesystem::path default_cache_dir();
 std::int64_t default_cache_bytes();
 /// `TILESTITCH_DUMP_DIR`, else empty.
 std::filesystem::path default_dump_dir();
+/// `TILESTITCH_NVRTC`, else empty.
+std::string default_nvrtc();
 
 /// Called on the calling thread a few times a second during long work. Returning true stops that
 /// work with `ErrorKind::Interrupt`.
@@ -47,6 +49,8 @@ struct CompileOptions {
   /// Told what is about to be done, in words for a person, before each long step.
   std::function<void(std::string_view step)> progress = nullptr;
   InterruptCheck interrupted = nullptr;
+  std::optional<int> gpu = std::nullopt;  ///< Compiles for this CUDA device instead of the host.
+  std::string nvrtc = default_nvrtc();    ///< That library's file. Empty: the loader finds it.
 };
 
 struct RunOptions {
@@ -59,6 +63,9 @@ struct RunOptions {
   bool reuse_memory = true;  ///< False gives every temporary new memory, and replays nothing.
   Trace* trace = nullptr;    ///< Records the call.
   InterruptCheck interrupted = nullptr;
+  void* stream = nullptr;  ///< The `cudaStream_t` on which a call to a GPU is ordered.
+  bool persistent = true;  ///< False launches a GPU's grids one after another, in stream order.
+  double watchdog = 30;    ///< Seconds for which a GPU's tasks may make no progress.
 };
 
 struct Stats {

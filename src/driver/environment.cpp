@@ -40,4 +40,6 @@ std::int64_t default_cache_bytes() {
 
 std::filesystem::path default_dump_dir() { return variable("TILESTITCH_DUMP_DIR").value_or(""); }
 
+std::string default_nvrtc() { return variable("TILESTITCH_NVRTC").value_or(""); }
+
 }  // namespace tilestitch

@@ -32,7 +32,7 @@ std::vector<Result> Call::run(Stats& stats) {
   graph_.set_log(log_);
   if (options_.replay && options_.reuse_memory) {
     engine_.key.assign(executable_, arguments_, options_.memory_limit);
-    advice_ = cache_.look_up(engine_.key, arguments_);
+    advice_ = cache_.look_up(engine_.key, *readable_);
     engine_.recording = std::move(advice_.recording);
   }
   bind_recording();
@@ -68,7 +68,7 @@ void Call::bind_recording() {
 
 bool Call::fits_limit() {
   if (!options_.memory_limit) return true;
-  const auto need = measure_memory(executable_, arguments_, state_, [&] { return on_pause(); });
+  const auto need = measure_memory(executable_, *readable_, state_, [&] { return on_pause(); });
   if (need && need->bytes > *options_.memory_limit) {
     on_error(over_limit_error(*need->origin, std::to_string(need->bytes), *options_.memory_limit));
   }
@@ -76,7 +76,7 @@ bool Call::fits_limit() {
 }
 
 void Call::replay_whole() {
-  engine_.replayer.start(*engine_.recording, graph_, engine_.executor);
+  engine_.replayer.start(engine_.recording, graph_, engine_.executor);
   drain(Stage::WaitForEnd);
   if (options_.verify && going()) check_graph(engine_.recording->graph);
 }
@@ -96,6 +96,7 @@ void Call::finish_log() {
 void Call::stitch() {
   engine_.stitcher.begin();
   engine_.guards.clear();
+  if (!engine_.pages.empty()) engine_.pages.clear();
   if (advice_.is_new || advice_.should_record) guards_ = &engine_.guards;
   skipping_ = engine_.recording != nullptr;
   recording_ = advice_.should_record;
@@ -126,7 +127,7 @@ void Call::resume() {
     buffer->block = &engine_.pool.block(recording.graph.buffers[buffer->number].memory);
     buffer->data = buffer->block->memory.get();
   }
-  engine_.replayer.start(recording, graph_, engine_.executor);
+  engine_.replayer.start(engine_.recording, graph_, engine_.executor);
   engine_.stitcher.restore(*recording.snapshot, state_.slots);
 }
 
@@ -239,6 +240,7 @@ Error Call::shortage(const Buffer& buffer, const Origin& origin) const {
 }
 
 void Call::on_free(Buffer& buffer) {
+  if (!engine_.pages.empty()) engine_.pages.forget(buffer);
   if (buffer.block != nullptr) {
     engine_.pool.give_back(*buffer.block, engine_.stitcher.fence_over(buffer));
   }
@@ -249,6 +251,10 @@ bool Call::on_grid(const abi::Grid& grid) {
   if (log_ != nullptr && !log_->admit(grid.tiles)) {
     graph_.set_log(log_ = nullptr);
     if (!recording_) stop_recording();
+  }
+  for (int i = 0; !engine_.pages.empty() && i < grid.kernel->access_count; ++i) {
+    const abi::Access& access = grid.kernel->accesses[i];
+    if (access.write) engine_.pages.forget(state_.slots[grid.slots[access.buffer]]);
   }
   const auto timed = graph_.span(Stage::Stitch, grid.origin);
   engine_.stitcher.begin_grid(grid, state_.slots);
@@ -263,12 +269,17 @@ bool Call::on_grid(const abi::Grid& grid) {
   return going();
 }
 
-bool Call::on_computed_read(Buffer& buffer, const Index* index) {
+const std::byte* Call::on_computed_read(Buffer& buffer, const Index* index, Index offset) {
   guards_ = nullptr;
   if (skipping_) resume();
   if (recording_) finish_recording(take_snapshot());
-  engine_.stitcher.wait_for_element(buffer, index, log_);
-  return going();
+  const std::byte* element = buffer.data + offset;
+  if (engine_.device) {
+    element = engine_.pages.read(buffer, index, offset, engine_.stitcher, graph_);
+  } else {
+    engine_.stitcher.wait_for_element(buffer, index, log_);
+  }
+  return going() ? element : nullptr;
 }
 
 void Call::on_error(const Error& error) {

@@ -18,6 +18,10 @@ class Call final : Walk {
   Call(const Executable& executable, const Arguments& arguments, const RunOptions& options,
        ReplayCache& cache, Engine& engine, CallLog* log);
 
+  /// For arguments that are on a device: the copies that control may read. Which arrays have one
+  /// must follow from their shapes and strides, since a recording depends on it.
+  void set_readable(const Arguments& copies) { readable_ = &copies; }
+
   /// Returns with no task in flight, and any error of the program in the engine's `failure`. After
   /// an exception the engine is unusable.
   std::vector<Result> run(Stats& stats);
@@ -41,7 +45,7 @@ class Call final : Walk {
   bool on_allocate(Buffer& buffer, const Origin& origin) override;
   void on_free(Buffer& buffer) override;
   bool on_grid(const abi::Grid& grid) override;
-  bool on_computed_read(Buffer& buffer, const Index* index) override;
+  const std::byte* on_computed_read(Buffer& buffer, const Index* index, Index offset) override;
   void on_error(const Error& error) override;
   bool on_pause() override;
 

@@ -8,6 +8,7 @@
 #include "runtime/failure.h"
 #include "runtime/guards.h"
 #include "runtime/live_graph.h"
+#include "runtime/pages.h"
 #include "runtime/pool.h"
 #include "runtime/replay_cache.h"
 #include "runtime/replayer.h"
@@ -39,7 +40,10 @@ struct Engine {
   GuardLog guards;
   std::shared_ptr<const Recording> recording;  ///< The one being replayed.
   Replayer replayer;
-  Executor executor;  ///< Last, so that its workers stop before anything they use is destroyed.
+  Pages pages;
+  // These are last, so that tasks stop before anything they use is destroyed.
+  Executor executor;
+  std::unique_ptr<Device> device;  ///< If set, it runs the tasks, and the executor only polls.
 };
 
 }  // namespace tilestitch::runtime

@@ -19,6 +19,8 @@ void require(bool holds, const char* option, std::int64_t value, const char* rul
               std::string(option) + " is " + std::to_string(value) + ", but must be " + rule);
 }
 
+}  // namespace
+
 void check_options(const RunOptions& options) {
   require(options.threads >= 1 && options.threads <= kMostThreads, "threads", options.threads,
           "from 1 to 1024");
@@ -26,8 +28,6 @@ void check_options(const RunOptions& options) {
   const std::int64_t limit = options.memory_limit.value_or(0);
   require(limit >= 0, "memory_limit", limit, "at least 0");
 }
-
-}  // namespace
 
 struct Runner::State {
   std::shared_ptr<const Executable> executable;

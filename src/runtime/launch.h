@@ -12,6 +12,9 @@
 
 namespace tilestitch::runtime {
 
+/// Throws if an option is out of its range.
+void check_options(const RunOptions& options);
+
 /// Launches one executable, and owns its replay cache. Any number of threads may use it at once.
 /// Arguments must have passed `check_arguments`.
 class Runner {

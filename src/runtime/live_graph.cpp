@@ -40,6 +40,7 @@ std::span<void*> LiveGraph::begin_grid(const abi::Grid& grid) {
   grid_ = bound;
   priority_ = priority_of(grid.cost);
   cost_ = work_of(grid);
+  if (device_) device_->begin_grid(grid, *bound);
   return {buffers, static_cast<std::size_t>(kernel.buffer_count)};
 }
 
@@ -55,7 +56,7 @@ void LiveGraph::add_exit(std::int32_t producers) {
   if (recorder_) recorder_->add_join();
   LiveTask& task = at(open(&kJoin, 0, kJoinPriority));
   task.pending.store(producers, std::memory_order_relaxed);
-  if (producers == 0) task.later.close();
+  if (producers == 0 && !device_) task.later.close();
   published_ = next_;
 }
 
@@ -63,7 +64,26 @@ Link* LiveGraph::link_to(TaskId consumer) {
   return new (links_.allocate(sizeof(Link), next_, retired_)) Link{nullptr, handle_of(consumer)};
 }
 
+/// The device keeps the counters and the edges. Its tasks in the ring are never closed.
+void LiveGraph::send_to_device(TaskId id, std::span<const TaskId> producers) {
+  distinct_.clear();
+  for (const TaskId producer : producers) {
+    if (producer >= retired_ && std::exchange(last_consumer_[handle_of(producer)], id) != id) {
+      distinct_.push_back(producer);
+    }
+  }
+  if (at(id).grid == &kJoin) {
+    device_->add_join(id, distinct_);
+  } else {
+    device_->add_tile(id, at(id).tile, distinct_);
+  }
+  stats_.edges += recorder_ ? recorder_->add_edges(producers, id) : std::ssize(distinct_);
+}
+
 void LiveGraph::connect(TaskId id, std::span<const TaskId> producers) {
+  if (device_) [[unlikely]] {
+    return send_to_device(id, producers);
+  }
   const Handle handle = handle_of(id);
   std::int32_t unpublished = 0;
   std::int32_t running = 0;
@@ -112,7 +132,11 @@ void LiveGraph::publish(bool caller_waits) {
     }
   }
   if (!std::is_sorted(ready_.begin(), ready_.end())) std::sort(ready_.begin(), ready_.end());
-  executor_.submit(ready_, work_, caller_waits);
+  if (device_) {
+    device_->submit(next_);
+  } else {
+    executor_.submit(ready_, work_, caller_waits);
+  }
   ++stats_.windows;
   published_ = next_;
   work_ = 0;
@@ -122,6 +146,7 @@ void LiveGraph::publish(bool caller_waits) {
 }
 
 void LiveGraph::retire() {
+  if (device_) retired_ = device_->finished();
   while (retired_ < published_ && at(retired_).later.closed()) ++retired_;
   if (!recorder_) horizon_ = retired_;
 }
@@ -129,7 +154,22 @@ void LiveGraph::retire() {
 void LiveGraph::wait(TaskId id) {
   const bool done = finished(id);
   publish(!done);
-  if (!done) executor_.wait(at(id));
+  if (done) return;
+  if (device_) {
+    device_->wait(id);
+  } else {
+    executor_.wait(at(id));
+  }
+}
+
+const std::byte* LiveGraph::fetch(std::span<const TaskId> producers, const std::byte* address,
+                                  std::int64_t bytes) {
+  publish();
+  distinct_.assign(producers.begin(), producers.end());
+  std::erase_if(distinct_, [&](TaskId producer) { return producer < retired_; });
+  std::sort(distinct_.begin(), distinct_.end());
+  distinct_.erase(std::unique(distinct_.begin(), distinct_.end()), distinct_.end());
+  return device_->fetch(distinct_, address, bytes);
 }
 
 void LiveGraph::retire_through(TaskId last) {

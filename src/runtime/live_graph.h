@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/device.h"
 #include "runtime/executor.h"
 #include "runtime/recorder.h"
 #include "runtime/task.h"
@@ -19,6 +20,10 @@ namespace tilestitch::runtime {
 class LiveGraph {
  public:
   LiveGraph(Ring& ring, Executor& executor) : ring_(ring), executor_(executor) {}
+
+  /// Hands tasks to `device` instead of the executor.
+  void set_device(Device* device) { device_ = device; }
+  Device* device() const { return device_; }
 
   void begin(std::int64_t window);
   Stats& stats() { return stats_; }
@@ -71,12 +76,16 @@ class LiveGraph {
 
   void publish(bool caller_waits = false);
   void publish_if_starved() {
-    if (work_ >= kWorkWorthSharing && executor_.starved()) publish();
+    if (work_ < kWorkWorthSharing) return;
+    if (device_ ? device_->starved() : executor_.starved()) publish();
   }
 
   /// Publishes, and runs tasks until `id` has finished.
   void wait(TaskId id);
   void drain() { retire_through(next_ - 1); }
+  /// Publishes, and gives a copy of the device's memory as it is after `producers`.
+  const std::byte* fetch(std::span<const TaskId> producers, const std::byte* address,
+                         std::int64_t bytes);
 
  private:
   static constexpr std::size_t kRoomForJoins = 64;
@@ -99,6 +108,7 @@ class LiveGraph {
   }
 
   void connect(TaskId id, std::span<const TaskId> producers);
+  void send_to_device(TaskId id, std::span<const TaskId> producers);
   Link* link_to(TaskId consumer);
   void retire();
   void retire_through(TaskId last);
@@ -106,6 +116,7 @@ class LiveGraph {
 
   Ring& ring_;
   Executor& executor_;
+  Device* device_ = nullptr;
   Recorder* recorder_ = nullptr;
   CallLog* log_ = nullptr;
   Stats stats_;
@@ -123,7 +134,8 @@ class LiveGraph {
   // The open window.
   Index work_ = 0;
   std::vector<Ready> ready_;
-  std::vector<Handle> held_;  ///< Tasks whose counts stay one too high until publication.
+  std::vector<Handle> held_;      ///< Tasks whose counts stay one too high until publication.
+  std::vector<TaskId> distinct_;  ///< The producers of a task of the device.
 
   TaskArena grids_;
   TaskArena links_;

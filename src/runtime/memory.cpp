@@ -127,6 +127,7 @@ Memory acquire_memory(std::int64_t bytes) {
 }
 
 void ReturnToCache::operator()(std::byte* data) const noexcept {
+  if (heap != nullptr) return heap->give_back(data, bytes);
   if (bytes > kMostCachedBytes) return system_free(data, bytes);
   const auto lock = lock_process();
   cache.put(data, bytes);

@@ -12,12 +12,26 @@ inline constexpr std::int64_t kMostCachedBytes = std::int64_t{512} << 20;
 /// No larger request can succeed, and sums of sizes below this do not overflow.
 inline constexpr std::int64_t kMostBytes = std::int64_t{1} << 52;
 
+class Heap;
+
 struct ReturnToCache {
   std::int64_t bytes = 0;
+  Heap* heap = nullptr;  ///< Null for the host's memory.
   void operator()(std::byte* data) const noexcept;
 };
 
 using Memory = std::unique_ptr<std::byte, ReturnToCache>;
+
+/// The memory of a device. It outlives all that it gives out.
+class Heap {
+ public:
+  /// Null if the device has none left.
+  virtual Memory acquire(std::int64_t bytes) = 0;
+  virtual void give_back(std::byte* data, std::int64_t bytes) noexcept = 0;
+
+ protected:
+  ~Heap() = default;
+};
 
 /// Rounds up to a multiple of the alignment, of which there are four to each doubling.
 std::int64_t size_class(std::int64_t bytes);

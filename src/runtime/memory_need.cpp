@@ -21,7 +21,7 @@ class DryRun final : Walk {
   }
   void on_free(Buffer& buffer) override { live_bytes_ -= buffer.bytes; }
   bool on_grid(const abi::Grid&) override { return true; }
-  bool on_computed_read(Buffer&, const Index*) override { return false; }
+  const std::byte* on_computed_read(Buffer&, const Index*, Index) override { return nullptr; }
   void on_error(const Error&) override {}
   bool on_pause() override { return go_on_(); }
 

@@ -64,8 +64,9 @@ bool Pool::may_grow(const Shelf& shelf, std::int64_t bytes) const {
   const std::int64_t spare = held_bytes_ - live_bytes_ - replay_bytes_;
   if (shelf.busy.empty()) return spare <= kMostSpareBytes + peak_live_bytes_;
   // Each size keeps a share of the budget, so large temporaries do not chain all the small ones.
-  const bool within_share = bytes * (std::ssize(shelf.busy) + 1) <= kRunAheadBytes / 16;
-  return shelf.busy.size() < kMostBusyBlocks && (spare + bytes <= kRunAheadBytes || within_share);
+  const std::int64_t budget = heap_ ? kDeviceRunAheadBytes : kRunAheadBytes;
+  const bool within_share = bytes * (std::ssize(shelf.busy) + 1) <= budget / 16;
+  return shelf.busy.size() < kMostBusyBlocks && (spare + bytes <= budget || within_share);
 }
 
 Block* Pool::take(std::int64_t bytes) {
@@ -115,7 +116,7 @@ void Pool::release_unused() {
 }
 
 Block* Pool::adopt(std::int64_t bytes, std::int64_t number) {
-  Memory memory = acquire_memory(bytes);
+  Memory memory = heap_ ? heap_->acquire(bytes) : acquire_memory(bytes);
   if (!memory) return nullptr;
   if (used_ == blocks_.size()) blocks_.push_back(std::make_unique<Block>());
   Block& block = *blocks_[used_++];

@@ -17,6 +17,8 @@ namespace tilestitch::runtime {
 /// How much freed memory may wait for its tasks before a block is reused behind its fence. It is
 /// about what a last-level cache can keep.
 inline constexpr std::int64_t kRunAheadBytes = std::int64_t{16} << 20;
+/// A device needs hundreds of independent tasks, and so their temporaries, at once.
+inline constexpr std::int64_t kDeviceRunAheadBytes = std::int64_t{256} << 20;
 
 struct Block {
   Memory memory;
@@ -30,6 +32,8 @@ class Pool {
  public:
   explicit Pool(const LiveGraph& graph) : graph_(graph) {}
 
+  /// Takes blocks from a device from now on.
+  void set_heap(Heap& heap) { heap_ = &heap; }
   /// New blocks are numbered from `first_number`.
   void begin(std::optional<std::int64_t> limit, std::int64_t first_number);
   /// Whether a block that was given back may be taken again. It may after `begin`.
@@ -68,6 +72,7 @@ class Pool {
   void clear_shelves();
 
   const LiveGraph& graph_;
+  Heap* heap_ = nullptr;
   std::optional<std::int64_t> limit_;
   std::vector<std::unique_ptr<Block>> blocks_;  ///< Those after `used_` have no memory.
   std::size_t used_ = 0;

@@ -34,13 +34,15 @@ bool Replayer::bind(const Recording& recording, const Arguments& arguments, Pool
   return true;
 }
 
-void Replayer::start(const Recording& recording, LiveGraph& live, Executor& executor) {
+void Replayer::start(const std::shared_ptr<const Recording>& recording, LiveGraph& live,
+                     Executor& executor) {
   const auto timed = live.span(Stage::Replay);
-  const Graph& graph = recording.graph;
-  live.stats() = recording.stats;
+  const Graph& graph = recording->graph;
+  live.stats() = recording->stats;
   if (graph.tasks.empty()) return;
-  pending_ = graph.pending;
   for (const std::int32_t producers : graph.exit_pending) live.add_exit(producers);
+  if (Device* device = live.device()) return device->replay(recording, addresses_);
+  pending_ = graph.pending;
   executor.bind({graph.tasks.data(), graph.successors.data(), grids_.data(), pending_.data()});
   executor.submit(graph.roots, graph.work, true);
 }

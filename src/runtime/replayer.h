@@ -18,7 +18,8 @@ class Replayer {
   bool bind(const Recording& recording, const Arguments& arguments, Pool& pool);
 
   /// Makes the exits the first tasks of `live`, and publishes the whole recorded graph.
-  void start(const Recording& recording, LiveGraph& live, Executor& executor);
+  void start(const std::shared_ptr<const Recording>& recording, LiveGraph& live,
+             Executor& executor);
 
  private:
   std::vector<void*> memory_;

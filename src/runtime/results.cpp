@@ -29,27 +29,6 @@ double widen_float16(std::uint16_t bits) {
   return bits >> 15 != 0 ? -magnitude : magnitude;
 }
 
-Scalar load_scalar(const void* data, DType dtype) {
-  switch (dtype) {
-    case DType::Bool: return Scalar::of_integer(load<std::uint8_t>(data) != 0 ? 1 : 0, dtype);
-    case DType::Int8: return Scalar::of_integer(load<std::int8_t>(data), dtype);
-    case DType::Int16: return Scalar::of_integer(load<std::int16_t>(data), dtype);
-    case DType::Int32: return Scalar::of_integer(load<std::int32_t>(data), dtype);
-    case DType::UInt8: return Scalar::of_integer(load<std::uint8_t>(data), dtype);
-    case DType::UInt16: return Scalar::of_integer(load<std::uint16_t>(data), dtype);
-    case DType::UInt32: return Scalar::of_integer(load<std::uint32_t>(data), dtype);
-    case DType::Int64:
-    case DType::UInt64: return Scalar::of_integer(load<std::int64_t>(data), dtype);
-    case DType::Float16: return Scalar::of_real(widen_float16(load<std::uint16_t>(data)), dtype);
-    case DType::BFloat16:
-      return Scalar::of_real(std::bit_cast<float>(std::uint32_t{load<std::uint16_t>(data)} << 16),
-                             dtype);
-    case DType::Float32: return Scalar::of_real(load<float>(data), dtype);
-    case DType::Float64: return Scalar::of_real(load<double>(data), dtype);
-  }
-  throw InternalError("a result has no dtype");
-}
-
 /// Views of one block share its owner.
 std::shared_ptr<void> owner_of(const ReturnedView& view, std::span<const Returned> returned,
                                const std::vector<Result>& earlier, Pool& pool) {
@@ -70,6 +49,27 @@ void set_view(Array& array, const ReturnedView& view, void* base) {
 }
 
 }  // namespace
+
+Scalar load_scalar(const void* data, DType dtype) {
+  switch (dtype) {
+    case DType::Bool: return Scalar::of_integer(load<std::uint8_t>(data) != 0 ? 1 : 0, dtype);
+    case DType::Int8: return Scalar::of_integer(load<std::int8_t>(data), dtype);
+    case DType::Int16: return Scalar::of_integer(load<std::int16_t>(data), dtype);
+    case DType::Int32: return Scalar::of_integer(load<std::int32_t>(data), dtype);
+    case DType::UInt8: return Scalar::of_integer(load<std::uint8_t>(data), dtype);
+    case DType::UInt16: return Scalar::of_integer(load<std::uint16_t>(data), dtype);
+    case DType::UInt32: return Scalar::of_integer(load<std::uint32_t>(data), dtype);
+    case DType::Int64:
+    case DType::UInt64: return Scalar::of_integer(load<std::int64_t>(data), dtype);
+    case DType::Float16: return Scalar::of_real(widen_float16(load<std::uint16_t>(data)), dtype);
+    case DType::BFloat16:
+      return Scalar::of_real(std::bit_cast<float>(std::uint32_t{load<std::uint16_t>(data)} << 16),
+                             dtype);
+    case DType::Float32: return Scalar::of_real(load<float>(data), dtype);
+    case DType::Float64: return Scalar::of_real(load<double>(data), dtype);
+  }
+  throw InternalError("a result has no dtype");
+}
 
 std::vector<Result> collect_results(const Signature& signature, const Arguments& arguments,
                                     std::span<const Returned> returned, Pool& pool) {

@@ -25,6 +25,8 @@ struct ReturnedView {
 
 using Returned = std::variant<std::monostate, ReturnedView, abi::Word>;
 
+Scalar load_scalar(const void* data, DType dtype);
+
 /// Takes the memory of returned arrays out of the pool. Every task must have finished.
 std::vector<Result> collect_results(const Signature& signature, const Arguments& arguments,
                                     std::span<const Returned> returned, Pool& pool);

@@ -57,16 +57,20 @@ void Stitcher::add_tiles(const abi::Grid& grid, Range tiles) {
   });
 }
 
-void Stitcher::wait_for_element(Buffer& buffer, const Index* index, CallLog* log) {
-  std::array<Range, kMaxRank> element;
-  for (int axis = 0; axis < buffer.rank; ++axis) element[axis] = {index[axis], index[axis] + 1};
+std::span<const TaskId> Stitcher::writers_of(Buffer& buffer, const Range* ranges) {
   producers_.begin(0);
   buffer.hazards.with_table(buffer.rank, [&](auto& table, auto box) {
-    box.assign_clamped(element.data(), buffer.extents());
+    box.assign_clamped(ranges, buffer.extents());
     table.for_each_writer_of(box, graph_.horizon(), [&](TaskId task) { producers_.add(task); });
   });
   producers_.add(buffer.fence);
-  for (const TaskId task : producers_.tasks()) {
+  return producers_.tasks();
+}
+
+void Stitcher::wait_for_element(Buffer& buffer, const Index* index, CallLog* log) {
+  std::array<Range, kMaxRank> element;
+  for (int axis = 0; axis < buffer.rank; ++axis) element[axis] = {index[axis], index[axis] + 1};
+  for (const TaskId task : writers_of(buffer, element.data())) {
     const bool is_news = log != nullptr && log->is_first_wait_for(task);
     const CallLog::Span timed(is_news ? log : nullptr, Stage::WaitForValue, task, graph_.next());
     graph_.wait(task);

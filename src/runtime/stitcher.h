@@ -21,6 +21,8 @@ class Stitcher {
   void begin_grid(const abi::Grid& grid, const Slots& slots);
   void add_tiles(const abi::Grid& grid, Range tiles);
 
+  /// Tasks that, once finished, leave a box with its values.
+  std::span<const TaskId> writers_of(Buffer& buffer, const Range* ranges);
   /// Runs tasks until the element at `index` has its value.
   void wait_for_element(Buffer& buffer, const Index* index, CallLog* log);
 

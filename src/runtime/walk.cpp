@@ -107,12 +107,14 @@ bool Walk::read_element(int slot, const Index* index, void* out) {
     offset += index[axis] * buffer.strides[axis];
   }
   offset *= buffer.element_bytes;
-  if (buffer.computed) {
-    if (!on_computed_read(buffer, index)) return false;
-  } else if (guards_ != nullptr) {
-    guards_->add(static_cast<int>(buffer.number), buffer.data, offset, buffer.element_bytes);
+  const auto* given = static_cast<const std::byte*>(
+      buffer.computed ? nullptr : readable_->arrays[buffer.number].data);
+  const std::byte* element = given ? given + offset : on_computed_read(buffer, index, offset);
+  if (element == nullptr) return false;
+  if (given != nullptr && guards_ != nullptr) {
+    guards_->add(static_cast<int>(buffer.number), given, offset, buffer.element_bytes);
   }
-  copy_element(out, buffer.data + offset, buffer.element_bytes);
+  copy_element(out, element, buffer.element_bytes);
   return tick();
 }
 

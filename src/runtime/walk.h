@@ -41,14 +41,16 @@ class Walk : private abi::Control {
   virtual void on_free(Buffer& buffer) = 0;
   /// The grid has tiles.
   virtual bool on_grid(const abi::Grid& grid) = 0;
-  /// Must make the element readable.
-  virtual bool on_computed_read(Buffer& buffer, const Index* index) = 0;
+  /// Gives a place where the element at that offset in bytes can be read, or null to end the walk.
+  virtual const std::byte* on_computed_read(Buffer& buffer, const Index* index, Index offset) = 0;
   virtual void on_error(const Error& error) = 0;
   /// Called regularly, however the control program spends its time.
   virtual bool on_pause() = 0;
 
   const Executable& executable_;
   const Arguments& arguments_;
+  /// The same arguments where control can read them. An array with no data counts as computed.
+  const Arguments* readable_ = &arguments_;
   WalkState& state_;
   GuardLog* guards_ = nullptr;  ///< If set, gets each argument element read.
 
