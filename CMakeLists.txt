@@ -3,6 +3,7 @@ project(Tilestitch VERSION 0.1.0 LANGUAGES CXX)
 
 option(TILESTITCH_TESTS "Build the C++ tests and examples" OFF)
 option(TILESTITCH_PYTHON "Build the Python extension" OFF)
+option(TILESTITCH_MPI "Build what runs programs on many ranks, if MPI is found" ON)
 option(TILESTITCH_BENCHMARKS "Build the C++ benchmarks" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -34,7 +35,8 @@ endfunction()
 
 add_subdirectory(src/tileops)
 tilestitch_library(program ${CMAKE_DL_LIBS})
-tilestitch_library(runtime tilestitch_program Threads::Threads ${CMAKE_DL_LIBS})
+tilestitch_library(dist tilestitch_program)
+tilestitch_library(runtime tilestitch_dist Threads::Threads ${CMAKE_DL_LIBS})
 tilestitch_library(trace tilestitch_runtime)
 tilestitch_library(api tilestitch_trace tilestitch_tileops)
 tilestitch_library(ir)
@@ -45,15 +47,16 @@ file(GLOB tile_headers CONFIGURE_DEPENDS src/tileops/*.h)
 add_custom_command(
   OUTPUT prelude.cpp
   COMMAND "${CMAKE_COMMAND}" -DOUTPUT=prelude.cpp "-DROOT=${PROJECT_SOURCE_DIR}/src"
-          "-DHEADERS=program/abi.h;tileops/library.h;tileops/loops.h"
+          "-DHEADERS=program/exchange_abi.h;tileops/library.h;tileops/loops.h"
           -P "${PROJECT_SOURCE_DIR}/cmake/embed_prelude.cmake"
-  DEPENDS cmake/embed_prelude.cmake src/program/abi.h ${tile_headers}
+  DEPENDS cmake/embed_prelude.cmake src/program/abi.h src/program/exchange_abi.h ${tile_headers}
   VERBATIM)
 target_sources(tilestitch_codegen PRIVATE prelude.cpp)
 set_property(SOURCE "${PROJECT_BINARY_DIR}/prelude.cpp" PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 tilestitch_library(driver tilestitch_builder tilestitch_passes tilestitch_codegen tilestitch_api)
 add_library(Tilestitch::runtime ALIAS tilestitch_api)
 add_library(Tilestitch::compiler ALIAS tilestitch_driver)
+include(cmake/mpi.cmake)
 include(cmake/abi.cmake)
 include(cmake/install.cmake)
 

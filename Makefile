@@ -15,7 +15,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 install = "$(BIN)/pip" install --quiet --no-build-isolation --editable '.$(1)' \
 	--config-settings=build-dir=$(BUILD) --config-settings=cmake.define.TILESTITCH_TESTS=$(2)
 
-.PHONY: run test lint bench bench-models bench-runtime fuzz fuzz-reader clean
+.PHONY: run test lint bench bench-dist bench-models bench-runtime fuzz fuzz-reader clean
 .NOTPARALLEL:
 
 run: $(VENV)/build-tools
@@ -51,6 +51,12 @@ fuzz: $(VENV)/build-tools
 bench: $(VENV)/build-tools
 	$(call install,[bench],OFF)
 	"$(BIN)/python" -m benchmarks.workloads $(ARGS)
+
+# Open MPI runs as root only when told to.
+bench-dist: $(VENV)/build-tools
+	$(call install,[mpi],OFF)
+	OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OPENBLAS_NUM_THREADS=1 \
+		mpirun -n 2 "$(BIN)/python" -m benchmarks.dist $(ARGS)
 
 bench-models: $(VENV)/build-tools
 	$(call install,[bench],OFF)

@@ -1,5 +1,16 @@
 # Gives Tilestitch::runtime, which loads and runs saved programs, and Tilestitch::compiler, which
-# also builds and compiles them.
+# also builds and compiles them. The component `mpi` adds Tilestitch::mpi, for groups of ranks.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 include("${CMAKE_CURRENT_LIST_DIR}/TilestitchTargets.cmake")
+if("mpi" IN_LIST Tilestitch_FIND_COMPONENTS)
+  if(EXISTS "${CMAKE_CURRENT_LIST_DIR}/TilestitchMpi.cmake")
+    set(MPI_CXX_SKIP_MPICXX ON)
+    find_dependency(MPI 3.0 COMPONENTS CXX)
+    include("${CMAKE_CURRENT_LIST_DIR}/TilestitchMpi.cmake")
+    set(Tilestitch_mpi_FOUND TRUE)
+  elseif(Tilestitch_FIND_REQUIRED_mpi)
+    set(Tilestitch_FOUND FALSE)
+    set(Tilestitch_NOT_FOUND_MESSAGE "It was built without MPI. Install MPI, and build it again.")
+  endif()
+endif()

@@ -8,13 +8,18 @@ if(SKBUILD)
 endif()
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/Tilestitch")
 
-foreach(folder tileops program runtime trace api ir builder passes codegen driver)
+foreach(folder tileops program dist runtime trace api ir builder passes codegen driver)
   set_target_properties(tilestitch_${folder} PROPERTIES EXPORT_NAME private_${folder})
   install(TARGETS tilestitch_${folder} EXPORT Tilestitch ARCHIVE ${component}
           INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 endforeach()
 set_target_properties(tilestitch_api PROPERTIES EXPORT_NAME runtime)
 set_target_properties(tilestitch_driver PROPERTIES EXPORT_NAME compiler)
+if(TARGET tilestitch_mpi)
+  set_target_properties(tilestitch_mpi PROPERTIES EXPORT_NAME mpi)
+  install(TARGETS tilestitch_mpi EXPORT TilestitchMpi ARCHIVE ${component})
+  install(EXPORT TilestitchMpi NAMESPACE Tilestitch:: DESTINATION "${package_dir}" ${component})
+endif()
 
 install(DIRECTORY include/tilestitch TYPE INCLUDE ${component})
 install(EXPORT Tilestitch NAMESPACE Tilestitch:: FILE TilestitchTargets.cmake

@@ -10,11 +10,21 @@ target_link_libraries(_core PRIVATE Tilestitch::compiler Python::NumPy)
 target_include_directories(_core PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_compile_definitions(_core PRIVATE TILESTITCH_VERSION="${PROJECT_VERSION}")
 
+# A module of its own, so that only `tilestitch.dist` loads MPI.
+set(modules _core)
+if(TARGET Tilestitch::mpi)
+  nanobind_add_module(_mpi NB_SUPPRESS_WARNINGS mpi/module.cpp)
+  target_link_libraries(_mpi PRIVATE Tilestitch::mpi)
+  target_include_directories(_mpi PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  set_target_properties(_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  list(APPEND modules _mpi)
+endif()
+
 if(SKBUILD)
-  install(TARGETS _core LIBRARY DESTINATION tilestitch)
+  install(TARGETS ${modules} LIBRARY DESTINATION tilestitch)
 elseif(NOT CMAKE_LIBRARY_OUTPUT_DIRECTORY)
   # So that the package can be imported from the source tree.
-  set_target_properties(_core PROPERTIES
+  set_target_properties(${modules} PROPERTIES
                         LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/tilestitch")
 endif()
 

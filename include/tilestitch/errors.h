@@ -18,6 +18,8 @@ enum class ErrorKind : std::uint8_t {
   Memory,
   Assertion,
   Interrupt,
+  Timeout,
+  Runtime,
 };
 
 /// A fault in the user's program, its arguments or its environment.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tilestitch/dtype.h"
+#include "tilestitch/exchange.h"
 
 namespace tilestitch {
 
@@ -47,6 +48,7 @@ struct Signature {
   std::vector<ArrayParameter> arrays;
   std::vector<ScalarParameter> scalars;
   std::vector<ResultType> results;
+  std::vector<dist::Site> sites = {};  ///< Where it communicates with other ranks.
 };
 
 }  // namespace tilestitch

@@ -8,6 +8,7 @@
 
 #include "module.h"
 #include "numpy.h"
+#include "tilestitch/dist.h"
 #include "tilestitch/flow.h"
 #include "tilestitch/ops.h"
 #include "variant.h"
@@ -58,6 +59,28 @@ void bind_enumerations(nb::module_& module) {
       .value("tanh", GeluForm::Tanh);
 }
 
+void bind_communication(nb::module_& module) {
+  nb::enum_<dist::Combine>(module, "Combine")
+      .value("sum", dist::Combine::Sum)
+      .value("prod", dist::Combine::Prod)
+      .value("max", dist::Combine::Max)
+      .value("min", dist::Combine::Min);
+  module.def("group_rank", dist::rank);
+  module.def("group_size", dist::size);
+  module.def("all_reduce", dist::all_reduce);
+  module.def("all_gather", dist::all_gather);
+  module.def("reduce_scatter", dist::reduce_scatter);
+  module.def("broadcast", dist::broadcast);
+  module.def("all_to_all", [](const Value& group, const Value& x, const Value& counts) {
+    const dist::Received received = dist::all_to_all(group, x, counts);
+    return std::pair(received.rows, received.counts);
+  });
+  module.def("put", dist::put);
+  module.def("get", dist::get);
+  module.def("signal", dist::signal);
+  module.def("wait_until", dist::wait_until);
+}
+
 }  // namespace
 
 void bind_values(nb::module_& module) {
@@ -86,6 +109,7 @@ void bind_values(nb::module_& module) {
 
 void bind_operations(nb::module_& module) {
   bind_enumerations(module);
+  bind_communication(module);
   module.def("call", [](Ufunc ufunc, const std::vector<Value>& operands, OptionalValue out,
                         std::optional<DType> dtype) {
     return call(ufunc, operands, {std::move(out), dtype});

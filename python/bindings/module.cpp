@@ -23,6 +23,8 @@ PyObject* exception_type(ErrorKind kind, PyObject* compile_error) {
     case ErrorKind::Memory: return PyExc_MemoryError;
     case ErrorKind::Assertion: return PyExc_AssertionError;
     case ErrorKind::Interrupt: return PyExc_KeyboardInterrupt;
+    case ErrorKind::Timeout: return PyExc_TimeoutError;
+    case ErrorKind::Runtime: return PyExc_RuntimeError;
   }
   return PyExc_RuntimeError;
 }

@@ -15,6 +15,7 @@ from tilestitch._front.control import printable
 from tilestitch._front.parameters import Dynamic, Specialisation, binder_for
 from tilestitch._front.source import remember_source
 from tilestitch._front.trace import Trace, trace
+from tilestitch._ranks import failed_calls
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -140,9 +141,16 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
 
     def compile(self, /, *args: P.args, **kwargs: P.kwargs) -> Program:
         """Compiles for these arguments, unless that has been done, and does not run."""
-        return self._add_variant(self._bind(*args, **kwargs))
+        return self._compile(self._bind(*args, **kwargs))
 
-    def _add_variant(self, arguments: tuple[object, ...]) -> Program:
+    def _add_variant(self, arguments: tuple[object, ...]) -> None:
+        try:
+            self._compile(arguments)
+        except Exception as error:
+            failed_calls.share(self.__wrapped__, arguments, error)
+            raise
+
+    def _compile(self, arguments: tuple[object, ...]) -> Program:
         # A lock for each process: a thread that held one at a fork is missing from the child.
         with self._locks.setdefault(os.getpid(), threading.RLock()):
             known = self._find(arguments)

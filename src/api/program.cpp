@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "api/state.h"
+#include "dist/session.h"
 #include "program/arguments.h"
 #include "program/files.h"
 #include "tileops/library.h"
@@ -56,6 +57,10 @@ void check_constant(const Signature& signature, int position, const ArrayRef& ar
                                       std::to_string(signature.arrays.size()));
   }
   const ArrayParameter& parameter = signature.arrays[position];
+  if (std::ranges::count(signature.sites, position, &dist::Site::group) > 0) {
+    throw Error(ErrorKind::Value,
+                "cannot save the group " + parameter.name + " in the file; pass it as an argument");
+  }
   if (parameter.written) {
     throw Error(ErrorKind::Value, "cannot save " + parameter.name +
                                       " in the file, because the program writes it; pass it as "
@@ -70,6 +75,7 @@ Program::State::State(SavedProgram saved)
     : contents(std::move(saved)), signature(contents.signature) {
   for (auto at = contents.constants.rbegin(); at != contents.constants.rend(); ++at) {
     signature.arrays.erase(signature.arrays.begin() + at->parameter);
+    for (dist::Site& site : signature.sites) site.group -= site.group > at->parameter ? 1 : 0;
   }
 }
 
@@ -121,14 +127,24 @@ std::string Program::explain() const { return state_->contents.explanation; }
 
 std::vector<Result> Program::run(const Arguments& arguments, const RunOptions& options,
                                  Stats* stats) const {
-  check_arguments(state_->signature, arguments);
+  if (state_->signature.sites.empty()) return state_->run(arguments, options, stats, nullptr);
+  dist::Session session = dist::Session::of_program(state_->contents.name, state_->signature,
+                                                    arguments.arrays, options.interrupted);
+  std::vector<Result> results;
+  session.run([&] { results = state_->run(arguments, options, stats, &session); });
+  return results;
+}
+
+std::vector<Result> Program::State::run(const Arguments& arguments, const RunOptions& options,
+                                        Stats* stats, dist::Session* session) const {
+  check_arguments(signature, arguments);
   const auto launch = [&](const Arguments& all) {
-    if (state_->runner) return state_->runner->run(all, options, stats);
+    if (runner) return runner->run(all, options, stats, session);
     if (stats) *stats = {};
-    return state_->interpret(all, options.interrupted);
+    return interpret(all, options.interrupted, session);
   };
-  if (state_->contents.constants.empty()) return launch(arguments);
-  const Completed completed(state_->contents.constants, arguments);
+  if (contents.constants.empty()) return launch(arguments);
+  const Completed completed(contents.constants, arguments);
   std::vector<Result> results = launch(completed.arguments());
   for (Result& result : results) {
     if (auto* view = std::get_if<Array>(&result); view && view->argument) completed.renumber(*view);

@@ -18,6 +18,9 @@ struct Program::State {
   /// Loads the native code of `contents`, or says why it cannot.
   std::optional<std::string> start_saved_code();
   void start(Executable executable);
+  /// Checks the arguments, and runs. The session is null unless the program communicates.
+  std::vector<Result> run(const Arguments& arguments, const RunOptions& options, Stats* stats,
+                          dist::Session* session) const;
 
   SavedProgram contents;
   Signature signature;  ///< Without the constants.
@@ -26,7 +29,8 @@ struct Program::State {
 
   // One of these two runs the program.
   std::optional<runtime::Runner> runner;
-  std::function<std::vector<Result>(const Arguments&, const InterruptCheck&)> interpret;
+  std::function<std::vector<Result>(const Arguments&, const InterruptCheck&, dist::Session*)>
+      interpret;
 };
 
 }  // namespace tilestitch

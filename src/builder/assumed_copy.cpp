@@ -50,6 +50,10 @@ class Observer {
     if (copy_.names.empty()) return;
     for (const Expr load : ir::reads_of(stmt)) read(load->buffer);
     if (compute != nullptr) write(compute->target->buffer, stmt.place);
+    if (const auto* exchange = stmt.as<ir::Exchange>()) {
+      for (const Buffer* buffer : exchange->buffers) read(buffer);
+      write(exchange->buffers[abi::kTarget], stmt.place);
+    }
     if (const auto* result = stmt.as<ir::Return>()) {
       for (const ir::Output& output : result->outputs) {
         if (output.buffer != nullptr) read(output.buffer);

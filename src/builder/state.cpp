@@ -55,6 +55,9 @@ void State::append(decltype(ir::Stmt::node) node) {
   }
   ir::for_each_stmt(stmt, [&](const ir::Stmt& inner) {
     if (const auto* compute = inner.as<ir::Compute>()) forget_loads(compute->target->buffer);
+    if (const auto* exchange = inner.as<ir::Exchange>()) {
+      forget_loads(exchange->buffers[abi::kTarget]);
+    }
     if (const auto* rebind = inner.as<ir::Rebind>()) {
       for (const ir::Buffer* slot : rebind->slots) forget_loads(slot);
     }
@@ -148,6 +151,9 @@ void State::assume_copy(const ir::Buffer* source, const ir::Buffer* copy, std::s
 
 std::shared_ptr<ir::Function> State::finish() {
   for (const AssumedCopy& copy : copies_) check_unobserved(copy, block());
+  for (const auto& [group, order] : order_buffers) {
+    block().insert(block().begin(), {ir::Allocate{order}});
+  }
   function_->body = std::exchange(block(), {});
   return function_;
 }

@@ -1,6 +1,7 @@
 // What a value is made of, and the state that all values of one program share.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -113,6 +114,8 @@ class State : public std::enable_shared_from_this<State> {
   ir::ExprSet slice_lengths;
   /// For a length made by broadcasting, the lengths that it was made from, in order.
   ir::ExprMap<std::vector<Expr>> broadcast_members;
+  /// For each group argument, the buffer that orders its tasks. `finish` allocates them first.
+  std::map<int, const ir::Buffer*> order_buffers;
 
  private:
   /// An expression that a statement of an open block has computed or checked.

@@ -100,6 +100,7 @@ class ControlPrinter : public FunctionPrinter {
                    },
                    [&](const Return& node) { print_return(node); },
                    [&](const Launch& node) { print_launch(node, stmt); },
+                   [&](const Exchange& node) { print_exchange(node, stmt); },
                    [](const auto&) { throw InternalError("an unexpected statement in control"); },
                },
                stmt.node);
@@ -191,6 +192,29 @@ class ControlPrinter : public FunctionPrinter {
     line("const Grid grid{&k", number, "::kernel, ", origin, ", ", sizes, ", ", parameters, ", ",
          slots, "};");
     call("emit", "&grid");
+    close();
+  }
+
+  void print_exchange(const Exchange& exchange, const Stmt& stmt) {
+    using enum dist::Site::Kind;
+    const dist::Site& site = executable_.signature.sites[exchange.site];
+    const std::size_t origin = executable_.origins.size();
+    const auto add_tasks = [&](std::string_view part) {
+      add_origin(
+          {.place = stmt.place,
+           .name = cat(site.name(), part),
+           .lines = stmt.place.empty() ? std::vector<std::string>() : std::vector{stmt.place},
+           .caller = stmt.caller});
+    };
+    add_tasks(site.kind < Put ? ": put and signal" : "");
+    if (site.kind < Put) add_tasks(": receive");
+    open("");
+    const std::string values = table("i64", scalars(exchange.values));
+    const std::string slots = slot_table(exchange.buffers);
+    line("const abi::Exchange exchange{", exchange.site, ", ", origin, ", ", exchange.grain, ", ",
+         slots, ", ", values, "};");
+    line("if (!static_cast<abi::ExchangeControl*>(control)->exchange(control, &exchange)) ",
+         "return Status::Stop;");
     close();
   }
 

@@ -4,6 +4,7 @@
 #include "api/state.h"
 #include "codegen/cache.h"
 #include "codegen/text.h"
+#include "dist/in_order.h"
 #include "driver/dump.h"
 #include "driver/explain.h"
 #include "driver/ir_format.h"
@@ -121,8 +122,13 @@ class Driver {
 
   void interpret(const ir::Function& function, const std::string& reason) {
     explanation_ += cat("\n", reason, ", so the interpreter runs the program.\n");
-    state_.interpret = [function](const Arguments& arguments, const InterruptCheck& interrupted) {
-      return ir::interpret(function, arguments, interrupted);
+    state_.interpret = [function](const Arguments& arguments, const InterruptCheck& interrupted,
+                                  dist::Session* session) {
+      dist::InOrder exchanges(session, function.signature);
+      return ir::interpret(function, arguments, interrupted,
+                           [&](const ir::Exchange& exchange, auto buffers, auto values) {
+                             exchanges.run(exchange.site, exchange.grain, buffers, values);
+                           });
     };
   }
 

@@ -209,9 +209,9 @@ class Decoder {
   }
 
   decltype(Stmt::node) statement(const Tree& t) {
-    static constexpr std::array<std::string_view, 11> kKinds{
-        "allocate", "rebind", "let",  "compute", "check", "for",
-        "loop",     "scope",  "exit", "if",      "return"};
+    static constexpr std::array<std::string_view, 12> kKinds{
+        "allocate", "rebind", "let",  "compute", "check",  "for",
+        "loop",     "scope",  "exit", "if",      "return", "exchange"};
     const std::string_view kind = kKinds[t["do"].one_of(kKinds, "statement")];
     if (kind == "allocate") return Allocate{buffer(t["buffer"])};
     if (kind == "rebind") return Rebind{buffers(t["slots"]), buffers(t["sources"])};
@@ -220,6 +220,10 @@ class Decoder {
     if (kind == "check") {
       return Check{axes(t["axes"]), expr(t["condition"]), t["error"].error_kind(),
                    texts_of(t["text"]), indices(t["values"])};
+    }
+    if (kind == "exchange") {
+      return Exchange{t["site"].below(function_.signature.sites.size()), buffers(t["buffers"]),
+                      indices(t["values"])};
     }
     if (kind == "for") {
       return For{label(t["label"]), local(t["var"]),   index(t["start"]),

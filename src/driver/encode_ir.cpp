@@ -126,6 +126,12 @@ class Encoder {
         {"do", "check"},      {"axes", write(node.axes)},   {"condition", write(node.condition)},
         {"error", node.kind}, {"text", list_of(node.text)}, {"values", write(node.values)}};
   }
+  Map fields_of(const Exchange& node) const {
+    return {{"do", "exchange"},
+            {"site", node.site},
+            {"buffers", write(node.buffers)},
+            {"values", write(node.values)}};
+  }
   Map fields_of(const For& node) const {
     Map fields{{"do", "for"},
                {"label", node.label},

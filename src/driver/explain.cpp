@@ -85,6 +85,10 @@ std::string explain_kernels(const ir::Function& lowered, const Executable& execu
   std::vector<std::string> texts;
   auto origin = executable.origins.begin();
   for_each_stmt(lowered.body, [&](const Stmt& stmt) {
+    if (const auto* exchange = stmt.as<Exchange>()) {
+      texts.push_back(cat("  ", lowered.signature.sites[exchange->site].name(), " at ",
+                          shown(stmt.place), ": tasks that communicate\n"));
+    }
     if (!stmt.as<Launch>()) return;
     origin = std::find_if(origin, executable.origins.end(),
                           [](const Origin& o) { return o.kernel.has_value(); });

@@ -89,6 +89,9 @@ void Cloner::rename(Stmt& stmt) {
                  [&](Return& node) {
                    for (Output& output : node.outputs) output.buffer = copy(output.buffer);
                  },
+                 [&](Exchange& node) {
+                   for (const Buffer*& buffer : node.buffers) buffer = copy(buffer);
+                 },
                  [&](Launch& node) {
                    for (Access& access : node.accesses) access.buffer = copy(access.buffer);
                  },

@@ -1,6 +1,7 @@
 // The structured IR. One set of statements serves the control program and the kernels.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 #include <variant>
@@ -8,7 +9,9 @@
 
 #include "ir/expr.h"
 #include "ir/index.h"
+#include "program/exchange_abi.h"
 #include "tilestitch/errors.h"
+#include "tilestitch/options.h"
 
 namespace tilestitch::ir {
 
@@ -87,6 +90,20 @@ struct Check {
   std::vector<Expr> values;  ///< Int64; one fewer than `text`.
 };
 
+/// Communicates with other ranks. It is always in the control program, and the runtime cuts it into
+/// tasks. `program/exchange_abi.h` says what its buffers and values are.
+struct Exchange {
+  int site = 0;  ///< Position in `Signature::sites`.
+  std::vector<const Buffer*> buffers;
+  std::vector<Expr> values;
+  i64 grain = kDefaultGrain;
+
+  /// It may also read these.
+  std::array<const Buffer*, 2> written() const {
+    return {buffers[abi::kOrder], buffers[abi::kTarget]};
+  }
+};
+
 /// Names a For, Loop or Scope, for Exit. Unique in its function.
 using Label = int;
 
@@ -156,7 +173,7 @@ struct Launch {
 
 struct Stmt {
   std::variant<Allocate, Release, Rebind, Let, Compute, Check, For, Loop, Scope, Exit, If, Return,
-               Launch>
+               Launch, Exchange>
       node;
   std::string place;               ///< "model.py:41", or empty.
   std::string caller;              ///< The place that called the helper which holds it, or empty.

@@ -28,8 +28,8 @@ bool sorts_before(Scalar a, Scalar b) {
 class Interpreter {
  public:
   Interpreter(const Function& function, const Arguments& arguments,
-              const InterruptCheck& interrupted)
-      : machine_(function, arguments), interrupted_(interrupted) {}
+              const InterruptCheck& interrupted, const Communicate& communicate)
+      : machine_(function, arguments), interrupted_(interrupted), communicate_(communicate) {}
 
   Jump run(const Block& block) {
     poll();
@@ -97,6 +97,18 @@ class Interpreter {
       }
       throw Error(node.kind, message);
     });
+    return std::nullopt;
+  }
+
+  Jump step(const Exchange& node) {
+    std::vector<ArrayRef> arrays;
+    std::vector<i64> values;
+    arrays.reserve(node.buffers.size());
+    values.reserve(node.values.size());
+    for (const Buffer* buffer : node.buffers) arrays.push_back(machine_.array_in(buffer));
+    for (const Expr value : node.values) values.push_back(machine_.integer(value));
+    communicate_(node, arrays, values);
+    machine_.forget_loads();
     return std::nullopt;
   }
 
@@ -196,6 +208,7 @@ class Interpreter {
 
   Machine machine_;
   const InterruptCheck& interrupted_;
+  const Communicate& communicate_;
   const Stmt* current_ = nullptr;
   i64 steps_ = 0;
 };
@@ -203,8 +216,8 @@ class Interpreter {
 }  // namespace
 
 std::vector<Result> interpret(const Function& function, const Arguments& arguments,
-                              const InterruptCheck& interrupted) {
-  Interpreter interpreter(function, arguments, interrupted);
+                              const InterruptCheck& interrupted, const Communicate& communicate) {
+  Interpreter interpreter(function, arguments, interrupted, communicate);
   interpreter.run(function.body);
   return std::move(interpreter.results);
 }

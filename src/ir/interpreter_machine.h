@@ -19,6 +19,9 @@ class Machine {
   /// Outside a task, a load that is out of range gives zero.
   Scalar value_for_let(Expr e);
   void store(Expr target, Scalar value);
+  const Array& array_in(const Buffer* buffer);
+  /// Memory has changed, other than by `store`.
+  void forget_loads() { ++version_; }
 
   void allocate(const Buffer* buffer);
   void release(const Buffer* buffer);
@@ -54,7 +57,6 @@ class Machine {
   Scalar compute(Expr e);
   Scalar variable(const Var& var) const;
   Scalar load(Expr e);
-  const Array& array_in(const Buffer* buffer);
   /// Null if the element is out of range.
   std::byte* address(Expr element, bool write);
   void require_claimed(Expr element, bool write);

@@ -118,6 +118,11 @@ class Printer {
   void head(const Check& node) {
     out_ << "check " << show(node.axes) << ' ' << show(node.condition);
   }
+  void head(const Exchange& node) {
+    const auto one = [](const Buffer* buffer) { return name(buffer); };
+    out_ << "exchange " << node.site << " of " << list(node.buffers, one) << " with "
+         << show(node.values);
+  }
   void head(const For& node) {
     out_ << 'L' << node.label << " for " << name(node.var) << " from " << show(node.start) << " by "
          << show(node.step) << " count " << show(node.count) << ':';
@@ -164,6 +169,10 @@ std::string to_string(const Function& function) {
   std::string text;
   for (const Buffer* argument : function.arguments) {
     text += "argument " + printer.declaration(argument) + '\n';
+  }
+  for (std::size_t i = 0; i < function.signature.sites.size(); ++i) {
+    text += "site " + std::to_string(i) + ": " + std::string(function.signature.sites[i].name());
+    text += '\n';
   }
   for (const Stmt& stmt : function.body) printer.print(stmt);
   return text + printer.text();

@@ -131,6 +131,13 @@ class Verifier {
     require(node.condition->dtype == DType::Bool && node.text.size() == node.values.size() + 1,
             "a malformed Check");
   }
+  void verify_node(const Exchange& node) const {
+    const auto is_index = [](Expr e) { return e->dtype == DType::Int64; };
+    require(!in_kernel_ && node.site < std::ssize(function_.signature.sites) &&
+                node.buffers.size() > abi::kTarget && std::ranges::all_of(node.values, is_index),
+            "a malformed Exchange");
+    for (const Buffer* buffer : node.buffers) use(buffer);
+  }
   void verify_node(const Exit& node) const {
     require(labels_.contains(node.label), "an Exit has no enclosing label");
   }

@@ -34,6 +34,8 @@ void own_exprs(StmtType& stmt, const Visit& visit) {
     extents(check->axes);
     each(check->condition);
     all(check->values);
+  } else if (auto* exchange = stmt.template as<Exchange>()) {
+    all(exchange->values);
   } else if (auto* loop = stmt.template as<For>()) {
     each(loop->start, loop->step, loop->count);
   } else if (auto* branch = stmt.template as<If>()) {
@@ -55,6 +57,11 @@ void own_exprs(StmtType& stmt, const Visit& visit) {
 void add_effects(Effects& effects, const Stmt& stmt) {
   for (Expr load : reads_of(stmt)) effects.read.insert(load->buffer);
   if (const auto* compute = stmt.as<Compute>()) effects.written.insert(compute->target->buffer);
+  if (const auto* exchange = stmt.as<Exchange>()) {
+    effects.communicates = true;
+    effects.read.insert(exchange->buffers.begin(), exchange->buffers.end());
+    for (const Buffer* buffer : exchange->written()) effects.written.insert(buffer);
+  }
   if (const auto* allocate = stmt.as<Allocate>()) effects.declared.insert(allocate->buffer);
   if (const auto* exit = stmt.as<Exit>()) effects.exits.insert(exit->label);
   if (const auto* rebind = stmt.as<Rebind>()) {

@@ -62,6 +62,7 @@ struct Effects {
   BufferSet declared;     ///< By an Allocate.
   std::set<Label> exits;  ///< The labels outside that it may Exit.
   bool returns = false;
+  bool communicates = false;
 
   static Effects of(const Stmt& stmt);
   static Effects of(const Block& block);

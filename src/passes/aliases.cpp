@@ -47,12 +47,16 @@ bool Aliases::is_live_before(const Buffer* buffer, Label label) const {
 
 void Aliases::find_updated(const Block& block) {
   BufferSet undefined;
+  const auto note_store = [&](const Buffer* target) {
+    if (undefined.erase(target) == 0 || escapes(target)) updated_.insert(target);
+  };
   for (const Stmt& stmt : block) {
     if (const auto* allocate = stmt.as<Allocate>()) {
       if (allocate->buffer->storage != Buffer::Storage::Slot) undefined.insert(allocate->buffer);
     } else if (const auto* compute = stmt.as<Compute>()) {
-      const Buffer* target = compute->target->buffer;
-      if (undefined.erase(target) == 0 || escapes(target)) updated_.insert(target);
+      note_store(compute->target->buffer);
+    } else if (const auto* exchange = stmt.as<Exchange>()) {
+      std::ranges::for_each(exchange->written(), note_store);
     } else if (stmt.as<Rebind>() || stmt.as<Return>()) {
       escaped_.merge(Effects::of(stmt).escaped);
     }

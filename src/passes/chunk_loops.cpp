@@ -102,6 +102,7 @@ class Chunker {
     const bool loops = !stmt.as<Scope>() || has_loop(stmt.as<Scope>()->body);
     if (!loops) return false;
     const Effects effects = Effects::of(stmt);
+    if (effects.communicates) return walked(stmt, "walked: it communicates with other ranks");
     if (!effects.exits.empty() || effects.returns) {
       return walked(stmt, "walked: it may return, or leave an outer loop");
     }

@@ -64,9 +64,11 @@ Signature signature_of(const ir::Function& function) {
   }
   ir::for_each_stmt(function.body, [&](const ir::Stmt& stmt) {
     const auto* compute = stmt.as<ir::Compute>();
-    if (!compute) return;
-    ir::BufferSet targets = aliases.partners(compute->target->buffer);
-    targets.insert(compute->target->buffer);
+    const auto* exchange = stmt.as<ir::Exchange>();
+    if (!compute && !exchange) return;
+    const ir::Buffer* named = compute ? compute->target->buffer : exchange->buffers[abi::kTarget];
+    ir::BufferSet targets = aliases.partners(named);
+    targets.insert(named);
     for (const ir::Buffer* target : targets) {
       if (target->storage != ir::Buffer::Storage::Argument) continue;
       std::string& place = signature.arrays[target->argument].written_at;

@@ -96,6 +96,7 @@ class BlockSplitter {
         group_.try_add(stmt);
       } else {
         if (!group_.may_precede(stmt)) flush("ends where the control program takes over");
+        if (auto* exchange = stmt.as<Exchange>()) exchange->grain = target_.grain;
         out_.push_back(std::move(stmt));
       }
     }

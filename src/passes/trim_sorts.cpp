@@ -32,7 +32,9 @@ i64 kept_of(const Compute& sort, const std::vector<Expr>& loads) {
 void trim_sorts(Function& function, const Target& /*target*/) {
   const Aliases aliases(function);
   BufferMap<std::vector<Expr>> loads;
+  BufferSet sent;
   for_each_stmt(function.body, [&](const Stmt& stmt) {
+    if (stmt.as<Exchange>()) sent.merge(Effects::of(stmt).read);
     for (Expr load : reads_of(stmt)) loads[load->buffer].push_back(load);
   });
   for_each_block(function.body, [&](Block& block, bool /*in_kernel*/) {
@@ -40,7 +42,8 @@ void trim_sorts(Function& function, const Target& /*target*/) {
       auto* sort = stmt.as<Compute>();
       if (!sort || sort->kind != Compute::Kind::ArgSort) continue;
       const Buffer* buffer = sort->target->buffer;
-      if (buffer->storage == Buffer::Storage::Temporary && !aliases.escapes(buffer)) {
+      if (buffer->storage == Buffer::Storage::Temporary && !aliases.escapes(buffer) &&
+          !sent.contains(buffer)) {
         sort->kept = kept_of(*sort, loads[buffer]);
       }
     }

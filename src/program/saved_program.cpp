@@ -1,5 +1,6 @@
 #include "program/saved_program.h"
 
+#include <algorithm>
 #include <array>
 #include <limits>
 
@@ -20,6 +21,8 @@ static_assert(kHeaderBytes == kMagic.size() + kVersionBytes + kLengthBytes);
 constexpr std::size_t kAnyCount = std::numeric_limits<int>::max();
 
 constexpr auto kSlotKinds = SlotInfo::kKindNames;
+constexpr std::string_view kRanksExtension = "ranks";
+constexpr std::array kExtensions{kRanksExtension};
 
 /// That of zlib and PNG.
 std::uint32_t crc32(std::string_view bytes) {
@@ -100,9 +103,16 @@ Tree write_signature(const Signature& signature) {
     return Map{{"name", p.name}, {"dtype", p.dtype}};
   };
   const auto result = [](const ResultType& r) { return Map{{"dtype", r.dtype}, {"rank", r.rank}}; };
-  return Map{{"arrays", list_of(signature.arrays, array)},
+  const auto site = [](const dist::Site& s) {
+    return Map{{"kind", s.name()},   {"group", s.group},
+               {"dtype", s.dtype},   {"combine", dist::kCombineNames[static_cast<int>(s.combine)]},
+               {"signal", s.signal}, {"place", s.place}};
+  };
+  Map fields{{"arrays", list_of(signature.arrays, array)},
              {"scalars", list_of(signature.scalars, scalar)},
              {"results", list_of(signature.results, result)}};
+  if (!signature.sites.empty()) fields.push_back({"sites", list_of(signature.sites, site)});
+  return fields;
 }
 
 ArrayParameter read_array(const Tree& tree) {
@@ -124,8 +134,19 @@ Signature read_signature(const Tree& tree) {
   const auto result = [](const Tree& r) {
     return ResultType{r["dtype"].dtype(), optional_below(r["rank"], kMaxRank + 1)};
   };
-  return {vector_of(tree["arrays"], read_array), vector_of(tree["scalars"], scalar),
-          vector_of(tree["results"], result)};
+  Signature signature{vector_of(tree["arrays"], read_array), vector_of(tree["scalars"], scalar),
+                      vector_of(tree["results"], result)};
+  if (tree["sites"].is_null()) return signature;
+  signature.sites = vector_of(tree["sites"], [&](const Tree& s) {
+    using dist::Site;
+    return Site{static_cast<Site::Kind>(s["kind"].one_of(Site::kKindNames, "communication")),
+                s["group"].below(signature.arrays.size()),
+                s["dtype"].dtype(),
+                static_cast<dist::Combine>(s["combine"].one_of(dist::kCombineNames, "reduction")),
+                s["signal"].text(),
+                s["place"].text()};
+  });
+  return signature;
 }
 
 Tree write_tables(const Executable& tables) {
@@ -202,6 +223,9 @@ std::vector<Constant> read_constants(const Tree& list, const Signature& signatur
     const int parameter = tree["parameter"].below(signature.arrays.size());
     if (parameter < next) throw FormatError("its stored arrays are out of order");
     next = parameter + 1;
+    if (std::ranges::count(signature.sites, parameter, &dist::Site::group) > 0) {
+      throw FormatError("it stores a group");
+    }
     const auto shape =
         vector_of(tree["shape"], [](const Tree& length) { return length.integer(); });
     return Constant::from_bytes(signature, parameter, shape, tree["data"].bytes());
@@ -209,8 +233,7 @@ std::vector<Constant> read_constants(const Tree& list, const Signature& signatur
 }
 
 SavedProgram read_body(const Tree& tree) {
-  // This release has none of the extensions that a later one may name here.
-  for (const Tree& extension : tree["needs"].list()) extension.one_of({}, "extension");
+  for (const Tree& extension : tree["needs"].list()) extension.one_of(kExtensions, "extension");
   SavedProgram program{.release = tree["release"].text(),
                        .name = tree["name"].text(),
                        .grain = tree["grain"].integer(),
@@ -244,7 +267,9 @@ std::string encode(const SavedProgram& program) {
   for (const auto& [key, value] : program.metadata) metadata.push_back({key, value});
   Tree::List code;
   if (program.code) code.push_back(write_code(*program.code));
-  const Tree tree = Map{{"needs", Tree::List{}},
+  Tree::List needs;
+  if (!program.signature.sites.empty()) needs.emplace_back(kRanksExtension);
+  const Tree tree = Map{{"needs", std::move(needs)},
                         {"release", program.release},
                         {"name", program.name},
                         {"grain", program.grain},

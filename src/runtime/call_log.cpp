@@ -13,6 +13,10 @@ void CallLog::add_task(int seat, Order order, Time task_begin) {
   if (std::ssize(tasks) < room) tasks.push_back({order, task_begin, now()});
 }
 
+void CallLog::add_wait(Order order, Time wait_begin) {
+  if (std::ssize(waits) < room) waits.push_back({order, wait_begin, now()});
+}
+
 bool CallLog::is_first_wait_for(TaskId task) {
   if (task >= awaited.size()) awaited.resize(2 * task + 1);
   if (task == 0 || awaited[task]) return false;

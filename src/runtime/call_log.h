@@ -77,6 +77,8 @@ struct CallLog {
 
   Event* open(Stage stage, std::uint64_t subject, TaskId next);
   void add_task(int seat, Order order, Time begin);
+  /// Notes that a task has waited for another rank until now.
+  void add_wait(Order order, Time begin);
   /// Whether the trace has room for a grid of so many more tasks.
   bool admit(Index tiles) { return (unused_room -= std::min(tiles, room + 1)) >= 0; }
   /// Control may read any number of elements that one task wrote; only the first can wait.
@@ -93,6 +95,7 @@ struct CallLog {
   std::int64_t unused_room = 0;
   bool complete = false;  ///< Otherwise the call passed that bound, and nothing below counts.
   std::vector<Seat> seats;
+  std::deque<TaskTime> waits;
   std::deque<Event> events;  ///< In the order of their beginnings.
   std::vector<bool> awaited;
   std::shared_ptr<const Recording> replayed;

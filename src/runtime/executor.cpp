@@ -63,6 +63,12 @@ Executor::~Executor() {
   threads_.clear();
 }
 
+/// Other ranks may be waiting for this one to poll.
+void Executor::set_session(dist::Session* session) {
+  parking_.begin(session);
+  poll_mask_ = session != nullptr ? 0 : kTasksBetweenPolls - 1;
+}
+
 void Executor::begin(const Executable& executable, const Word* scalars,
                      const InterruptCheck& interrupted) {
   launch_ = {&executable, scalars, {}};
@@ -112,6 +118,7 @@ void Executor::note_domain(int seat) {
 }
 
 bool Executor::poll() {
+  if (parking_.is_open()) resume_parked();
   const auto now = std::chrono::steady_clock::now();
   if (!next_poll_) next_poll_ = now + kPollInterval;
   if (now < *next_poll_) return false;
@@ -122,8 +129,26 @@ bool Executor::poll() {
       failure_.record(kBeforeAllTasks, std::current_exception());
     }
   }
+  if (parking_.is_open()) parking_.check_other_ranks();
   next_poll_ = std::chrono::steady_clock::now() + kPollInterval;
   return true;
+}
+
+void Executor::resume_parked() {
+  const std::span<const Handle> ready = parking_.take_ready(launch_.log);
+  for (std::size_t i = ready.size(); i-- > 0;) scheduler_.push(kCallerSeat, {ready[i], 1});
+  scheduler_.wake(std::ssize(ready) - 1);
+}
+
+/// Stands in for the scheduler's search, in which the calling thread would sleep and not poll.
+std::optional<Run> Executor::attend_to_ranks(const SuccessorList& until) {
+  parking_.note_activity();
+  while (!until.closed()) {
+    poll();
+    if (const std::optional<Run> run = scheduler_.find(kCallerSeat)) return run;
+    parking_.idle(scheduler_.sleeping() < std::ssize(threads_));
+  }
+  return std::nullopt;
 }
 
 void Executor::wait(LiveTask& task) { work_until(workers_[kCallerSeat], task.later); }
@@ -131,7 +156,9 @@ void Executor::wait(LiveTask& task) { work_until(workers_[kCallerSeat], task.lat
 void Executor::work_until(Worker& worker, SuccessorList& until) {
   while (!until.closed()) {
     std::optional<Run> run = scheduler_.find(worker.seat);
-    if (!run) {
+    if (!run && worker.seat == kCallerSeat && parking_.is_open()) {
+      run = attend_to_ranks(until);
+    } else if (!run) {
       if (worker.seat == kCallerSeat) {
         poll();
         until.watch();
@@ -160,7 +187,7 @@ void Executor::run_chain(Worker& worker, Run run, const SuccessorList& until) {
     } else {
       run_live(worker, ring_[run.first]);
     }
-    if (worker.seat == kCallerSeat && ++worker.finished % kTasksBetweenPolls == 0) poll();
+    if (worker.seat == kCallerSeat && (++worker.finished & poll_mask_) == 0) poll();
     if (worker.ready.empty()) return;
     run = keep_first_run(worker);
     queued = std::ssize(worker.ready) - 1;
@@ -181,7 +208,9 @@ Run Executor::keep_first_run(Worker& worker) {
 }
 
 void Executor::run_live(Worker& worker, LiveTask& task) {
-  run_kernel(worker, *task.grid, task.tile, order_of_live(task.id));
+  if (!run_kernel(worker, *task.grid, task.tile, order_of_live(task.id))) [[unlikely]] {
+    return park(worker, static_cast<Handle>(&task - ring_.data()));
+  }
   for (int i = 0; i < task.successor_count; ++i) release_live(worker, task.successors[i]);
   auto [link, watched] = task.later.close();
   while (link != nullptr) {
@@ -197,7 +226,10 @@ void Executor::run_recorded(Worker& worker, std::uint32_t position) {
   // Copied, because the launch may be over as soon as the last successor is released.
   const BoundGraph graph = launch_.recorded;
   const RecordedTask task = graph.tasks[position];
-  run_kernel(worker, graph.grids[task.grid], task.tile, order_of_recorded(position));
+  if (!run_kernel(worker, graph.grids[task.grid], task.tile, order_of_recorded(position)))
+      [[unlikely]] {
+    return park(worker, position | kRecorded);
+  }
   for (const Handle next :
        std::span(graph.successors + task.first_successor, task.successor_count)) {
     if ((next & kRecorded) == 0) {
@@ -213,22 +245,35 @@ void Executor::release_live(Worker& worker, Handle handle) {
   if (count_down(task.pending)) worker.ready.emplace_back(handle, task.priority);
 }
 
-/// A cancelled task skips its kernel but still releases its successors, so every wait ends.
-void Executor::run_kernel(Worker& worker, const BoundGrid& grid, Index tile, Order order) {
-  if (grid.run == nullptr || failure_.at_or_before(order)) return;
+/// Says whether the task has finished. A cancelled task skips its kernel but still releases its
+/// successors, so every wait ends.
+bool Executor::run_kernel(Worker& worker, const BoundGrid& grid, Index tile, Order order) {
+  if (grid.run == nullptr || failure_.at_or_before(order)) return true;
   worker.order = order;
   worker.scalars = launch_.scalars;
   worker.library = launch_.executable->library;
   CallLog* const log = launch_.log;
   const Time begin = log != nullptr ? now() : 0;
   const abi::Status status = grid.run(tile, grid.parameters, grid.buffers, &worker);
+  if (status == abi::Status::Stop) [[unlikely]] {
+    if (worker.wait) return false;
+    note_stop(worker);
+  }
   if (log != nullptr) [[unlikely]] {
     log->add_task(worker.seat, order, begin);
   }
-  if (status == abi::Status::Stop && !failure_.at_or_before(order)) {
-    failure_.record(order, InternalError("a kernel stopped without an error"));
-  }
   worker.scratches.end_task();
+  return true;
+}
+
+void Executor::note_stop(Worker& worker) {
+  if (worker.error) failure_.record(worker.order, std::exchange(worker.error, nullptr));
+  if (failure_.at_or_before(worker.order)) return;
+  failure_.record(worker.order, InternalError("a kernel stopped without an error"));
+}
+
+void Executor::park(Worker& worker, Handle handle) {
+  parking_.add(handle, worker.order, *std::exchange(worker.wait, std::nullopt));
 }
 
 void* Executor::lend_scratch(abi::Context* context, int site, Index bytes) {

@@ -11,6 +11,7 @@
 #include "program/executable.h"
 #include "runtime/call_log.h"
 #include "runtime/failure.h"
+#include "runtime/parking.h"
 #include "runtime/scheduler.h"
 #include "runtime/scratch.h"
 #include "runtime/task.h"
@@ -33,6 +34,8 @@ class Executor {
   /// Lets running tasks give up, and joins the workers.
   ~Executor();
 
+  /// Null for a launch without ranks. Call it before `begin`.
+  void set_session(dist::Session* session);
   void begin(const Executable& executable, const Word* scalars, const InterruptCheck& interrupted);
   void bind(const BoundGraph& graph) { launch_.recorded = graph; }
   /// Notes the time of each task of this launch. Call it before any is submitted.
@@ -48,11 +51,12 @@ class Executor {
   /// Runs tasks until `task` has finished.
   void wait(LiveTask& task);
 
-  /// Looks for an interrupt if it is time to, and says whether it was.
+  /// Queues the tasks whose wait for other ranks is over. Looks for an interrupt if it is time to,
+  /// and says whether it was.
   bool poll();
 
  private:
-  struct alignas(64) Worker : abi::Context {
+  struct alignas(64) Worker : dist::TaskContext {
     Executor* executor = nullptr;
     int seat = 0;
     Order order = 0;  ///< Of the task that it runs.
@@ -83,7 +87,11 @@ class Executor {
   Run keep_first_run(Worker& worker);
   void run_live(Worker& worker, LiveTask& task);
   void run_recorded(Worker& worker, std::uint32_t position);
-  void run_kernel(Worker& worker, const BoundGrid& grid, Index tile, Order order);
+  bool run_kernel(Worker& worker, const BoundGrid& grid, Index tile, Order order);
+  void note_stop(Worker& worker);
+  void park(Worker& worker, Handle handle);
+  void resume_parked();
+  std::optional<Run> attend_to_ranks(const SuccessorList& until);
   void release_live(Worker& worker, Handle handle);
 
   Ring& ring_;
@@ -94,10 +102,12 @@ class Executor {
   std::optional<Topology> topology_;  ///< Read when the workers start.
   SuccessorList lifetime_;            ///< Closed to dismiss the workers.
   Scheduler scheduler_;
+  Parking parking_{failure_};
 
   // Only the calling thread uses these.
   alignas(64) const InterruptCheck* interrupted_ = nullptr;
   std::optional<std::chrono::steady_clock::time_point> next_poll_;
+  unsigned poll_mask_ = 0;  ///< It polls when these bits of its count of tasks are 0.
   Index work_ = 0;
   std::int64_t unannounced_ = 0;  ///< Ready tasks for which no worker has been woken.
   std::vector<std::unique_ptr<Thread>> threads_;

@@ -41,8 +41,8 @@ Runner::Runner(Runner&&) noexcept = default;
 Runner& Runner::operator=(Runner&&) noexcept = default;
 Runner::~Runner() = default;
 
-std::vector<Result> Runner::run(const Arguments& arguments, const RunOptions& options,
-                                Stats* stats) const {
+std::vector<Result> Runner::run(const Arguments& arguments, const RunOptions& options, Stats* stats,
+                                dist::Session* session) const {
   check_options(options);
   const DefaultFloatEnvironment environment;
   try {
@@ -50,6 +50,7 @@ std::vector<Result> Runner::run(const Arguments& arguments, const RunOptions& op
     if (options.trace != nullptr) log = options.trace->state().begin(state_->executable, options);
     std::unique_ptr<Engine> engine = Engine::acquire(options.threads, options.pin);
     engine->walk.set_scalars(arguments);
+    engine->executor.set_session(session);
     Stats unwanted;
     if (stats == nullptr) stats = &unwanted;
     std::vector<Result> results =

@@ -10,6 +10,10 @@
 #include "tilestitch/array.h"
 #include "tilestitch/options.h"
 
+namespace tilestitch::dist {
+class Session;
+}
+
 namespace tilestitch::runtime {
 
 /// Throws if an option is out of its range.
@@ -24,9 +28,10 @@ class Runner {
   Runner& operator=(Runner&&) noexcept;
   ~Runner();
 
-  /// Throws once no task is running. `stats` may be null.
-  std::vector<Result> run(const Arguments& arguments, const RunOptions& options,
-                          Stats* stats) const;
+  /// Throws once no task is running. `stats` may be null. A program that communicates needs the
+  /// session of its call.
+  std::vector<Result> run(const Arguments& arguments, const RunOptions& options, Stats* stats,
+                          dist::Session* session = nullptr) const;
 
   /// The smallest `memory_limit` that the call can run in, unless computed values decide it.
   std::optional<std::int64_t> memory_needed(const Arguments& arguments) const;

@@ -5,6 +5,7 @@
 #include <exception>
 #include <vector>
 
+#include "dist/planner.h"
 #include "program/executable.h"
 #include "runtime/guards.h"
 #include "runtime/results.h"
@@ -22,7 +23,7 @@ struct WalkState {
   void set_scalars(const Arguments& arguments);
 };
 
-class Walk : private abi::Control {
+class Walk : private abi::ExchangeControl {
  public:
   Walk(const Walk&) = delete;
   Walk& operator=(const Walk&) = delete;
@@ -64,6 +65,9 @@ class Walk : private abi::Control {
   void release_slot(int slot) { store(slot, nullptr); }
   void rebind_slots(int count, const int* targets, const int* sources);
   bool emit_grid(const abi::Grid* grid);
+  bool emit_exchange(const abi::Exchange* what) {
+    return planner_.emit(*this, *what, executable_.signature);
+  }
   bool read_element(int slot, const Index* index, void* out);
   void raise_error(Index error, const Index* values);
   void set_view(int result, int slot, Index offset, int rank, const Index* extents,
@@ -73,6 +77,7 @@ class Walk : private abi::Control {
   void store(int slot, Buffer* buffer);
   bool tick();
 
+  dist::Planner planner_;
   std::exception_ptr exception_;
   unsigned calls_ = 0;
 };

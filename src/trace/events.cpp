@@ -10,8 +10,12 @@ constexpr int kControlLane = 1;
 constexpr int lane_of(int worker) { return kControlLane + 1 + worker; }
 
 std::string title_of(const Origin& origin) {
-  if (origin.place.empty()) return "k" + std::to_string(origin.kernel.value_or(0));
-  return origin.caller.empty() ? origin.place : origin.place + " from " + origin.caller;
+  if (origin.place.empty()) {
+    return origin.kernel ? "k" + std::to_string(*origin.kernel) : origin.name;
+  }
+  const std::string place =
+      origin.caller.empty() ? origin.place : origin.place + " from " + origin.caller;
+  return origin.kernel ? place : place + " " + origin.name;
 }
 
 std::string lane_name(int lane) {
@@ -66,6 +70,7 @@ void EventWriter::write(const Timeline& call, int caller) {
   name_lanes(static_cast<int>(call.log.seats.size()));
   write_control(call);
   write_tasks(call);
+  write_waits(call);
   for (const auto& level : call.memory()) {
     event("C", "memory", kControlLane, level.first,
           [&] { json_.key("args").object([&] { json_.field("bytes", level.second); }); });
@@ -136,6 +141,25 @@ void EventWriter::write_tasks(const Timeline& call) {
             inside);
     } else {
       arrow("published", kControlLane, std::min(window->begin + 1, window->end), lane, inside);
+    }
+  }
+}
+
+/// Waits overlap and belong to no thread, so they are asynchronous events.
+void EventWriter::write_waits(const Timeline& call) {
+  for (const Timeline::Wait& wait : call.waits) {
+    const Origin& origin = call.graph.executable.origins[call.graph.grid_of(wait.task).origin];
+    ++arrows_;
+    for (const bool ends : {false, true}) {
+      event(ends ? "e" : "b", "waiting for other ranks", kControlLane, ends ? wait.end : wait.begin,
+            [&] {
+              json_.field("cat", "pending");
+              json_.field("id", arrows_);
+              json_.key("args").object([&] {
+                json_.field("task", wait.task);
+                json_.field("in", title_of(origin));
+              });
+            });
     }
   }
 }

@@ -29,6 +29,7 @@ class EventWriter {
   void name_lanes(int workers);
   void write_control(const Timeline& call);
   void write_tasks(const Timeline& call);
+  void write_waits(const Timeline& call);
 
   Json& json_;
   int process_ = 0;

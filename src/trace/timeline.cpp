@@ -24,13 +24,18 @@ Timeline::Timeline(const runtime::CallLog& call, const TaskGraph& task_graph, Ti
   const auto position_of = [&](runtime::TaskId id) {
     return static_cast<Position>(std::min<runtime::TaskId>(replayed + id - 1, graph.size()));
   };
+  const auto task_at = [&](runtime::Order order) {
+    const bool live = order > runtime::order_of_live(0);
+    return live ? position_of(order - runtime::order_of_live(0))
+                : static_cast<Position>(order - runtime::order_of_recorded(0));
+  };
   for (int seat = 0; seat < std::ssize(log.seats); ++seat) {
     for (const auto& [order, from, to] : log.seats[seat].tasks) {
-      const bool live = order > runtime::order_of_live(0);
-      const Position task = live ? position_of(order - runtime::order_of_live(0))
-                                 : order - runtime::order_of_recorded(0);
-      tasks.at(task) = {seat, from - start, to - start};
+      tasks.at(task_at(order)) = {seat, from - start, to - start};
     }
+  }
+  for (const auto& [order, from, to] : log.waits) {
+    waits.push_back({task_at(order), from - start, to - start});
   }
   Position published = 0;
   for (const runtime::CallLog::Event& logged : log.events) {

@@ -24,6 +24,11 @@ struct Timeline {
     std::optional<int> worker;  ///< Absent for a join, and for a task that was cancelled.
     Time begin = 0, end = 0;
   };
+  /// A time for which a task was parked, waiting for another rank.
+  struct Wait {
+    Position task;
+    Time begin, end;
+  };
   struct Event {
     Stage stage;
     Time begin, end;
@@ -41,6 +46,7 @@ struct Timeline {
   const TaskGraph& graph;
   Time begin, end;
   std::vector<Task> tasks;
+  std::vector<Wait> waits;
   std::vector<Event> events;
 
   std::vector<std::optional<Cause>> causes() const;

@@ -85,6 +85,11 @@ class Writer {
       json_.column("begin", call.tasks, [](const auto& task) { return task.begin; });
       json_.column("end", call.tasks, [](const auto& task) { return task.end; });
     });
+    json_.key("waits").object([&] {
+      json_.column("task", call.waits, [](const auto& wait) { return wait.task; });
+      json_.column("begin", call.waits, [](const auto& wait) { return wait.begin; });
+      json_.column("end", call.waits, [](const auto& wait) { return wait.end; });
+    });
     json_.key("stages").object([&] {
       json_.column("name", call.events, [](const auto& event) { return name_of(event.stage); });
       json_.column("begin", call.events, [](const auto& event) { return event.begin; });
@@ -137,6 +142,7 @@ class Writer {
       json_.field("place", origin.place);
       json_.field("caller", origin.caller);
       json_.field("kernel", origin.kernel);
+      if (!origin.kernel && !origin.slot) json_.field("communication", origin.name);
       if (!origin.caller.empty()) places_.insert(origin.caller);
       json_.column("lines", origin.lines, [](const std::string& line) { return line; });
       places_.insert(origin.lines.begin(), origin.lines.end());

@@ -14,6 +14,7 @@ from tilestitch._front import composed, numpy_math, objects, python_builtins, tr
 from tilestitch._front.session import current
 from tilestitch._front.table import FUNCTIONS, invoke
 from tilestitch._front.traced import contains_traced
+from tilestitch._ranks.group import Group
 
 del composed, numpy_math  # Imported for their entries.
 
@@ -50,6 +51,9 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         return None  # Where `super().__init__()` ends.
     if type(callee).__module__.startswith("tilestitch._front"):
         return callee(*args, **kwargs)
+    if isinstance(callee, types.MethodType) and isinstance(callee.__self__, Group):
+        group = session.outside.attribute(callee, "__self__")
+        return group.attribute(callee.__name__)(*args, **kwargs)
     if isinstance(callee, types.FunctionType) and not objects.is_library(callee):
         return session.inlined(callee)(*args, **kwargs)
     if isinstance(callee, types.MethodType) and not objects.is_library(callee.__func__):

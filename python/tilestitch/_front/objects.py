@@ -15,6 +15,7 @@ import numpy as np
 from tilestitch import _core
 from tilestitch._core import CompileError
 from tilestitch._front import traced, tree
+from tilestitch._front.groups import TracedGroup
 from tilestitch._front.outside import MISSING, Reference, is_instance
 from tilestitch._front.session import MAX_UNROLL, current
 from tilestitch._front.table import array_attribute, is_composed
@@ -98,6 +99,8 @@ def attribute(obj: Any, name: str) -> Any:
         return _inherited(obj, name)
     if isinstance(obj, Traced):
         return array_attribute(obj, name)
+    if isinstance(obj, TracedGroup):
+        return obj.attribute(name)
     if is_library(obj if isinstance(obj, type | types.ModuleType) else type(obj)) and (
         is_transparent(obj) or (inspect.ismodule(obj) and package_of(obj) in _LIBRARIES | {"math"})
     ):

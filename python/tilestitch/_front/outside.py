@@ -12,9 +12,11 @@ from tilestitch import _core, _interop
 from tilestitch._constant import is_streamed
 from tilestitch._core import Access, CompileError, Kind, Test
 from tilestitch._front import tree
+from tilestitch._front.groups import TracedGroup
 from tilestitch._front.ownership import Ownership
 from tilestitch._front.parameters import Path, Specialisation
 from tilestitch._front.traced import Number, Traced
+from tilestitch._ranks.group import Group
 
 MISSING = object()
 
@@ -64,7 +66,7 @@ def is_instance(obj: object) -> bool:
     return (
         lookup is object.__getattribute__
         and hasattr(obj, "__dict__")
-        and not isinstance(obj, enum.Enum)
+        and not isinstance(obj, enum.Enum | Group)
         and not tree.is_container(obj)
         and type(obj).__module__.partition(".")[0] not in sys.stdlib_module_names
     )
@@ -188,6 +190,10 @@ class Outside:
             self._guard(read, Test.Absent, None)
         elif _interop.is_array(obj):
             return self._array(read, obj)
+        elif isinstance(obj, Group):
+            number = self._guard(read, Test.Type, Group)
+            argument = Read(number, Access.Attribute, "_argument", read.name, ())
+            return TracedGroup(self._array(argument, obj._argument).value)
         elif tree.is_container(obj):
             return Reference(obj, self._guard(read, Test.Type, type(obj)), read)
         elif self._is_run_time_scalar(read, obj):

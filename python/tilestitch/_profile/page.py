@@ -63,7 +63,7 @@ def _table(table: Table) -> dict[str, Any]:
 
 def _graph(graph: Graph) -> dict[str, Any]:
     grids = {
-        grid: {"line": origin.title, "kernel": origin.kernel, "fuses": origin.brief}
+        grid: {"line": origin.title, "kernel": origin.label, "fuses": origin.brief}
         for grid, origin in dict(zip(graph.grid, graph.origin, strict=True)).items()
         if origin
     }

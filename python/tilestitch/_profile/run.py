@@ -18,12 +18,17 @@ class Origin:
     kernel: int | None
     lines: list[str]
     caller: str = ""
+    communication: str = ""
+    """What its tasks do, if they are the runtime's and no kernel's."""
+
+    @functools.cached_property
+    def label(self) -> str:
+        return self.communication or f"k{self.kernel}"
 
     @functools.cached_property
     def title(self) -> str:
-        return (
-            f"{self.place} from {self.caller}" if self.caller else self.place or f"k{self.kernel}"
-        )
+        place = f"{self.place} from {self.caller}" if self.caller else self.place
+        return f"{place} {self.communication}".strip() or self.label
 
     @functools.cached_property
     def brief(self) -> str:
@@ -256,6 +261,7 @@ def _graph(table: Any, program: Any) -> Graph:
             _field(o, "kernel", int | None),
             _column(o, "lines", str),
             _field(o, "caller", str),
+            _field(o, "communication", str) if "communication" in o else "",
         )
         for o in program["origins"]
     ]

@@ -103,10 +103,10 @@ def critical_path(run: Run) -> Table:
 
 
 def kernels(run: Run) -> Table:
-    totals: dict[tuple[str, int | None, str], _Total] = defaultdict(_Total)
+    totals: dict[tuple[str, str, str], _Total] = defaultdict(_Total)
     for call in run.calls:
         for origin, time in _ran(call, range(len(call.graph))):
-            totals[call.graph.program, origin.kernel, origin.brief].add(time)
+            totals[call.graph.program, origin.label, origin.brief].add(time)
     whole = sum(total.time for total in totals.values())
     ranked = sorted(totals.items(), key=lambda item: -item[1].time)
     return Table(
@@ -114,7 +114,7 @@ def kernels(run: Run) -> Table:
         "Numbered as in Program.explain(). Lines whose code is the same share a number.",
         ["Kernel", "Time", "Share", "Tasks", "Each", "Lines"],
         range(1, 5),
-        [[f"{name} k{k}", *total.cells(whole), fused] for (name, k, fused), total in ranked],
+        [[f"{name} {k}", *total.cells(whole), fused] for (name, k, fused), total in ranked],
         [total.time / max(whole, 1) for _, total in ranked],
     )
 

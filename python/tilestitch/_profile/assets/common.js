@@ -69,7 +69,7 @@ function describeGrid(grid, ...facts) {
   return [
     element("p", {}, swatch(colourOf(grid.line)), element("b", {}, grid.line)),
     element("code", {}, (sourceOf.get(grid.line) ?? "").replace("  <-  ", "\n<- ")),
-    ...[...facts, `Kernel k${grid.kernel}, from ${grid.fuses || "no source line"}`].map((fact) =>
+    ...[...facts, `Kernel ${grid.kernel}, from ${grid.fuses || "no source line"}`].map((fact) =>
       element("p", { className: "note" }, fact),
     ),
   ];

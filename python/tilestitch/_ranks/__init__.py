@@ -1,0 +1,1 @@
+"""`ts.dist`, outside compiled functions."""

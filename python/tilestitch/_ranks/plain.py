@@ -1,0 +1,83 @@
+"""The collectives on plain arrays, by MPI's own. They are the oracle of the compiled ones.
+
+The ranks have agreed on the dtype and the shape by now.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilestitch._ranks.loading import load
+
+Array = NDArray[Any]
+
+OPS = ("sum", "prod", "max", "min")
+
+
+def _bytes(x: Array) -> Array:
+    """Of a C-ordered array."""
+    return x.reshape(-1).view(np.uint8)
+
+
+def _reduced(x: Array, op: str, reduce: Any) -> Array:
+    """`reduce(operand, mpi_op)` is the collective, and gives a new array."""
+    mpi = load()[0]
+    if x.dtype == np.bool:
+        op = "max" if op in ("sum", "max") else "min"
+    mpi_op = getattr(mpi, op.upper())
+    is_float = x.dtype.kind not in "biu"
+    # MPI has no half types, and some MPIs saturate short integers where NumPy wraps.
+    wide: Array = x.astype(np.float32 if is_float else np.int32) if x.itemsize < 4 else x
+    if wide.dtype.kind == "u" and op in ("max", "min"):
+        # Some MPIs compare these as if they had a sign.
+        top = wide.dtype.type(1 << 8 * wide.itemsize - 1)
+        result: Array = reduce((wide ^ top).view(f"i{x.itemsize}"), mpi_op).view(x.dtype) ^ top
+        return result
+    result = reduce(wide, mpi_op)
+    if is_float and op in ("max", "min"):
+        result[reduce(np.isnan(wide).astype(np.int32), mpi.MAX) > 0] = np.nan
+    with np.errstate(over="ignore"):
+        return np.asarray(result, x.dtype)
+
+
+def all_reduce(comm: Any, x: Array, op: str) -> Array:
+    def reduce(operand: Array, mpi_op: Any) -> Array:
+        out = np.empty_like(operand)
+        comm.Allreduce(operand, out, mpi_op)
+        return out
+
+    return _reduced(x.ravel(), op, reduce).reshape(x.shape)
+
+
+def reduce_scatter(comm: Any, x: Array, op: str, axis: int) -> Array:
+    def reduce(operand: Array, mpi_op: Any) -> Array:
+        out = np.empty(operand.shape[1:], operand.dtype)
+        comm.Reduce_scatter_block(operand, out, mpi_op)
+        return out
+
+    parts = np.ascontiguousarray(np.stack(np.split(x, comm.size, axis)))
+    return _reduced(parts, op, reduce)
+
+
+def all_gather(comm: Any, x: Array, axis: int) -> Array:
+    x = np.ascontiguousarray(x)
+    parts = np.empty((comm.size, *x.shape), x.dtype)
+    comm.Allgather(_bytes(x), _bytes(parts))
+    return np.concatenate(parts, axis)
+
+
+def broadcast(comm: Any, x: Array, root: int) -> Array:
+    out = np.array(x, order="C")
+    comm.Bcast(_bytes(out), root)
+    return out
+
+
+def all_to_all(comm: Any, x: Array, counts: Array) -> tuple[Array, Array]:
+    sent = counts.astype(np.int64)
+    received = np.empty_like(sent)
+    comm.Alltoall(sent, received)
+    out = np.empty((received.sum(), *x.shape[1:]), x.dtype)
+    row = x.itemsize * int(np.prod(x.shape[1:]))
+    comm.Alltoallv([_bytes(np.ascontiguousarray(x)), sent * row], [_bytes(out), received * row])
+    return out, received

@@ -1,0 +1,144 @@
+// One rank's end of a group: the calls that the ranks make together, and the words that they send
+// each other during one.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <chrono>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "dist/layout.h"
+#include "dist/window.h"
+#include "tilestitch/errors.h"
+#include "tilestitch/exchange.h"
+
+namespace tilestitch::dist {
+
+/// The error of another rank. Its message says which.
+class PeerError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// What all ranks of a group must be doing in one call.
+struct Purpose {
+  std::string what;  ///< For people.
+  std::uint64_t fingerprint = 0;
+  std::span<const Site> sites;
+
+  static Purpose of(std::string what, std::span<const Site> sites = {});
+};
+
+class Channel {
+ public:
+  Channel(std::unique_ptr<Window> window, Index heap_bytes);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+
+  /// The array that a program takes for the group.
+  ArrayRef argument();
+  /// Null unless it is the very array that `argument` gave.
+  static Channel* of(const ArrayRef& argument);
+  static Channel& of_checked(const void* argument);
+
+  Window& window() const { return *window_; }
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  std::byte* heap() const { return own_ + heap_offset(size_); }
+  Index heap_bytes() const { return heap_bytes_; }
+
+  std::chrono::duration<double> timeout{};
+
+  // The calling thread uses these.
+
+  /// Throws if the group is in use, or can be used no more.
+  void acquire();
+  void release() { in_use_.store(false, std::memory_order_release); }
+  /// Every rank must have ended the call before. `purpose` must outlast this one's tasks.
+  void begin(const Purpose& purpose);
+  void end_well();
+  void end_with(const Error& error);
+  /// Tells the others that this rank will make no more calls. Says whether all its transfers are
+  /// done.
+  bool leave() noexcept;
+  bool is_closed() const { return left_ || !window_->is_open(); }
+
+  /// The first rank that has not ended the latest call, and has not left.
+  std::optional<int> first_running() const;
+  /// What keeps the call from succeeding: a rank has failed, has left, or runs something else.
+  std::optional<PeerError> trouble() const;
+
+  // Tasks use these too.
+
+  const Site& site(Index number) const { return purpose_->sites[number]; }
+  /// Whether the rank has begun this call, with the same purpose.
+  bool has_joined(int peer) const;
+  bool has_ended(int peer) const { return outcome_of(peer) != Ending::kRunning; }
+
+  /// Lets `fill` write `bytes` of data into this rank's cell at a peer, and then announces them.
+  template <class Fill>
+  void send(int peer, Index round, const Tag& tag, Index bytes, const Fill& fill) {
+    post(peer, cell_offset(size_, rank_, round), offsetof(Cell, data) + bytes, round + 1, false,
+         [&](std::byte* cell) {
+           write_tag(cell, tag);
+           fill(cell + offsetof(Cell, data));
+         });
+  }
+  /// Null until the peer's tile of that round is there.
+  const Cell* received(int peer, Index round) const;
+
+  /// Calls for one peer must not overlap.
+  void signal(int peer, int number);
+  /// How many have come in this call, from one rank or from all.
+  Index signals(int number, std::optional<int> source) const;
+
+  /// Keeps the transfer of a task while that is parked. `task` is any address of its own.
+  void hold(const void* task, std::shared_ptr<Transfer> transfer);
+  std::shared_ptr<Transfer> take_held(const void* task);
+
+ private:
+  /// Writes a record of `bytes` into a peer's window, and then its first word, the stamp.
+  template <class Fill>
+  void post(int peer, Index offset, std::size_t bytes, Index number, bool follows_all,
+            const Fill& fill) {
+    if (std::byte* memory = window_->memory_of(peer)) {
+      fill(memory + offset);
+      return publish(memory + offset, stamp(epoch_, number));
+    }
+    std::vector<std::byte> record(bytes);
+    fill(record.data());
+    submit(peer, offset, std::move(record), stamp(epoch_, number), follows_all);
+  }
+  static void write_tag(std::byte* cell, const Tag& tag);
+  static void publish(std::byte* word, Stamp value);
+  void submit(int peer, Index offset, std::vector<std::byte> record, Stamp value, bool follows_all);
+
+  const Mailbox& mailbox(int peer) const;
+  Index outcome_of(int peer) const;
+  bool has_left(int peer) const;
+  PeerError failure_of(int peer) const;
+
+  std::unique_ptr<Window> window_;
+  const int rank_, size_;
+  std::byte* const own_;
+  const Index heap_bytes_;
+  const pid_t process_;
+  std::array<std::int64_t, abi::kGroupWords> argument_{};
+  std::atomic<bool> in_use_{false};
+  bool left_ = false;
+
+  std::uint32_t epoch_ = 0;
+  const Purpose* purpose_ = nullptr;
+  std::vector<std::array<Stamp, abi::kMostSignals>> sent_signals_;
+  std::mutex mutex_;  ///< Guards `held_`.
+  std::map<const void*, std::shared_ptr<Transfer>> held_;
+};
+
+}  // namespace tilestitch::dist

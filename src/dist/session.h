@@ -1,0 +1,74 @@
+// One call that the ranks of some groups make together. Each says when it begins and how it ends,
+// and none returns before all have ended, so an error on one is raised on all.
+#pragma once
+
+#include <chrono>
+#include <exception>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dist/channel.h"
+#include "dist/wait.h"
+#include "tilestitch/options.h"
+#include "tilestitch/signature.h"
+
+namespace tilestitch::dist {
+
+/// Passes the time of a thread that can only poll: it spins, then yields, then sleeps.
+class Patience {
+ public:
+  void renew() { pauses_ = 0; }
+  /// Gives the time since the first pause after `renew`.
+  std::chrono::duration<double> pause();
+
+ private:
+  std::int64_t pauses_ = 0;
+  std::chrono::steady_clock::time_point since_;
+};
+
+/// Only the calling thread uses it.
+class Session {
+ public:
+  Session(std::vector<Channel*> channels, Purpose purpose, const InterruptCheck& interrupted);
+  /// For a call of a program. Throws unless its groups are among the arrays.
+  static Session of_program(const std::string& name, const Signature& signature,
+                            std::span<const ArrayRef> arrays, const InterruptCheck& interrupted);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  /// Throws this rank's error, or else that of another.
+  void run(const std::function<void()>& work);
+
+  /// Lets data move between nodes. Says whether all that this rank sent has arrived.
+  bool progress();
+  /// The error of another rank, if one is known. It may be null.
+  std::exception_ptr trouble() const;
+  /// Why a wait must be given up, if it must. It is the earliest, and the rank has been idle so
+  /// long.
+  std::exception_ptr obstacle_to(const Wait& wait, std::chrono::duration<double> idle) const;
+  /// Blocks until the wait is over, or throws.
+  void sit_out(const Wait& wait);
+
+ private:
+  /// Polls until `is_over`, which is told how long that has taken.
+  void poll_until(const std::function<bool(std::chrono::duration<double>)>& is_over);
+  void await_endings(Channel& channel, const char* which_call);
+  void end_well();
+  [[noreturn]] void end_badly();
+
+  std::vector<Channel*> channels_;
+  const Purpose purpose_;
+  const InterruptCheck& interrupted_;
+  std::size_t ended_ = 0;  ///< The channels before it have been told of success.
+};
+
+/// Returns once all ranks are about to do `what`.
+void agree(Channel& channel, std::string what, const InterruptCheck& interrupted);
+
+/// Raises `error` in the call that the other ranks make, and that this one could not start.
+void report(std::vector<Channel*> channels, const Error& error, const InterruptCheck& interrupted);
+
+}  // namespace tilestitch::dist

@@ -1,0 +1,188 @@
+#include "mpi/mpi_window.h"
+
+#include <sys/statvfs.h>
+
+#include <array>
+#include <mutex>
+#include <string>
+
+#include "dist/layout.h"
+#include "mpi/outbox.h"
+#include "tilestitch/errors.h"
+
+namespace tilestitch::dist {
+namespace {
+
+constexpr std::uintptr_t kPageBytes = 4096;
+
+int rank_in(MPI_Comm communicator) {
+  int rank = 0;
+  MPI_Comm_rank(communicator, &rank);
+  return rank;
+}
+
+int size_in(MPI_Comm communicator) {
+  int size = 0;
+  MPI_Comm_size(communicator, &size);
+  return size;
+}
+
+/// Processes map a shared window at different addresses, but at the same place in a page.
+std::byte* page_at_or_after(void* address) {
+  return static_cast<std::byte*>(address) + -reinterpret_cast<std::uintptr_t>(address) % kPageBytes;
+}
+
+/// MPIs keep shared windows in files there, and some hang or crash if it is too small.
+bool node_has_room(std::int64_t bytes, int ranks) {
+  struct statvfs room {};
+  if (statvfs("/dev/shm", &room) != 0) return true;
+  return static_cast<double>(bytes) * ranks * 1.05 <=
+         static_cast<double>(room.f_bavail) * static_cast<double>(room.f_frsize);
+}
+
+class MpiWindow final : public Window {
+ public:
+  MpiWindow(MPI_Comm communicator, std::int64_t bytes, std::optional<int> ranks_per_node) {
+    check_mpi(MPI_Comm_dup(communicator, &group_), "MPI_Comm_dup");
+    MPI_Comm_set_errhandler(group_, MPI_ERRORS_RETURN);
+    rank_ = rank_in(group_);
+    memory_.resize(size_in(group_));
+    find_node(ranks_per_node);
+    share_memory(bytes);
+    if (size_in(node_) < size_in(group_)) expose_memory(bytes);
+  }
+
+  int rank() const override { return rank_; }
+  int size() const override { return static_cast<int>(memory_.size()); }
+  int rank_in_job() const override { return rank_in(MPI_COMM_WORLD); }
+  bool is_open() const override {
+    int finalized = 0;
+    MPI_Finalized(&finalized);
+    return finalized == 0 && group_ != MPI_COMM_NULL;
+  }
+
+  std::byte* memory_of(int rank) const override { return memory_[rank]; }
+
+  void submit(std::shared_ptr<Transfer> transfer) override {
+    const std::lock_guard lock(mutex_);
+    submitted_.push_back(std::move(transfer));
+  }
+
+  bool progress() override {
+    if (outboxes_.empty()) return true;
+    {
+      const std::lock_guard lock(mutex_);
+      for (auto& transfer : submitted_) outboxes_[transfer->peer].add(std::move(transfer));
+      submitted_.clear();
+    }
+    // Nothing is ever sent to be probed, but the call lets MPI serve the other ranks.
+    int found = 0;
+    check_mpi(MPI_Iprobe(MPI_ANY_SOURCE, 0, group_, &found, MPI_STATUS_IGNORE), "MPI_Iprobe");
+    check_mpi(MPI_Win_sync(exposed_), "MPI_Win_sync");
+    bool done = true;
+    for (Outbox& outbox : outboxes_) done &= outbox.advance();
+    return done;
+  }
+
+  void take_greatest(std::span<int> values) override {
+    check_mpi(MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT,
+                            MPI_MAX, group_),
+              "MPI_Allreduce");
+  }
+
+  void free() override {
+    if (exposed_ != MPI_WIN_NULL) {
+      check_mpi(MPI_Win_unlock_all(exposed_), "MPI_Win_unlock_all");
+      check_mpi(MPI_Win_free(&exposed_), "MPI_Win_free");
+    }
+    if (shared_ != MPI_WIN_NULL) check_mpi(MPI_Win_free(&shared_), "MPI_Win_free");
+    MPI_Comm_free(&node_);
+    MPI_Comm_free(&group_);
+  }
+
+ private:
+  bool on_any_rank(bool holds) {
+    std::array<int, 1> any{holds ? 1 : 0};
+    take_greatest(any);
+    return any[0] != 0;
+  }
+
+  void find_node(std::optional<int> most_ranks) {
+    check_mpi(MPI_Comm_split_type(group_, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node_),
+              "MPI_Comm_split_type");
+    MPI_Comm machine = node_;
+    const int part = most_ranks ? rank_in(machine) / *most_ranks : 0;
+    check_mpi(MPI_Comm_split(machine, part, 0, &node_), "MPI_Comm_split");
+    ranks_on_machine_ = size_in(machine);
+    MPI_Comm_free(&machine);
+  }
+
+  void share_memory(std::int64_t bytes) {
+    void* own = nullptr;
+    if (on_any_rank(!node_has_room(bytes, ranks_on_machine_)) ||
+        on_any_rank(MPI_Win_allocate_shared(static_cast<MPI_Aint>(bytes + kPageBytes), 1,
+                                            MPI_INFO_NULL, node_, &own, &shared_) != MPI_SUCCESS)) {
+      throw Error(ErrorKind::Memory,
+                  "the group needs a window of " + std::to_string(bytes) +
+                      " bytes for each rank, which a node cannot give; lower window_bytes, or " +
+                      "enlarge /dev/shm");
+    }
+    std::vector<int> ranks(size_in(node_));
+    check_mpi(MPI_Allgather(&rank_, 1, MPI_INT, ranks.data(), 1, MPI_INT, node_), "MPI_Allgather");
+    for (int neighbour = 0; neighbour < std::ssize(ranks); ++neighbour) {
+      MPI_Aint length = 0;
+      int unit = 0;
+      void* base = nullptr;
+      check_mpi(MPI_Win_shared_query(shared_, neighbour, &length, &unit, &base),
+                "MPI_Win_shared_query");
+      memory_[ranks[neighbour]] = page_at_or_after(base);
+    }
+    clear_stamps(memory_[rank_], size());
+    check_mpi(MPI_Barrier(group_), "MPI_Barrier");
+  }
+
+  void expose_memory(std::int64_t bytes) {
+    const int made = MPI_Win_create(memory_[rank_], bytes, 1, MPI_INFO_NULL, group_, &exposed_);
+    // Waits read the window as plain memory, which only the unified model allows.
+    int* model = nullptr;
+    int known = 0;
+    if (made == MPI_SUCCESS) MPI_Win_get_attr(exposed_, MPI_WIN_MODEL, &model, &known);
+    if (on_any_rank(known == 0 || *model != MPI_WIN_UNIFIED)) {
+      throw Error(ErrorKind::Runtime,
+                  "this MPI gives no one-sided window between the group's nodes. Over TCP, Open "
+                  "MPI 4 needs `mpirun --mca osc sm,pt2pt`, and a thread level below "
+                  "MPI_THREAD_MULTIPLE: for mpi4py, MPI4PY_RC_THREAD_LEVEL=serialized.");
+    }
+    MPI_Win_set_errhandler(exposed_, MPI_ERRORS_RETURN);
+    check_mpi(MPI_Win_lock_all(MPI_MODE_NOCHECK, exposed_), "MPI_Win_lock_all");
+    for (int peer = 0; peer < size(); ++peer) outboxes_.emplace_back(exposed_, peer);
+  }
+
+  MPI_Comm group_ = MPI_COMM_NULL;
+  MPI_Comm node_ = MPI_COMM_NULL;
+  MPI_Win shared_ = MPI_WIN_NULL;
+  MPI_Win exposed_ = MPI_WIN_NULL;  ///< The same memory, if the group has several nodes.
+  int rank_ = 0;
+  int ranks_on_machine_ = 1;
+  std::vector<std::byte*> memory_;
+  std::vector<Outbox> outboxes_;
+  std::mutex mutex_;  ///< Guards `submitted_`.
+  std::vector<std::shared_ptr<Transfer>> submitted_;
+};
+
+}  // namespace
+
+std::unique_ptr<Window> open_window(MPI_Comm communicator, std::int64_t bytes,
+                                    std::optional<int> ranks_per_node) {
+  return std::make_unique<MpiWindow>(communicator, bytes, ranks_per_node);
+}
+
+void check_mpi(int result, const char* function) {
+  if (result == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(result, text.data(), &length);
+  throw Error(ErrorKind::Runtime, std::string(function) + " failed: " + text.data());
+}
+
+}  // namespace tilestitch::dist

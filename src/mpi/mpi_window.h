@@ -1,0 +1,21 @@
+// A group's window, in MPI: shared memory inside a node, and one-sided operations between nodes.
+#pragma once
+
+#include <mpi.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "dist/window.h"
+
+namespace tilestitch::dist {
+
+/// Collective. Throws on all ranks or on none.
+std::unique_ptr<Window> open_window(MPI_Comm communicator, std::int64_t bytes,
+                                    std::optional<int> ranks_per_node);
+
+/// Throws `ErrorKind::Runtime` unless the result of the MPI function is success.
+void check_mpi(int result, const char* function);
+
+}  // namespace tilestitch::dist

@@ -1,0 +1,51 @@
+#include "runtime/parking.h"
+
+#include <algorithm>
+
+namespace tilestitch::runtime {
+
+void Parking::begin(dist::Session* session) {
+  session_ = session;
+  patience_.renew();
+}
+
+void Parking::add(Handle task, Order order, const dist::Wait& wait) {
+  const std::lock_guard lock(mutex_);
+  parked_.push_back({task, order, wait, now()});
+}
+
+std::span<const Handle> Parking::take_ready(CallLog* log) {
+  try {
+    session_->progress();
+  } catch (const Error& error) {
+    failure_.record(kBeforeAllTasks, error);
+  }
+  ready_.clear();
+  const std::lock_guard lock(mutex_);
+  std::erase_if(parked_, [&](const Parked& parked) {
+    if (!failure_.at_or_before(parked.order) && !parked.wait.is_over()) return false;
+    if (log != nullptr) log->add_wait(parked.order, parked.since);
+    ready_.push_back(parked.task);
+    return true;
+  });
+  return ready_;
+}
+
+void Parking::check_other_ranks() {
+  if (failure_.any()) return;
+  if (std::exception_ptr error = session_->trouble()) failure_.record(kBeforeAllTasks, error);
+}
+
+void Parking::idle(bool others_busy) {
+  const std::chrono::duration<double> waited = patience_.pause();
+  if (others_busy || waited < last_busy_) last_busy_ = waited;
+  if (others_busy) return;
+  const std::lock_guard lock(mutex_);
+  const auto earliest = std::ranges::min_element(parked_, {}, &Parked::order);
+  if (earliest == parked_.end() || earliest->wait.is_over()) return;
+  if (std::exception_ptr error = session_->obstacle_to(earliest->wait, waited - last_busy_)) {
+    failure_.record(earliest->order, error);
+  }
+}
+
+}  // namespace tilestitch::runtime

@@ -1,0 +1,51 @@
+"""Every rank runs these tests, in step. `test_ranks.py` starts them."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import tilestitch as ts
+
+
+@pytest.fixture(scope="session")
+def new_group():
+    per_node = int(os.environ.get("RANKS_PER_NODE") or 0) or None
+    return lambda *args, **options: ts.dist.Group(*args, ranks_per_node=per_node, **options)
+
+
+@pytest.fixture(scope="session")
+def group(new_group):
+    return new_group()
+
+
+@pytest.fixture(scope="session")
+def world(group):
+    """The group comes first, because it starts MPI."""
+    from mpi4py import MPI
+
+    return MPI.COMM_WORLD
+
+
+@pytest.fixture
+def several(group):
+    if group.size == 1:
+        pytest.skip("it takes two ranks")
+
+
+@pytest.fixture
+def own_folder(tmp_path_factory, group) -> Path:
+    return tmp_path_factory.mktemp(f"rank{group.rank}")
+
+
+@pytest.fixture(
+    params=[
+        {},
+        {"grain": 7, "threads": 3, "window": 2, "verify": True},
+        {"interpret": True},
+    ],
+    ids=["default", "fine", "interpreted"],
+)
+def mode(request):
+    with ts.options(**request.param):
+        yield request.param
