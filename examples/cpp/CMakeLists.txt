@@ -3,3 +3,13 @@ target_link_libraries(segment_softmax PRIVATE Tilestitch::compiler)
 add_test(NAME example_segment_softmax COMMAND segment_softmax)
 set_tests_properties(example_segment_softmax PROPERTIES
                      ENVIRONMENT "TILESTITCH_CACHE_DIR=${PROJECT_BINARY_DIR}/cache")
+
+if(TARGET Tilestitch::mpi)
+  add_executable(ranks ranks.cpp)
+  target_link_libraries(ranks PRIVATE Tilestitch::compiler Tilestitch::mpi)
+  add_test(NAME example_ranks COMMAND "${MPIEXEC_EXECUTABLE}" -n 3 $<TARGET_FILE:ranks>)
+  set_tests_properties(example_ranks PROPERTIES TIMEOUT 200)
+  set_property(TEST example_ranks PROPERTY ENVIRONMENT
+               "TILESTITCH_CACHE_DIR=${PROJECT_BINARY_DIR}/cache" OMPI_ALLOW_RUN_AS_ROOT=1
+               OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1)
+endif()

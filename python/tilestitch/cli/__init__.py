@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except (ValueError, MemoryError, ts.CompileError) as error:
+    except (ValueError, MemoryError, RuntimeError, ts.CompileError) as error:
         return _fail(str(error))
     except KeyboardInterrupt:
         return 130

@@ -10,23 +10,42 @@ from itertools import groupby
 from rich.console import Console
 from tokenizers.decoders import DecodeStream
 
+import tilestitch as ts
+
 from ..models.llama import Llama, Sampling, Token
+from . import _ranks
 from ._text import read_lines
 
 
 def run(args: argparse.Namespace) -> None:
+    group = _ranks.join()
+    if group is None:
+        answer(args, read_prompts(args), None)
+        return
+    prompts = _ranks.from_first(group, lambda: read_prompts(args))
+    threads = _ranks.share_of_threads(group)
+    with ts.options(threads=args.threads or threads):
+        answer(args, prompts, group)
+
+
+def answer(args: argparse.Namespace, prompts: list[str], group: ts.dist.Group | None) -> None:
     sampling = Sampling(args.temperature, args.top_k, args.top_p, args.seed)
-    prompts = read_prompts(args)
-    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    model = Llama(args.model, quantize=args.quantize)
+    silent = group is not None and group.rank > 0
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, quiet=silent)
+    model = Llama(args.model, quantize=args.quantize, group=group)
     encoded = [model.encode(prompt, raw=args.raw) for prompt in prompts]
     with console.status("Compiling"):
         tokens = model.generate(
             encoded, max_tokens=args.max_tokens, sampling=sampling, batch_size=args.batch_size
         )
+    if silent:
+        deque(tokens, maxlen=0)
+        return
     meter = Meter()
-    for index, answer in groupby(in_order(meter.watch(tokens), len(prompts)), lambda t: t.prompt):
-        ids = (token.id for token in answer)
+    for index, tokens_of_one in groupby(
+        in_order(meter.watch(tokens), len(prompts)), lambda t: t.prompt
+    ):
+        ids = (token.id for token in tokens_of_one)
         if args.json:
             print_json(model, prompts[index], list(ids))
             continue

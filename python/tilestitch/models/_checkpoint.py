@@ -124,7 +124,7 @@ class Checkpoint:
         """The tensors `template.format(layer)`, as float32 [layers, size]."""
         stack = aligned_empty((layers, size), np.float32)
         for layer in range(layers):
-            for rows, piece in self._pieces(template.format(layer), (size,)):
+            for rows, piece in self._pieces(template.format(layer), (size,), range(size)):
                 stack[layer, rows] = piece
         return stack
 
@@ -137,22 +137,30 @@ class Checkpoint:
         bias: bool = False,
         int8: bool = False,
         stream: bool = False,
+        rows: Sequence[range] | None = None,
+        columns: range | None = None,
     ) -> Linear:
-        """Joins projections of one input. `parts` maps a module's name template to its outputs."""
-        shape = (layers, sum(parts.values()))
+        """Joins projections of one input. `parts` maps a module's name template to its outputs.
+
+        Only `rows`, a range of each part's outputs, and `columns`, of the inputs, are kept.
+        """
+        rows = [range(outputs) for outputs in parts.values()] if rows is None else rows
+        columns = range(inputs) if columns is None else columns
+        kept = np.s_[:, columns.start : columns.stop]
+        shape = (layers, sum(map(len, rows)))
         names = [f"{part}.weight".format(layer) for part in parts for layer in range(layers)]
-        weight = np.empty((*shape, inputs), np.int8 if int8 else self._common_dtype(names))
+        weight = np.empty((*shape, len(columns)), np.int8 if int8 else self._common_dtype(names))
         scale = np.empty(shape, np.float32) if int8 else None
         for layer in range(layers):
             first = 0
-            for part, outputs in parts.items():
-                for rows, piece in self._pieces(f"{part}.weight".format(layer), (outputs, inputs)):
-                    at = layer, slice(first + rows.start, first + rows.stop)
-                    if scale is None:
-                        weight[at] = piece
-                    else:
-                        weight[at], scale[at] = quantize_rows(piece)
-                first += outputs
+            for (part, outputs), wanted in zip(parts.items(), rows, strict=True):
+                name = f"{part}.weight".format(layer)
+                for _, piece in self._pieces(name, (outputs, inputs), wanted):
+                    at = layer, slice(first, first + len(piece))
+                    if scale is not None:
+                        piece, scale[at] = quantize_rows(piece)
+                    weight[at] = piece[kept]
+                    first += len(piece)
         weight = ts.constant(weight, stream=stream)
         if not bias:
             return Linear(weight, scale)
@@ -187,13 +195,15 @@ class Checkpoint:
         dtypes = {self._describe(name)[1] for name in names}
         return dtypes.pop() if len(dtypes) == 1 else np.float32
 
-    def _pieces(self, name: str, shape: tuple[int, ...]) -> Iterator[tuple[slice, Array]]:
+    def _pieces(
+        self, name: str, shape: tuple[int, ...], wanted: range
+    ) -> Iterator[tuple[slice, Array]]:
         path, _, found = self._describe(name)
         if found != shape:
             raise self.error(f"{name} is {list(found)} but config.json implies {list(shape)}")
         step = max(1, PIECE // math.prod(shape[1:]))
-        for first in range(0, shape[0], step):
-            rows = slice(first, min(first + step, shape[0]))
+        for first in wanted[::step]:
+            rows = slice(first, min(first + step, wanted.stop))
             # Closing unmaps the file, whose pages would otherwise double the resident size.
             with safetensors.safe_open(path, "np") as shard:
                 yield rows, shard.get_slice(name)[rows]

@@ -26,6 +26,8 @@ class Weights:
     head: Linear | None  # None where the embedding is the head
     frequencies: Array  # [dim / 2], of the rotary embedding
     eps: float
+    # With a group, the projections and `head` hold only this rank's share.
+    group: ts.dist.Group | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,8 @@ def self_attention(
     """Adds the batch's keys and values to one layer's cache, then attends to that cache."""
     tokens = len(qkv)
     _, kv_heads, dim, _ = keys.shape
+    if kv_heads == 0:  # There are more ranks than KV heads.
+        return qkv
     heads = qkv.shape[1] // dim - 2 * kv_heads
     group = heads // kv_heads
     qkv = qkv.reshape(tokens, heads + 2 * kv_heads, dim)
@@ -96,6 +100,22 @@ def self_attention(
     return out.swapaxes(0, 1).copy().reshape(tokens, heads * dim)
 
 
+def summed(weights: Weights, part: Array) -> Array:
+    """A projection, of which each rank has computed the terms of its own inputs."""
+    return part if weights.group is None else weights.group.all_reduce(part)
+
+
+def logits_of(weights: Weights, x: Array) -> Array:
+    own = project(x, weights.embedding if weights.head is None else weights.head, 0)
+    if weights.group is None:
+        return own
+    vocabulary = weights.embedding.weight.shape[1]
+    padded = np.zeros((len(x), -(-vocabulary // weights.group.size)), np.float32)
+    padded[:, : own.shape[1]] = own
+    logits: Array = weights.group.all_gather(padded, axis=1)[:, :vocabulary]
+    return logits
+
+
 def step(weights: Weights, cache: Cache, batch: Batch) -> Array:
     """Extends the cache, and returns the logits of each sequence's last token."""
     angles = batch.positions.astype(np.float32)[:, None, None] * weights.frequencies
@@ -105,9 +125,9 @@ def step(weights: Weights, cache: Cache, batch: Batch) -> Array:
         h = ts.rms_norm(x, weights.attention_norm[layer], eps=weights.eps)
         qkv = project(h, weights.qkv, layer)
         h = self_attention(qkv, cos, sin, cache.keys[layer], cache.values[layer], batch)
-        x = x + project(h, weights.output, layer)
+        x = x + summed(weights, project(h, weights.output, layer))
         h = ts.rms_norm(x, weights.mlp_norm[layer], eps=weights.eps)
         h = ts.silu(project(h, weights.gate, layer)) * project(h, weights.up, layer)
-        x = x + project(h, weights.down, layer)
+        x = x + summed(weights, project(h, weights.down, layer))
     last = ts.rms_norm(x[batch.starts[1:] - 1], weights.final_norm, eps=weights.eps)
-    return project(last, weights.embedding if weights.head is None else weights.head, 0)
+    return logits_of(weights, last)

@@ -12,7 +12,7 @@ import tilestitch as ts
 from ._batching import Request, Scheduler
 from ._chat import ChatTemplate
 from ._checkpoint import Checkpoint, aligned_empty
-from ._layers import Array
+from ._layers import Array, Linear
 from ._llama_step import PAGE, Cache, Weights, step
 from ._sampling import Sampling, choose
 
@@ -28,9 +28,18 @@ class Token(NamedTuple):
 
 
 class Llama:
-    """A model by its name on the Hugging Face Hub, or from a folder."""
+    """A model by its name on the Hugging Face Hub, or from a folder.
 
-    def __init__(self, model: str | Path, *, quantize: Literal["int8"] | None = None) -> None:
+    With a `group`, each rank holds a share of the layers' weights, and all make the same calls.
+    """
+
+    def __init__(
+        self,
+        model: str | Path,
+        *,
+        quantize: Literal["int8"] | None = None,
+        group: ts.dist.Group | None = None,
+    ) -> None:
         if quantize not in (None, "int8"):
             raise ValueError(f"quantize must be 'int8' or None, not {quantize!r}")
         checkpoint = Checkpoint(model, "llama")
@@ -48,7 +57,8 @@ class Llama:
         self._end_tokens = _read_end_tokens(checkpoint)
         self._chat = ChatTemplate(checkpoint)
         self.tokenizer = checkpoint.tokenizer(self._sizes.vocabulary)
-        self._weights = _read_weights(checkpoint, self._sizes, int8=quantize == "int8")
+        self._share = _share_of(self._sizes, group)
+        self._weights = _read_weights(checkpoint, self._sizes, group, int8=quantize == "int8")
         #: Each model has its own, so that its sizes stay constants beside another model's.
         self.step = ts.jit(step, dynamic={"batch": 0, "cache": 1})
 
@@ -88,6 +98,8 @@ class Llama:
                     if request.cached < len(request.tokens):
                         continue  # The rest of its prompt comes in a later step.
                     token = choose(logits, sampling, streams[request.index])
+                    if group := self._weights.group:
+                        token = group.broadcast(token)  # Ranks may have different seeds.
                     request.tokens.append(token)
                     last = token in end_tokens or len(request.tokens) == request.limit
                     if last:
@@ -109,7 +121,7 @@ class Llama:
         return Request(index, list(prompt), min(len(prompt) + max_tokens, context))
 
     def _new_cache(self, pages: int) -> Cache:
-        lead, dim = (self._sizes.layers, pages, self._sizes.kv_heads), self._sizes.dim
+        lead, dim = (self._sizes.layers, pages, len(self._share.kv_heads)), self._sizes.dim
         keys = aligned_empty((*lead, dim, PAGE), np.float32)
         return Cache(keys, aligned_empty((*lead, PAGE, dim), np.float32))
 
@@ -123,6 +135,29 @@ class _Sizes(NamedTuple):
     dim: int
     vocabulary: int
     context: int
+
+
+class _Share(NamedTuple):
+    """What one rank computes. A query head stays with its KV head."""
+
+    kv_heads: range
+    inner: range
+    vocabulary: range
+
+
+def _share_of(sizes: _Sizes, group: ts.dist.Group | None) -> _Share:
+    rank, ranks = (0, 1) if group is None else (group.rank, group.size)
+
+    def part(count: int, unit: int = 1) -> range:
+        units = -(-count // unit)
+        return range(count)[units * rank // ranks * unit : units * (rank + 1) // ranks * unit]
+
+    tokens = -(-sizes.vocabulary // ranks)
+    return _Share(
+        part(sizes.kv_heads),
+        part(sizes.inner, 16),
+        range(sizes.vocabulary)[rank * tokens :][:tokens],
+    )
 
 
 def _read_sizes(checkpoint: Checkpoint) -> _Sizes:
@@ -171,25 +206,41 @@ def _read_frequencies(checkpoint: Checkpoint, dim: int) -> Array:
     return frequencies.astype(np.float32)
 
 
-def _read_weights(checkpoint: Checkpoint, sizes: _Sizes, *, int8: bool) -> Weights:
+def _read_weights(
+    checkpoint: Checkpoint, sizes: _Sizes, group: ts.dist.Group | None, *, int8: bool
+) -> Weights:
     layers, hidden, inner = sizes.layers, sizes.hidden, sizes.inner
     q, kv = sizes.heads * sizes.dim, sizes.kv_heads * sizes.dim
+    share = _share_of(sizes, group)
+    own_q, own_kv = (
+        range(share.kv_heads.start * width, share.kv_heads.stop * width)
+        for width in (q // sizes.kv_heads, sizes.dim)
+    )
     linear = partial(checkpoint.linear, int8=int8, stream=True)
     layer = "model.layers.{}."
     attention, mlp = f"{layer}self_attn.", f"{layer}mlp."
     qkv = {f"{attention}q_proj": q, f"{attention}k_proj": kv, f"{attention}v_proj": kv}
-    tied = checkpoint.config.get("tie_word_embeddings", False)
+    embedding = linear({"model.embed_tokens": sizes.vocabulary}, 1, hidden)
+    head = None
+    if not checkpoint.config.get("tie_word_embeddings", False):
+        head = linear({"lm_head": sizes.vocabulary}, 1, hidden, rows=[share.vocabulary])
+    elif group is not None:
+        own = np.s_[:, share.vocabulary.start : share.vocabulary.stop]
+        head = Linear(
+            embedding.weight[own], None if embedding.scale is None else embedding.scale[own]
+        )
     return Weights(
         frequencies=_read_frequencies(checkpoint, sizes.dim),
         eps=checkpoint.positive("rms_norm_eps", float, 1e-6),
-        embedding=linear({"model.embed_tokens": sizes.vocabulary}, 1, hidden),
+        embedding=embedding,
         attention_norm=checkpoint.vectors(f"{layer}input_layernorm.weight", layers, hidden),
-        qkv=linear(qkv, layers, hidden),
-        output=linear({f"{attention}o_proj": hidden}, layers, q),
+        qkv=linear(qkv, layers, hidden, rows=[own_q, own_kv, own_kv]),
+        output=linear({f"{attention}o_proj": hidden}, layers, q, columns=own_q),
         mlp_norm=checkpoint.vectors(f"{layer}post_attention_layernorm.weight", layers, hidden),
-        gate=linear({f"{mlp}gate_proj": inner}, layers, hidden),
-        up=linear({f"{mlp}up_proj": inner}, layers, hidden),
-        down=linear({f"{mlp}down_proj": hidden}, layers, inner),
+        gate=linear({f"{mlp}gate_proj": inner}, layers, hidden, rows=[share.inner]),
+        up=linear({f"{mlp}up_proj": inner}, layers, hidden, rows=[share.inner]),
+        down=linear({f"{mlp}down_proj": hidden}, layers, inner, columns=share.inner),
         final_norm=checkpoint.vectors("model.norm.weight", 1, hidden)[0],
-        head=None if tied else linear({"lm_head": sizes.vocabulary}, 1, hidden),
+        head=head,
+        group=group,
     )

@@ -1,5 +1,6 @@
 """Every rank runs these tests, in step. `test_ranks.py` starts them."""
 
+import functools
 import os
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import tilestitch as ts
 @pytest.fixture(scope="session")
 def new_group():
     per_node = int(os.environ.get("RANKS_PER_NODE") or 0) or None
-    return lambda *args, **options: ts.dist.Group(*args, ranks_per_node=per_node, **options)
+    return functools.partial(ts.dist.Group, ranks_per_node=per_node)
 
 
 @pytest.fixture(scope="session")
