@@ -12,8 +12,8 @@ from tilestitch.cli import main
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-# The examples of the models need a download.
-RUNNABLE = [page for page in PAGES if "```python" in page.read_text() and page.stem != "models"]
+# The examples of the models need a download, and `tests/dist` runs those of ranks.
+RUNNABLE = [p for p in PAGES if "```python" in p.read_text() and p.stem not in ("models", "ranks")]
 
 
 def blocks(page, language):

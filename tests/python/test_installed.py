@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from launching import mpirun, needs_mpi
 from workloads import WORKLOADS
 
 import tilestitch as ts
@@ -48,7 +49,7 @@ def test_the_runtime_alone_runs_a_program_saved_from_python(build_project, tmp_p
     linked = set(
         re.findall(r"libtilestitch_(\w+)\.a", (tmp_path / "build/build.ninja").read_text())
     )
-    assert linked == {"api", "trace", "runtime", "program", "tileops"}
+    assert linked == {"api", "trace", "runtime", "dist", "program", "tileops"}
 
 
 def test_the_examples_in_the_cpp_manual_run(build_project, tmp_path):
@@ -66,3 +67,14 @@ def test_the_examples_in_the_cpp_manual_run(build_project, tmp_path):
     # What C++ saves, Python loads.
     sums = ts.load(tmp_path / "row_sums.tsp")(np.ones((2, 4), np.float32), scale=0.5)
     assert sums.tolist() == [2, 2]
+
+
+@needs_mpi
+def test_the_manual_links_a_program_of_ranks(build_project, tmp_path):
+    lines = re.search(r"```cmake\n(.*?)```", (ROOT / "docs/ranks.md").read_text(), re.S)[1]
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.21)\nproject(Example LANGUAGES CXX)\n"
+        f'add_executable(ranks "{ROOT}/examples/cpp/ranks.cpp")\n{lines}'
+    )
+    build_project(tmp_path, tmp_path / "build")
+    assert mpirun(2, tmp_path / "build/ranks").stdout.count("the sum is 12,") == 2
