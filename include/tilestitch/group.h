@@ -22,7 +22,7 @@ struct GroupOptions {
   std::chrono::duration<double> timeout = std::chrono::seconds(60);
   /// The most ranks that share memory. With 1, all data moves as it does between machines.
   std::optional<int> ranks_per_node = std::nullopt;
-  InterruptCheck interrupted = nullptr;  ///< For `zeros` and `close`.
+  InterruptCheck interrupted = nullptr;  ///< For making it, `zeros` and `close`.
 };
 
 /// One thread at a time may use a group, and only that thread calls MPI for it.

@@ -17,7 +17,7 @@ namespace {
 namespace nb = nanobind;
 using namespace nb::literals;
 using dist::Group;
-using Seconds = std::chrono::duration<double>;
+using dist::Seconds;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 /// Runs Python's signal handlers. What one raises stays pending until the wait has stopped.
@@ -82,6 +82,7 @@ void bind_group(nb::module_& module) {
           "communicator"_a, "window_bytes"_a, "timeout"_a, "ranks_per_node"_a.none(), WithoutGil())
       .def_prop_ro("rank", &Group::rank)
       .def_prop_ro("size", &Group::size)
+      .def_prop_ro("epoch", [](const Group& self) { return self.channel().epoch(); })
       .def_prop_rw(
           "timeout", [](const Group& self) { return self.channel().timeout.count(); },
           [](Group& self, double timeout) { self.set_timeout(Seconds(timeout)); })

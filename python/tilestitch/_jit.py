@@ -46,6 +46,8 @@ class Program(_core.Variant):
     It takes the function's arguments, and raises TypeError for any that need another compilation.
     """
 
+    _function: object = None
+
     def __init__(
         self,
         traced: Trace,
@@ -60,6 +62,9 @@ class Program(_core.Variant):
         self._guard_names = traced.guard_names
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return failed_calls.run(self._call, self._function, args, kwargs)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self._run(self._bind(*args, **kwargs))
 
     def memory_needed(self, /, *args: Any, **kwargs: Any) -> int | None:
@@ -115,7 +120,8 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
         self._compilations = 0
         kinds = [parameter.kind for parameter in self._signature.parameters.values()]
         all_positional = all(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
-        super().__init__(self._bind, len(kinds) if all_positional else None)
+        bind = failed_calls.sharing(self._bind, function)
+        super().__init__(bind, len(kinds) if all_positional else None)
         functools.update_wrapper(self, function, updated=())
         remember_source(function)
 
@@ -160,6 +166,7 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
             with _progress.shown(name, "reading the source") as progress:
                 traced = trace(self.__wrapped__, self._signature, arguments, self._specialisation)
                 program = Program(traced, self._bind, name, progress)
+            program._function = self.__wrapped__
             if program._guards_passed(arguments) < len(traced.guards):
                 raise _core.CompileError(
                     f"{self._name} reads {program._what_differs(arguments)}, which is different "

@@ -39,7 +39,7 @@ class LoadedProgram(Program):
         self._scalar_types = [scalar.dtype for scalar in signature.scalars]
         self.__signature__ = inspect.Signature(list(map(_parameter, interface["parameters"])))
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         arrays, scalars = self._gather(args, kwargs)
         leaves: Any = self._run_gathered(arrays, scalars)
         results = [x.item() if weak else x for x, weak in zip(leaves, self._is_weak, strict=True)]

@@ -51,6 +51,8 @@ class Channel {
   Window& window() const { return *window_; }
   int rank() const { return rank_; }
   int size() const { return size_; }
+  /// Counts the calls that this rank has begun.
+  std::uint32_t epoch() const { return epoch_; }
   std::byte* heap() const { return own_ + heap_offset(size_); }
   Index heap_bytes() const { return heap_bytes_; }
 

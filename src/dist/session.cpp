@@ -2,21 +2,12 @@
 
 #include <algorithm>
 #include <new>
-#include <sstream>
-#include <thread>
 #include <utility>
 
 namespace tilestitch::dist {
 namespace {
 
 using namespace std::chrono_literals;
-using Seconds = std::chrono::duration<double>;
-
-std::string timed_out(const Channel& channel) {
-  std::ostringstream text;
-  text << "timed out after " << channel.timeout.count() << " s";
-  return text.str();
-}
 
 /// Tells the other ranks of the exception that is being handled, and gives its kind.
 ErrorKind announce_current_exception(std::span<Channel* const> channels) {
@@ -38,19 +29,6 @@ ErrorKind announce_current_exception(std::span<Channel* const> channels) {
 }
 
 }  // namespace
-
-Seconds Patience::pause() {
-  const auto now = std::chrono::steady_clock::now();
-  if (pauses_++ == 0) since_ = now;
-  const Seconds waited = now - since_;
-  // There may be more ranks than processors, and the one that is awaited may need this one.
-  if (waited > 5ms) {
-    std::this_thread::sleep_for(std::min<Seconds>(waited / 100, 1ms));
-  } else if (waited > 5us) {
-    std::this_thread::yield();
-  }
-  return waited;
-}
 
 Session::Session(std::vector<Channel*> channels, Purpose purpose, const InterruptCheck& interrupted)
     : channels_(std::move(channels)), purpose_(std::move(purpose)), interrupted_(interrupted) {
@@ -130,21 +108,17 @@ void Session::await_endings(Channel& channel, const char* which_call) {
     if (!running) return channel.window().progress() || waited > 1s;
     if (waited <= channel.timeout) return false;
     throw Error(ErrorKind::Timeout, "rank " + std::to_string(channel.rank()) + " " +
-                                        timed_out(channel) + " in " + purpose_.what + ": rank " +
-                                        std::to_string(*running) + " has not ended " + which_call);
+                                        timed_out(channel.timeout) + " in " + purpose_.what +
+                                        ": rank " + std::to_string(*running) + " has not ended " +
+                                        which_call);
   });
 }
 
 void Session::poll_until(const std::function<bool(Seconds)>& is_over) {
-  Patience patience;
-  Seconds next_check = 50ms;
-  for (Seconds waited{}; progress(), !is_over(waited); waited = patience.pause()) {
-    if (waited < next_check) continue;
-    next_check = waited + 50ms;
-    if (interrupted_ && interrupted_()) {
-      throw Error(ErrorKind::Interrupt, "the call was interrupted");
-    }
-  }
+  dist::poll_until(interrupted_, [&](Seconds waited) {
+    progress();
+    return is_over(waited);
+  });
 }
 
 bool Session::progress() {
@@ -171,7 +145,7 @@ std::exception_ptr Session::obstacle_to(const Wait& wait, Seconds idle) const {
   }
   if (idle <= wait.channel->timeout) return nullptr;
   return std::make_exception_ptr(
-      Error(ErrorKind::Timeout, wait.describe(timed_out(*wait.channel))));
+      Error(ErrorKind::Timeout, wait.describe(timed_out(wait.channel->timeout))));
 }
 
 void Session::sit_out(const Wait& wait) {
@@ -187,6 +161,7 @@ void agree(Channel& channel, std::string what, const InterruptCheck& interrupted
 }
 
 void report(std::vector<Channel*> channels, const Error& error, const InterruptCheck& interrupted) {
+  std::erase_if(channels, [](const Channel* channel) { return channel->is_closed(); });
   try {
     Session(std::move(channels), {"a call that failed", kFailedToStart}, interrupted).run([&] {
       throw error;

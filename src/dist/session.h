@@ -2,7 +2,6 @@
 // and none returns before all have ended, so an error on one is raised on all.
 #pragma once
 
-#include <chrono>
 #include <exception>
 #include <functional>
 #include <optional>
@@ -10,23 +9,12 @@
 #include <vector>
 
 #include "dist/channel.h"
+#include "dist/patience.h"
 #include "dist/wait.h"
 #include "tilestitch/options.h"
 #include "tilestitch/signature.h"
 
 namespace tilestitch::dist {
-
-/// Passes the time of a thread that can only poll: it spins, then yields, then sleeps.
-class Patience {
- public:
-  void renew() { pauses_ = 0; }
-  /// Gives the time since the first pause after `renew`.
-  std::chrono::duration<double> pause();
-
- private:
-  std::int64_t pauses_ = 0;
-  std::chrono::steady_clock::time_point since_;
-};
 
 /// Only the calling thread uses it.
 class Session {
@@ -48,13 +36,13 @@ class Session {
   std::exception_ptr trouble() const;
   /// Why a wait must be given up, if it must. It is the earliest, and the rank has been idle so
   /// long.
-  std::exception_ptr obstacle_to(const Wait& wait, std::chrono::duration<double> idle) const;
+  std::exception_ptr obstacle_to(const Wait& wait, Seconds idle) const;
   /// Blocks until the wait is over, or throws.
   void sit_out(const Wait& wait);
 
  private:
-  /// Polls until `is_over`, which is told how long that has taken.
-  void poll_until(const std::function<bool(std::chrono::duration<double>)>& is_over);
+  /// Also lets data move.
+  void poll_until(const std::function<bool(Seconds)>& is_over);
   void await_endings(Channel& channel, const char* which_call);
   void end_well();
   [[noreturn]] void end_badly();

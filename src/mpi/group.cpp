@@ -30,17 +30,38 @@ void check_communicator(MPI_Comm communicator) {
   }
 }
 
-bool is_valid(std::chrono::duration<double> timeout) { return timeout.count() > 0; }
+bool is_valid(Seconds timeout) { return timeout.count() > 0; }
+
+/// Collective, but gives up at the time-out. Gives the greatest of each value.
+template <std::size_t N>
+auto greatest_of_all(MPI_Comm communicator, const GroupOptions& options,
+                     const std::array<std::int64_t, N>& values) {
+  const auto timeout = is_valid(options.timeout) ? options.timeout : GroupOptions{}.timeout;
+  // A collective cannot be cancelled, so one that is given up keeps its memory.
+  auto* greatest = new std::array(values);
+  MPI_Request request = MPI_REQUEST_NULL;
+  check_mpi(MPI_Iallreduce(MPI_IN_PLACE, greatest->data(), N, MPI_INT64_T, MPI_MAX, communicator,
+                           &request),
+            "MPI_Iallreduce");
+  poll_until(options.interrupted, [&](Seconds waited) {
+    int done = 0;
+    check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE), "MPI_Test");
+    if (done != 0 || waited <= timeout) return done != 0;
+    throw Error(ErrorKind::Timeout, "making a group " + timed_out(timeout) +
+                                        ": every rank of the communicator must make it");
+  });
+  return *std::unique_ptr<std::array<std::int64_t, N>>(greatest);
+}
 
 /// Every rank sees every rank's options, so all throw or none does.
 void check_options(MPI_Comm communicator, const GroupOptions& options) {
   const std::int64_t per_node = options.ranks_per_node.value_or(1 << 30);
-  std::array<std::int64_t, 5> greatest{options.window_bytes,
-                                       -std::max<std::int64_t>(options.window_bytes, -1), per_node,
-                                       -per_node, is_valid(options.timeout) ? 0 : 1};
-  check_mpi(MPI_Allreduce(MPI_IN_PLACE, greatest.data(), greatest.size(), MPI_INT64_T, MPI_MAX,
-                          communicator),
-            "MPI_Allreduce");
+  auto greatest =
+      greatest_of_all<5>(communicator, options,
+                         {options.window_bytes, -std::max<std::int64_t>(options.window_bytes, -1),
+                          per_node, -per_node, is_valid(options.timeout) ? 0 : 1});
+  // The first round also completes with a rank that has given it up. This one does not.
+  greatest = greatest_of_all(communicator, options, greatest);
   const auto require = [](bool holds, const std::string& rule) {
     if (!holds) throw Error(ErrorKind::Value, rule);
   };
@@ -110,7 +131,7 @@ int Group::rank() const { return channel_->rank(); }
 int Group::size() const { return channel_->size(); }
 ArrayRef Group::argument() const { return channel_->argument(); }
 
-void Group::set_timeout(std::chrono::duration<double> timeout) {
+void Group::set_timeout(Seconds timeout) {
   if (!is_valid(timeout)) throw Error(ErrorKind::Value, "timeout must be more than 0 seconds");
   channel_->timeout = timeout;
 }

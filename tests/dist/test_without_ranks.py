@@ -1,5 +1,6 @@
 """What `ts.dist` does in a process that `mpirun` did not start, or that has no MPI."""
 
+import importlib.util
 import subprocess
 import sys
 
@@ -9,7 +10,13 @@ from launching import ANYWHERE, needs_mpi
 
 def run(code, **variables):
     done = subprocess.run(
-        ["env", *(f"{k}={v}" for k, v in (ANYWHERE | variables).items()), sys.executable, "-c", code],
+        [
+            "env",
+            *(f"{k}={v}" for k, v in (ANYWHERE | variables).items()),
+            sys.executable,
+            "-c",
+            code,
+        ],
         capture_output=True,
         text=True,
         timeout=100,
@@ -18,7 +25,9 @@ def run(code, **variables):
 
 
 def test_importing_loads_no_mpi():
-    code = "import tilestitch.dist, tilestitch.cli; print('libmpi' in open('/proc/self/maps').read())"
+    code = (
+        "import tilestitch.dist, tilestitch.cli; print('libmpi' in open('/proc/self/maps').read())"
+    )
     assert run(code) == "False\n"
 
 
@@ -38,3 +47,12 @@ def test_it_says_what_to_install(missing, advice):
 def test_a_lone_process_is_a_group_of_one():
     code = "import tilestitch as ts; g = ts.dist.Group(); print(g.size, g.all_reduce(2.5))"
     assert run(code) == "1 2.5\n"
+
+
+@needs_mpi
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
+def test_a_tensor_gives_a_tensor():
+    code = "import torch, tilestitch as ts; x = torch.ones(1, dtype=torch.bfloat16); "
+    assert (
+        run(code + "print(ts.dist.Group().all_reduce(x))") == "tensor([1.], dtype=torch.bfloat16)\n"
+    )

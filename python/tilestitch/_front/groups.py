@@ -10,7 +10,7 @@ from tilestitch._front.table import BoundMethod, Entry, axis_of, invoke
 from tilestitch._front.traced import optional_value, value_of, wrap
 from tilestitch._ranks.group import Op, checked_op
 
-_METHODS = (
+METHODS = (
     *("all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_to_all"),
     *("put", "get", "signal", "wait_until"),
 )
@@ -27,10 +27,10 @@ class TracedGroup:
     def attribute(self, name: str) -> Any:
         if name in ("rank", "size"):
             return wrap((_core.group_rank if name == "rank" else _core.group_size)(self._group))
-        if name not in _METHODS:
+        if name not in METHODS:
             raise CompileError(
                 f"a group's .{name} cannot be used in a compiled function, which has .rank, .size, "
-                f".{', .'.join(_METHODS)}. Use it outside, and pass what it gives."
+                f".{', .'.join(METHODS)}. Use it outside, and pass what it gives."
             )
         return BoundMethod(functools.partial(invoke, Entry(name, "", getattr(self, name), True)))
 

@@ -2,11 +2,13 @@
 
 import atexit
 import operator
+import sys
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, NoReturn, Self, final
 
+import ml_dtypes
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike
@@ -151,8 +153,14 @@ class Group:
         with self._sharing_errors():
             array, sent = _array(x), _array(counts)
             _check_counts(array, sent, self.size)
+            array, sent = np.ascontiguousarray(array), sent.astype(np.int64)
         self._agree("all_to_all of rows", array.dtype, array.shape[1:])
-        rows, received = plain.all_to_all(self._comm, array, sent)
+        received = plain.counts_received(self._comm, sent)
+        with self._sharing_errors():
+            rows = np.empty((received.sum(), *array.shape[1:]), array.dtype)
+        self._agree("all_to_all of rows", array.dtype, array.shape[1:])
+        if 0 not in array.shape[1:]:
+            plain.all_to_all(self._comm, array, sent, rows, received)
         return _like(x, rows), _like(x, received)
 
     def put(self, target: Array, source: ArrayLike, to: int) -> None:
@@ -222,9 +230,18 @@ def _supported(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def _array(x: ArrayLike) -> Array:
-    array = np.asarray(x)
+    if _interop.is_array(x):
+        _interop.source_of(x, "the array")  # It refuses what a compiled function would.
+    array = _from_tensor(x) if _interop.is_tensor(x) else np.asarray(x)
     _supported(array.dtype)
     return array
+
+
+def _from_tensor(tensor: Any) -> Array:
+    torch = sys.modules["torch"]
+    if tensor.dtype == torch.bfloat16:
+        return np.asarray(tensor.view(torch.int16)).view(ml_dtypes.bfloat16)
+    return np.asarray(tensor)
 
 
 def _like(given: object, result: Array) -> Any:

@@ -3,6 +3,7 @@
 The ranks have agreed on the dtype and the shape by now.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -73,11 +74,16 @@ def broadcast(comm: Any, x: Array, root: int) -> Array:
     return out
 
 
-def all_to_all(comm: Any, x: Array, counts: Array) -> tuple[Array, Array]:
-    sent = counts.astype(np.int64)
-    received = np.empty_like(sent)
-    comm.Alltoall(sent, received)
-    out = np.empty((received.sum(), *x.shape[1:]), x.dtype)
-    row = x.itemsize * int(np.prod(x.shape[1:]))
-    comm.Alltoallv([_bytes(np.ascontiguousarray(x)), sent * row], [_bytes(out), received * row])
-    return out, received
+def counts_received(comm: Any, counts: Array) -> Array:
+    received = np.empty_like(counts)
+    comm.Alltoall(counts, received)
+    return received
+
+
+def all_to_all(comm: Any, x: Array, counts: Array, out: Array, received: Array) -> None:
+    """Of C-ordered arrays. MPI counts in `int`, so it is given rows and not bytes."""
+    row = load()[0].BYTE.Create_contiguous(x.itemsize * math.prod(x.shape[1:])).Commit()
+    try:
+        comm.Alltoallv([_bytes(x), counts, row], [_bytes(out), received, row])
+    finally:
+        row.Free()

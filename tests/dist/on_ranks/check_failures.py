@@ -66,6 +66,28 @@ def test_errors_before_any_task(group):
         total_of(group, np.ones(3), np.arange(2))
 
 
+def test_wrong_arguments_on_one_rank(group, own_folder):
+    """The next call of that rank must not be taken for the one that failed."""
+    x, index = np.ones(3), np.arange(2)
+    program = total_of.compile(group, x, index)
+    program.save(own_folder / "total.tsp")
+    for function in (total_of, program, ts.load(own_folder / "total.tsp")):
+        for wrong in [(x,), (x.astype(complex), index)]:
+            with pytest.raises(TypeError, match=from_last(group, "")):
+                function(group, *(wrong if is_last(group) else (x, index)))
+        with pytest.raises(IndexError, match=from_last(group, "")):
+            function(group, x, index + 5 * is_last(group))
+        assert function(group, x, index).tolist() == [group.size] * 2
+
+
+def test_a_closed_group_does_not_hide_an_error(group, new_group):
+    with new_group() as closed:
+        symmetric = group.zeros(2)
+    fetch = ts.jit(lambda groups, x: groups[0].get(x, 0))
+    with pytest.raises(TypeError, match=from_last(group, "complex")):
+        fetch((group, closed), symmetric.view(complex) if is_last(group) else symmetric)
+
+
 def test_an_error_crosses_groups(group, new_group, world):
     @ts.jit
     def on_a_grid(row, column, x, index):
@@ -113,6 +135,8 @@ def test_bad_arguments(group, compiled):
         counts[0] = first if odd else 4
         with pytest.raises(ValueError, match=problem):
             run(send, counts)
+    with pytest.raises(TypeError, match="is a MaskedArray"):
+        run(lambda x: group.all_reduce(x), np.ma.array(x) if odd else x)
     if group.size > 1:
         with pytest.raises(ValueError, match=f"does not divide among {group.size} ranks"):
             run(lambda: group.reduce_scatter(np.ones(5)))
@@ -227,6 +251,17 @@ def test_a_rank_that_leaves(new_group, several, world):
     else:
         with pytest.raises(RuntimeError, match=f"rank {world.size - 1} has left the group"):
             total_of(short_lived, np.ones(3), np.arange(2))
+
+
+def test_a_rank_that_makes_its_group_too_late(new_group, several, world):
+    abandoned = world.Dup()
+    is_late = world.rank == world.size - 1
+    if is_late:
+        world.Barrier()
+    with pytest.raises(TimeoutError, match=r"making a group timed out after 0\.2 s"):
+        new_group(abandoned, timeout=0.2)
+    if not is_late:
+        world.Barrier()
 
 
 def test_bad_options(new_group, group):
