@@ -18,7 +18,8 @@ namespace {
 using namespace nb::literals;
 using Variants = nb::typed<nb::list, Variant>;
 
-/// The base of a jitted function. Its Python subclass compiles, in `_add_variant(arguments)`.
+/// The base of a jitted function. Its Python subclass compiles, in `_add_variant(arguments)`,
+/// and learns of each call that raises, in `_note_failure(args, kwargs, error)`.
 class Dispatcher {
  public:
   /// `bind` takes the function's arguments, and returns them as a tuple in declared order. If it
@@ -98,11 +99,15 @@ PyObject* call_dispatcher(PyObject* self, PyObject* args, PyObject* kwargs) {
   try {
     return nb::cast<const Dispatcher&>(nb::handle(self)).call(self, args, kwargs).release().ptr();
   } catch (const std::exception&) {
-    if (PyErr_Occurred() != nullptr) return nullptr;
     // Only what a bound function throws is translated into a Python exception.
     const auto rethrow = [thrown = std::current_exception()] { std::rethrow_exception(thrown); };
-    return PyObject_CallNoArgs(nb::cpp_function(rethrow).ptr());
+    if (PyErr_Occurred() == nullptr) PyObject_CallNoArgs(nb::cpp_function(rethrow).ptr());
   }
+  nb::python_error error;
+  const nb::object noted = nb::steal(PyObject_CallMethod(
+      self, "_note_failure", "OOO", args, kwargs ? kwargs : Py_None, error.value().ptr()));
+  if (noted.is_valid()) error.restore();
+  return nullptr;
 }
 
 const PyType_Slot kVariantSlots[] = {{Py_tp_traverse, reinterpret_cast<void*>(traverse<Variant>)},

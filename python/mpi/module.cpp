@@ -82,7 +82,6 @@ void bind_group(nb::module_& module) {
           "communicator"_a, "window_bytes"_a, "timeout"_a, "ranks_per_node"_a.none(), WithoutGil())
       .def_prop_ro("rank", &Group::rank)
       .def_prop_ro("size", &Group::size)
-      .def_prop_ro("epoch", [](const Group& self) { return self.channel().epoch(); })
       .def_prop_rw(
           "timeout", [](const Group& self) { return self.channel().timeout.count(); },
           [](Group& self, double timeout) { self.set_timeout(Seconds(timeout)); })
@@ -99,6 +98,7 @@ void bind_group(nb::module_& module) {
             dist::agree(self.channel(), what, has_signal_raised);
           },
           WithoutGil())
+      .def("take_failure", [](const Group& self) { return self.channel().take_failure(); })
       .def("leave", [](const Group& self) { self.channel().leave(); })
       .def("close", &Group::close, WithoutGil());
 }

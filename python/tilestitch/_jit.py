@@ -62,7 +62,11 @@ class Program(_core.Variant):
         self._guard_names = traced.guard_names
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return failed_calls.run(self._call, self._function, args, kwargs)
+        try:
+            return self._call(args, kwargs)
+        except BaseException as error:
+            failed_calls.share(self._function, (args, kwargs), error)
+            raise
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self._run(self._bind(*args, **kwargs))
@@ -120,8 +124,7 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
         self._compilations = 0
         kinds = [parameter.kind for parameter in self._signature.parameters.values()]
         all_positional = all(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
-        bind = failed_calls.sharing(self._bind, function)
-        super().__init__(bind, len(kinds) if all_positional else None)
+        super().__init__(self._bind, len(kinds) if all_positional else None)
         functools.update_wrapper(self, function, updated=())
         remember_source(function)
 
@@ -147,16 +150,12 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
 
     def compile(self, /, *args: P.args, **kwargs: P.kwargs) -> Program:
         """Compiles for these arguments, unless that has been done, and does not run."""
-        return self._compile(self._bind(*args, **kwargs))
+        return self._add_variant(self._bind(*args, **kwargs))
 
-    def _add_variant(self, arguments: tuple[object, ...]) -> None:
-        try:
-            self._compile(arguments)
-        except Exception as error:
-            failed_calls.share(self.__wrapped__, arguments, error)
-            raise
+    def _note_failure(self, args: object, kwargs: object, error: BaseException) -> None:
+        failed_calls.share(self.__wrapped__, (args, kwargs), error)
 
-    def _compile(self, arguments: tuple[object, ...]) -> Program:
+    def _add_variant(self, arguments: tuple[object, ...]) -> Program:
         # A lock for each process: a thread that held one at a fork is missing from the child.
         with self._locks.setdefault(os.getpid(), threading.RLock()):
             known = self._find(arguments)

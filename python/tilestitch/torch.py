@@ -220,7 +220,7 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
     def _run(self, *arguments: Any) -> Any:
         """An operator's results are contiguous, and share memory with nothing."""
         arguments = tuple(map(_detached, arguments))
-        program = self._jitted._compile(arguments)
+        program = self._jitted._add_variant(arguments)
         if program not in self._checked:
             self._facts_within_schema(arguments)
             self._checked.add(program)

@@ -112,6 +112,7 @@ void Channel::begin(const Purpose& purpose) {
   ++epoch_;
   purpose_ = &purpose;
   held_.clear();
+  failed_thread_.store({}, std::memory_order_relaxed);
   const Index offset =
       mailbox_offset(rank_) + Index{offsetof(Mailbox, entries)} + epoch_ % 2 * Index{sizeof(Entry)};
   for (int peer = 0; peer < size_; ++peer) {

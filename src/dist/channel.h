@@ -12,6 +12,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "dist/layout.h"
@@ -51,8 +52,8 @@ class Channel {
   Window& window() const { return *window_; }
   int rank() const { return rank_; }
   int size() const { return size_; }
-  /// Counts the calls that this rank has begun.
-  std::uint32_t epoch() const { return epoch_; }
+  /// Making a group blocks, so ranks that share two groups made them in the same order.
+  std::chrono::steady_clock::time_point made_at() const { return made_at_; }
   std::byte* heap() const { return own_ + heap_offset(size_); }
   Index heap_bytes() const { return heap_bytes_; }
 
@@ -67,6 +68,12 @@ class Channel {
   void begin(const Purpose& purpose);
   void end_well();
   void end_with(const Error& error);
+  void note_failure() { failed_thread_ = std::this_thread::get_id(); }
+  /// Whether the latest call was this thread's, of a program, and failed. It says so only once.
+  bool take_failure() {
+    std::thread::id own = std::this_thread::get_id();
+    return failed_thread_.compare_exchange_strong(own, {});
+  }
   /// Tells the others that this rank will make no more calls. Says whether all its transfers are
   /// done.
   bool leave() noexcept;
@@ -132,8 +139,10 @@ class Channel {
   std::byte* const own_;
   const Index heap_bytes_;
   const pid_t process_;
+  const std::chrono::steady_clock::time_point made_at_ = std::chrono::steady_clock::now();
   std::array<std::int64_t, abi::kGroupWords> argument_{};
   std::atomic<bool> in_use_{false};
+  std::atomic<std::thread::id> failed_thread_;
   bool left_ = false;
 
   std::uint32_t epoch_ = 0;

@@ -44,7 +44,7 @@ struct alignas(64) Ending {
   std::array<char, 1008> message;
 };
 
-/// What a tile belongs to. The ranks must agree on it.
+/// What a tile belongs to. The ranks must agree on it, except that their sites need only be alike.
 struct Tag {
   Index site = 0;
   Index detail = 0;  ///< The root or the axis.

@@ -1,5 +1,6 @@
 #include "dist/rounds.h"
 
+#include <utility>
 #include <vector>
 
 #include "dist/combine.h"
@@ -50,11 +51,14 @@ std::string describe_tag(const Channel& channel, const Tag& tag) {
   const Site& site = channel.site(tag.site);
   std::string text = std::string(site.name()) + (site.place.empty() ? "" : " at " + site.place);
   const bool ragged = site.kind == Site::Kind::AllToAll;
-  text += ragged ? " of rows of shape [" : " of shape [";
+  text += " of " + std::string(name_of(site.dtype)) + (ragged ? " rows [" : " [");
   for (Index axis = ragged ? 1 : 0; axis < tag.rank; ++axis) {
     text += to_string(tag.shape[axis]) + (axis + 1 < tag.rank ? ", " : "");
   }
   text += "]";
+  if (site.combine != Combine::Sum) {
+    text += " by " + std::string(kCombineNames[static_cast<int>(site.combine)]);
+  }
   if (site.kind == Site::Kind::Broadcast) text += " from root " + to_string(tag.detail);
   if (site.kind == Site::Kind::AllGather || site.kind == Site::Kind::ReduceScatter) {
     text += " along axis " + to_string(tag.detail);
@@ -62,10 +66,17 @@ std::string describe_tag(const Channel& channel, const Tag& tag) {
   return text;
 }
 
+/// The two may be at different lines, as in the branches of `if rank == root`.
+bool are_partners(const Channel& channel, const Tag& ours, Tag theirs) {
+  const Site& a = channel.site(ours.site);
+  const Site& b = channel.site(std::exchange(theirs.site, ours.site));
+  return ours == theirs && a.kind == b.kind && a.dtype == b.dtype && a.combine == b.combine;
+}
+
 /// The peer's cell, or null if it is not there yet. Throws if it belongs to another collective.
 const Cell* expect_cell(const Channel& channel, const Tag& tag, int peer, Index round) {
   const Cell* cell = channel.received(peer, round);
-  if (cell == nullptr || cell->tag == tag) return cell;
+  if (cell == nullptr || are_partners(channel, tag, cell->tag)) return cell;
   const std::string ours = describe_tag(channel, tag);
   const std::string theirs = describe_tag(channel, cell->tag);
   throw Error(ErrorKind::Value,

@@ -32,6 +32,8 @@ ErrorKind announce_current_exception(std::span<Channel* const> channels) {
 
 Session::Session(std::vector<Channel*> channels, Purpose purpose, const InterruptCheck& interrupted)
     : channels_(std::move(channels)), purpose_(std::move(purpose)), interrupted_(interrupted) {
+  // Calls end one group at a time. In any other order, a ring of groups could wait for itself.
+  std::ranges::sort(channels_, {}, &Channel::made_at);
   for (std::size_t i = 0; i < channels_.size(); ++i) {
     try {
       channels_[i]->acquire();
@@ -61,7 +63,7 @@ Session::~Session() {
   for (Channel* channel : channels_) channel->release();
 }
 
-void Session::run(const std::function<void()>& work) {
+void Session::run(const std::function<void()>& work) try {
   // A call that timed out or was interrupted did not wait for the others.
   for (Channel* channel : channels_) {
     if (channel->first_running()) await_endings(*channel, "the call before");
@@ -73,6 +75,9 @@ void Session::run(const std::function<void()>& work) {
   } catch (...) {
     end_badly();
   }
+} catch (...) {
+  if (!purpose_.sites.empty()) std::ranges::for_each(channels_, &Channel::note_failure);
+  throw;
 }
 
 /// One group at a time, so that an error which one of them brings goes on to the next.

@@ -50,6 +50,12 @@ def test_a_lone_process_is_a_group_of_one():
 
 
 @needs_mpi
+def test_after_mpi_has_ended():
+    code = "import tilestitch as ts; g = ts.dist.Group(); from mpi4py import MPI; MPI.Finalize(); "
+    assert "MPI has been finalized" in run(code + "g.close(); g.all_reduce(1)")
+
+
+@needs_mpi
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
 def test_a_tensor_gives_a_tensor():
     code = "import torch, tilestitch as ts; x = torch.ones(1, dtype=torch.bfloat16); "

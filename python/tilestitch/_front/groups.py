@@ -8,7 +8,7 @@ from tilestitch._core import CompileError, Value
 from tilestitch._front.control import printable
 from tilestitch._front.table import BoundMethod, Entry, axis_of, invoke
 from tilestitch._front.traced import optional_value, value_of, wrap
-from tilestitch._ranks.group import Op, checked_op
+from tilestitch._ranks.group import Group, Op, checked_op
 
 METHODS = (
     *("all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_to_all"),
@@ -24,7 +24,12 @@ class TracedGroup:
     def __init__(self, argument: Value) -> None:
         self._group = argument
 
+    def __hash__(self) -> int:
+        raise CompileError("a group cannot be a key in a compiled function; use its name as one")
+
     def attribute(self, name: str) -> Any:
+        if not hasattr(Group, name):
+            raise AttributeError(f"'Group' object has no attribute {name!r}")
         if name in ("rank", "size"):
             return wrap((_core.group_rank if name == "rank" else _core.group_size)(self._group))
         if name not in METHODS:
@@ -63,6 +68,9 @@ class TracedGroup:
         _core.wait_until(
             self._group, _signal_name(name), value_of(count), value_of(box), optional_value(source)
         )
+
+
+TracedGroup.__name__ = "group"  # For messages.
 
 
 def _signal_name(name: object) -> str:

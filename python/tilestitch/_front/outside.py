@@ -88,6 +88,7 @@ class Outside:
         self._found: dict[tuple[int, Access, object], Any] = {}
         self._expanded: dict[int, Any] = {}
         self._objects: dict[int, tuple[int, Read]] = {}
+        self._groups: dict[Group, TracedGroup] = {}
 
     def argument(self, position: int, name: str, obj: object) -> Any:
         read = Read(0, Access.Item, position, name, (name,), in_argument=True)
@@ -193,7 +194,9 @@ class Outside:
         elif isinstance(obj, Group):
             number = self._guard(read, Test.Type, Group)
             argument = Read(number, Access.Attribute, "_argument", read.name, ())
-            return TracedGroup(self._array(argument, obj._argument).value)
+            # The guards of arrays say which are the same, so `is` holds for groups too.
+            traced = TracedGroup(self._array(argument, obj._argument).value)
+            return self._groups.setdefault(obj, traced)
         elif tree.is_container(obj):
             return Reference(obj, self._guard(read, Test.Type, type(obj)), read)
         elif self._is_run_time_scalar(read, obj):

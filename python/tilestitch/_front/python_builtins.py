@@ -8,10 +8,11 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tilestitch import _core, _extras
+from tilestitch import _core, _extras, dist
 from tilestitch._core import Ufunc, Value
 from tilestitch._front import objects, tree
 from tilestitch._front.composed.scalars import builtin_extreme, builtin_sum
+from tilestitch._front.groups import TracedGroup
 from tilestitch._front.outside import MISSING
 from tilestitch._front.session import current
 from tilestitch._front.table import Group
@@ -118,6 +119,8 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
 def _type(obj: Any) -> type:
     if isinstance(obj, Traced):
         return obj.python_type()
+    if isinstance(obj, TracedGroup):
+        return dist.Group
     return range if isinstance(obj, RunTimeRange) else type(obj)
 
 

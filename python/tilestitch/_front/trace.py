@@ -12,6 +12,7 @@ from tilestitch import _core, _interop
 from tilestitch._core import CompileError, Kind
 from tilestitch._front import calls, objects, session, tree
 from tilestitch._front.control import Control
+from tilestitch._front.groups import TracedGroup
 from tilestitch._front.merge import Merge, Variables
 from tilestitch._front.outside import Outside
 from tilestitch._front.ownership import Ownership
@@ -111,7 +112,7 @@ def _finish() -> Trace:
     now = session.current()
     paths = now.control.function.paths
     for leaf in tree.leaves(paths):
-        if isinstance(leaf, Inlined | Iterator):
+        if isinstance(leaf, Inlined | Iterator | TracedGroup):
             raise CompileError("the result may hold arrays, numbers, constants and containers only")
     merge = Merge(paths, now.control.ownership, always_rebuild=True)
     function = now.flow.finish(merge.variables())

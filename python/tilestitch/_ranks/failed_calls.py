@@ -3,58 +3,34 @@
 Otherwise they would time out, or take this rank's next call for the one that failed.
 """
 
+import functools
 import types
-from collections.abc import Callable, Iterator
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Iterator
 
+from tilestitch import _interop
 from tilestitch._front import tree
 from tilestitch._front.groups import METHODS
+from tilestitch._front.objects import is_library
 from tilestitch._ranks import group
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
-
-def share(function: object, arguments: object, error: Exception) -> None:
-    if group.live and (groups := _groups_of(function, arguments)):
+def share(function: object, arguments: object, error: BaseException) -> None:
+    """Every failure of a call comes here. `function` is None for a program that was loaded."""
+    # Once a program has begun, the runtime shares its errors.
+    if not group.live or [each for each in list(group.live) if each._native.take_failure()]:
+        return
+    found = list(_reachable(function, arguments))
+    groups = [part for part in found if isinstance(part, group.Group)]
+    if groups and (function is None or any(map(_names_communication, found))):
         group.report(groups, error)
 
 
-def sharing(bind: Callable[P, R], function: object) -> Callable[P, R]:
-    """`bind`, which comes before each call of `function`, but with its errors shared."""
-
-    def shared(*args: P.args, **kwargs: P.kwargs) -> R:
-        try:
-            return bind(*args, **kwargs)
-        except Exception as error:
-            share(function, (args, kwargs), error)
-            raise
-
-    return shared
-
-
-def run(call: Callable[..., R], function: object, args: Any, kwargs: Any) -> R:
-    """Makes the call. Once it has begun on a group, the runtime shares its errors."""
-    if not group.live:
-        return call(args, kwargs)
-    epochs = {each: each._native.epoch for each in group.live}
-    try:
-        return call(args, kwargs)
-    except Exception as error:
-        groups = _groups_of(function, (args, kwargs))
-        if groups and all(each._native.epoch == epochs.get(each) for each in groups):
-            group.report(groups, error)
-        raise
-
-
-def _groups_of(function: object, arguments: object) -> list[group.Group]:
-    """All that the call can reach, unless there is a function and it names no communication."""
-    found = list(_reachable(function, arguments))
-    names = {name for part in found if isinstance(part, types.CodeType) for name in part.co_names}
-    names |= {part.__name__ for part in found if isinstance(part, types.MethodType)}
-    if function is not None and names.isdisjoint(METHODS):
-        return []
-    return [part for part in found if isinstance(part, group.Group)]
+def _names_communication(part: object) -> bool:
+    if isinstance(part, types.MethodType):
+        return isinstance(part.__self__, group.Group)
+    if isinstance(part, types.FunctionType) and not is_library(part):
+        return not set(_names_in(part.__code__)).isdisjoint(METHODS)
+    return False
 
 
 def _reachable(*roots: object) -> Iterator[object]:
@@ -69,22 +45,40 @@ def _reachable(*roots: object) -> Iterator[object]:
 
 
 def _next_to(part: object) -> list[object]:
-    if isinstance(part, group.Group | type | types.ModuleType):
-        return []
+    if isinstance(part, type):
+        return [] if is_library(part) else [*vars(part).values(), *part.__bases__]
+    if isinstance(part, types.FunctionType):
+        return [] if is_library(part) else _read_by(part)
     if isinstance(part, types.MethodType):
         return [part.__func__, part.__self__]
-    if not isinstance(part, types.FunctionType):
-        return [getattr(part, "__wrapped__", None), *tree.children(part).values()]
-    codes = list(_codes_in(part.__code__))
-    named = [part.__globals__.get(name) for code in codes for name in code.co_names]
-    return [*codes, *named, *map(_contents, part.__closure__ or ()), part.__defaults__]
+    if isinstance(part, staticmethod | classmethod):
+        return [part.__func__]
+    if isinstance(part, property):
+        return [part.fget]
+    if isinstance(part, functools.partial):
+        return [part.func, part.args, part.keywords]
+    if isinstance(part, group.Group | types.ModuleType) or _interop.is_array(part):
+        return []
+    return [type(part), *tree.children(part).values()]
 
 
-def _codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
+def _read_by(function: types.FunctionType) -> list[object]:
+    """Of a module, only the attributes that the function names."""
+    names = set(_names_in(function.__code__))
+    read = [*map(function.__globals__.get, names), *map(_contents, function.__closure__ or ())]
+    modules = set()
+    for part in read:
+        if isinstance(part, types.ModuleType) and part not in modules and not is_library(part):
+            modules.add(part)
+            read += map(vars(part).get, names)
+    return [*read, function.__defaults__, function.__kwdefaults__]
+
+
+def _names_in(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _codes_in(constant)
+            yield from _names_in(constant)
 
 
 def _contents(cell: types.CellType) -> object:

@@ -95,7 +95,7 @@ class Group:
     def close(self) -> None:
         """Collective. Frees the windows, unless a rank still holds a symmetric array."""
         self._native.close()
-        if self._comm:
+        if self._comm and not load()[0].Is_finalized():
             self._comm.Free()
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> Array:
@@ -240,7 +240,8 @@ def _array(x: ArrayLike) -> Array:
 def _from_tensor(tensor: Any) -> Array:
     torch = sys.modules["torch"]
     if tensor.dtype == torch.bfloat16:
-        return np.asarray(tensor.view(torch.int16)).view(ml_dtypes.bfloat16)
+        bits: Array = np.asarray(tensor.view(torch.int16))
+        return np.asarray(bits.view(ml_dtypes.bfloat16))
     return np.asarray(tensor)
 
 

@@ -141,6 +141,10 @@ def iterate(group, x, steps):
             x += group.broadcast(x, step % group.size) + group.rank
         else:
             x[1:] = group.all_reduce(x[:-1], "min")
+    if group.rank == 0:
+        x = group.broadcast(x + 1)
+    else:
+        x += group.broadcast(x)
     rounds = 0
     while group.all_reduce(x.max(), "max") > 1:
         x = x // 2
@@ -194,6 +198,17 @@ def test_several_groups_at_once(group, new_group, world, mode):
         agrees_with_mpi(on_a_grid, (column, row), x)
         assert on_a_grid.stats.compilations == 1
         agrees_with_mpi(on_a_grid, (row, row), x)
+
+
+def test_a_group_is_an_object(group, new_group):
+    @ts.jit
+    def questions(other):
+        same = other is group, other == group, other in [None, group]
+        return *same, isinstance(other, ts.dist.Group), hasattr(other, "put"), hasattr(other, "no")
+
+    with new_group() as second, ts.options(interpret=True):
+        for other in (group, second, group, None):
+            assert questions(other) == questions.__wrapped__(other)
 
 
 def test_a_bound_method(group):

@@ -1,8 +1,10 @@
 """Whatever goes wrong on one rank is raised on all, and the group goes on working."""
 
+import functools
 import os
 import signal
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -78,6 +80,45 @@ def test_wrong_arguments_on_one_rank(group, own_folder):
         with pytest.raises(IndexError, match=from_last(group, "")):
             function(group, x, index + 5 * is_last(group))
         assert function(group, x, index).tolist() == [group.size] * 2
+
+
+def test_a_scalar_that_is_too_large_on_one_rank(group):
+    scaled = ts.jit(lambda n: group.all_reduce(n))
+    for _ in range(2):
+        assert scaled(2) == 2 * group.size
+        for _ in range(2):
+            with pytest.raises(OverflowError, match=from_last(group, "does not fit")):
+                scaled(2**70 if is_last(group) else 2)
+
+
+def test_a_failed_call_finds_its_group_anywhere(group):
+    parallel = types.ModuleType("parallel")
+    parallel.world = group
+    parallel.total = lambda x: parallel.world.all_reduce(x)
+
+    class Base:
+        ranks = group
+
+        def summed(self, x):
+            return self.ranks.all_reduce(x)
+
+    class Layer(Base):
+        def __call__(self, x):
+            return self.summed(x)
+
+    layer, partial = Layer(), functools.partial(group.all_reduce, op="sum")
+    for function in (lambda x: parallel.total(x), lambda x: layer(x), lambda x: partial(x)):
+        with (
+            pytest.raises(TypeError, match=from_last(group, "complex")),
+            ts.options(interpret=True),
+        ):
+            ts.jit(function)(np.ones(1, complex if is_last(group) else float))
+
+
+def test_a_call_that_does_not_communicate_fails_alone(group):
+    if is_last(group):
+        with pytest.raises(IndexError), ts.options(interpret=True):
+            ts.jit(lambda x: x[group.rank + 1])(np.ones(1))
 
 
 def test_a_closed_group_does_not_hide_an_error(group, new_group):
@@ -156,6 +197,10 @@ def test_misused_primitives(group):
         ts.jit(lambda: group.signal("a", 0, symmetric[0])).compile()
     with pytest.raises(ts.CompileError, match=r"a group's \.zeros cannot be used"):
         ts.jit(lambda: group.zeros(3)).compile()
+    with pytest.raises(ts.CompileError, match="the result may hold arrays"):
+        ts.jit(lambda: [group]).compile()
+    with pytest.raises(ts.CompileError, match="a group cannot be a key"):
+        ts.jit(lambda names: group in names).compile({group: "all"})
     with pytest.raises(RuntimeError, match=r"put works only inside ts\.jit"):
         group.put(symmetric, 1, 0)
 
@@ -182,14 +227,18 @@ def test_ranks_that_disagree(group, several, mode):
             return group.broadcast(x, group.rank)
         if way == 1:
             return group.all_reduce(x)
+        if way == 3:
+            return group.all_reduce(x, "max")
         return x.copy()
 
-    with pytest.raises(ValueError, match=r"ranks disagree: .*all_reduce at .* of shape \[0\]"):
+    with pytest.raises(ValueError, match=r"ranks disagree: .*all_reduce at .* of float64 \[0\]"):
         total_of(group, np.ones(3), np.arange(0 if is_last(group) else 2))
     with pytest.raises(ValueError, match=r"ranks disagree: .* from root \d, but .* from root \d"):
         diverge(group, np.ones(2), 0)
     with pytest.raises(ValueError, match=r"ranks disagree: .*broadcast"):
         diverge(group, np.ones(2), int(is_last(group)))
+    with pytest.raises(ValueError, match=r"ranks disagree: .* by max"):
+        diverge(group, np.ones(2), 1 + 2 * is_last(group))
     with pytest.raises(ValueError, match=r"all_reduce on rank \d would wait for ever"):
         diverge(group, np.ones(2), 1 + is_last(group))
 

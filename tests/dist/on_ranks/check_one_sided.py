@@ -78,6 +78,27 @@ def test_a_put_to_oneself_reads_first(group):
     assert a.tolist() == [0, 0, 1, 2, 3, 4]
 
 
+def test_a_ring_of_pairs(group, several, new_group, world):
+    """Each rank has one group with the rank before it, and one with the rank after."""
+
+    @ts.jit
+    def hand_on(before, inbox, after, outbox):
+        after.put(outbox, 1 + group.rank, 1)
+        after.signal("sent", 1, outbox)
+        before.wait_until("sent", 1, inbox)
+        return np.arange(inbox[0])
+
+    pairs = {}
+    for first in range(group.size):
+        place = (group.rank - first) % group.size
+        comm = world.Split(int(place > 1), place)
+        if place <= 1:
+            pair = new_group(comm)
+            pairs[place] = pair, pair.zeros(1, np.int64)
+    for _ in range(3):
+        assert len(hand_on(*pairs[1], *pairs[0])) == 1 + (group.rank - 1) % group.size
+
+
 @ts.jit
 def mixture(group, inbox, x, w):
     x = pass_around(group, inbox, x, 2)

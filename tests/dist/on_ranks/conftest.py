@@ -2,6 +2,7 @@
 
 import functools
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -35,8 +36,10 @@ def several(group):
 
 
 @pytest.fixture
-def own_folder(tmp_path_factory, group) -> Path:
-    return tmp_path_factory.mktemp(f"rank{group.rank}")
+def own_folder():
+    """The ranks would race to clear away pytest's old folders."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
 
 
 @pytest.fixture(
