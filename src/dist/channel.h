@@ -58,6 +58,8 @@ class Channel {
   Index heap_bytes() const { return heap_bytes_; }
 
   std::chrono::duration<double> timeout{};
+  /// Calls that this rank gave up before it began them, and that the others have yet to learn of.
+  Index missed_calls = 0;
 
   // The calling thread uses these.
 

@@ -64,10 +64,7 @@ Session::~Session() {
 }
 
 void Session::run(const std::function<void()>& work) try {
-  // A call that timed out or was interrupted did not wait for the others.
-  for (Channel* channel : channels_) {
-    if (channel->first_running()) await_endings(*channel, "the call before");
-  }
+  catch_up();
   for (Channel* channel : channels_) channel->begin(purpose_);
   try {
     work();
@@ -77,6 +74,27 @@ void Session::run(const std::function<void()>& work) try {
   }
 } catch (...) {
   if (!purpose_.sites.empty()) std::ranges::for_each(channels_, &Channel::note_failure);
+  throw;
+}
+
+/// A call that timed out or was interrupted did not wait for the others. If this one gives up here,
+/// before it has begun, a later one fails it for them, or the ranks would stay one call apart.
+void Session::catch_up() try {
+  static const Purpose kMissed{"a call that it gave up", kFailedToStart};
+  for (bool behind = true; std::exchange(behind, false);) {
+    for (Channel* channel : channels_) {
+      if (channel->first_running()) await_endings(*channel, "the call before");
+    }
+    for (Channel* channel : channels_) {
+      if (channel->missed_calls == 0) continue;
+      --channel->missed_calls;
+      channel->begin(kMissed);
+      channel->end_with({ErrorKind::Timeout, "it gave this call up, waiting for an earlier one"});
+      behind = true;
+    }
+  }
+} catch (...) {
+  for (Channel* channel : channels_) ++channel->missed_calls;
   throw;
 }
 

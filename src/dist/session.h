@@ -44,6 +44,7 @@ class Session {
   /// Also lets data move.
   void poll_until(const std::function<bool(Seconds)>& is_over);
   void await_endings(Channel& channel, const char* which_call);
+  void catch_up();
   void end_well();
   [[noreturn]] void end_badly();
 

@@ -267,18 +267,17 @@ def test_a_wait_that_nobody_can_end(group):
         wait_for(group, box, 1 + is_last(group))
 
 
-def test_a_rank_that_comes_late(group, several, world):
-    """It stays away until the others have timed out, and then learns that they have."""
+@pytest.mark.parametrize("calls", [1, 3])
+def test_a_rank_that_comes_late(group, several, world, calls):
+    """It stays away until the others have timed out, and then learns of each call that they did."""
     if is_last(group):
         world.Barrier()
     else:
-        group.timeout = 0.2
-    with (
-        pytest.raises(TimeoutError, match=r"rank \d has not begun this call")
-        if not is_last(group)
-        else pytest.raises(TimeoutError)
-    ):
-        total_of(group, np.ones(3), np.arange(2))
+        group.timeout = 0.1
+    for call in range(calls):
+        why = "has not ended the call before" if call else r"rank \d has not begun this call"
+        with pytest.raises(TimeoutError, match=None if is_last(group) else why):
+            total_of(group, np.ones(3), np.arange(2))
     if not is_last(group):
         world.Barrier()
 
