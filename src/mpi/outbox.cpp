@@ -12,8 +12,9 @@ constexpr std::size_t kSmallPut = 4096;
 /// MPI counts in `int`.
 constexpr std::int64_t kLargestPart = std::int64_t{1} << 30;
 
-bool is_large_put(const std::shared_ptr<Transfer>& transfer) {
-  return !transfer->is_get && transfer->data.size() > kSmallPut;
+/// MPICH 4.0 completes the request of a get with a derived type before its data has come.
+bool needs_flush(const std::shared_ptr<Transfer>& transfer) {
+  return transfer->runs.size() > 1 || (!transfer->is_get && transfer->data.size() > kSmallPut);
 }
 
 /// What one operation of MPI moves.
@@ -74,7 +75,7 @@ bool Outbox::advance() {
       start_batch();
       step_ = Step::MovingData;
     } else if (step_ == Step::MovingData) {
-      put_large_data();
+      move_and_flush();
       store_words();
       step_ = Step::StoringWords;
     } else {
@@ -90,9 +91,9 @@ void Outbox::start_batch() {
   do {
     batch_.push_back(std::move(queue_.front()));
     queue_.pop_front();
-    if (!is_large_put(batch_.back())) start_small_data(*batch_.back());
+    if (!needs_flush(batch_.back())) start_requests(*batch_.back());
   } while (!queue_.empty() && !queue_.front()->follows_all);
-  if (std::ranges::none_of(batch_, is_large_put)) return;
+  if (std::ranges::none_of(batch_, needs_flush)) return;
   // Its answer shows that the peer is calling MPI.
   check_mpi(MPI_Rget_accumulate(nullptr, 0, MPI_UINT64_T, reply_of(sizeof(std::uint64_t)), 1,
                                 MPI_UINT64_T, peer_, 0, 1, MPI_UINT64_T, MPI_NO_OP, window_,
@@ -100,7 +101,7 @@ void Outbox::start_batch() {
             "MPI_Rget_accumulate");
 }
 
-void Outbox::start_small_data(Transfer& transfer) {
+void Outbox::start_requests(Transfer& transfer) {
   for_each_part(transfer, [&](const Part& part) {
     MPI_Request* request = &requests_.emplace_back();
     if (transfer.is_get) {
@@ -116,14 +117,16 @@ void Outbox::start_small_data(Transfer& transfer) {
   });
 }
 
-void Outbox::put_large_data() {
-  if (std::ranges::none_of(batch_, is_large_put)) return;
+void Outbox::move_and_flush() {
+  if (std::ranges::none_of(batch_, needs_flush)) return;
   for (const auto& transfer : batch_) {
-    if (!is_large_put(transfer)) continue;
+    if (!needs_flush(transfer)) continue;
     for_each_part(*transfer, [&](const Part& part) {
-      check_mpi(MPI_Put(part.data, part.bytes, MPI_BYTE, peer_, part.offset, part.count, part.type,
-                        window_),
-                "MPI_Put");
+      const auto start = [&](auto operation) {
+        return operation(part.data, part.bytes, MPI_BYTE, peer_, part.offset, part.count, part.type,
+                         window_);
+      };
+      check_mpi(transfer->is_get ? start(MPI_Get) : start(MPI_Put), "MPI_Get or MPI_Put");
     });
   }
   check_mpi(MPI_Win_flush(peer_, window_), "MPI_Win_flush");

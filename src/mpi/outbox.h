@@ -28,8 +28,8 @@ class Outbox {
   enum class Step : std::uint8_t { Idle, MovingData, StoringWords };
 
   void start_batch();
-  void start_small_data(Transfer& transfer);
-  void put_large_data();
+  void start_requests(Transfer& transfer);
+  void move_and_flush();
   void store_words();
   /// Room for what an operation fetches, until the batch is done.
   std::byte* reply_of(std::size_t bytes) { return replies_.emplace_back(bytes).data(); }
