@@ -33,6 +33,19 @@ function(tilestitch_library folder)
   target_link_libraries(tilestitch_${folder} PUBLIC ${ARGN})
 endfunction()
 
+# Gives the emitters a function that returns the text of some headers of src/.
+function(embed_prelude name)
+  file(GLOB embedded CONFIGURE_DEPENDS src/tileops/*.h src/program/*abi.h src/cuda/device/*.h)
+  add_custom_command(
+    OUTPUT ${name}.cpp
+    COMMAND "${CMAKE_COMMAND}" -DNAME=${name} -DOUTPUT=${name}.cpp "-DROOT=${PROJECT_SOURCE_DIR}/src"
+            "-DHEADERS=${ARGN}" -P "${PROJECT_SOURCE_DIR}/cmake/embed_prelude.cmake"
+    DEPENDS cmake/embed_prelude.cmake ${embedded}
+    VERBATIM)
+  target_sources(tilestitch_codegen PRIVATE ${name}.cpp)
+  set_property(SOURCE "${PROJECT_BINARY_DIR}/${name}.cpp" PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
 add_subdirectory(src/tileops)
 tilestitch_library(program ${CMAKE_DL_LIBS})
 tilestitch_library(dist tilestitch_program)
@@ -43,17 +56,11 @@ tilestitch_library(ir)
 tilestitch_library(builder tilestitch_ir)
 tilestitch_library(passes tilestitch_ir)
 tilestitch_library(codegen tilestitch_ir tilestitch_program ${CMAKE_DL_LIBS})
-file(GLOB tile_headers CONFIGURE_DEPENDS src/tileops/*.h)
-add_custom_command(
-  OUTPUT prelude.cpp
-  COMMAND "${CMAKE_COMMAND}" -DOUTPUT=prelude.cpp "-DROOT=${PROJECT_SOURCE_DIR}/src"
-          "-DHEADERS=program/exchange_abi.h;tileops/library.h;tileops/loops.h"
-          -P "${PROJECT_SOURCE_DIR}/cmake/embed_prelude.cmake"
-  DEPENDS cmake/embed_prelude.cmake src/program/abi.h src/program/exchange_abi.h ${tile_headers}
-  VERBATIM)
-target_sources(tilestitch_codegen PRIVATE prelude.cpp)
-set_property(SOURCE "${PROJECT_BINARY_DIR}/prelude.cpp" PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
-tilestitch_library(driver tilestitch_builder tilestitch_passes tilestitch_codegen tilestitch_api)
+embed_prelude(prelude program/exchange_abi.h tileops/library.h tileops/loops.h)
+embed_prelude(device_prelude cuda/device/sort.h cuda/device/product.h cuda/device/scheduler.h)
+tilestitch_library(cuda tilestitch_runtime)
+tilestitch_library(driver tilestitch_builder tilestitch_passes tilestitch_codegen tilestitch_cuda
+                   tilestitch_api)
 add_library(Tilestitch::runtime ALIAS tilestitch_api)
 add_library(Tilestitch::compiler ALIAS tilestitch_driver)
 include(cmake/mpi.cmake)

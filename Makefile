@@ -36,7 +36,7 @@ lint: $(VENV)/build-tools
 	clang-format --dry-run --Werror $(CXX_SOURCES)
 	cmake --preset dev -B build/lint -DTILESTITCH_PYTHON=ON -DTILESTITCH_BENCHMARKS=ON \
 		-DPython_EXECUTABLE="$(BIN)/python" -DCMAKE_UNITY_BUILD=ON
-	run-clang-tidy -quiet -j $(JOBS) -p build/lint '^(?!.*(nanobind|/prelude.cpp))'
+	run-clang-tidy -quiet -j $(JOBS) -p build/lint '^(?!.*(nanobind|prelude.cpp))'
 
 # Hours of random inputs. SEED is that of the first random program.
 SEED ?= $(shell date +%s)

@@ -1,4 +1,4 @@
-# Writes OUTPUT, a source file whose `prelude()` is the text of the HEADERS below ROOT, with the
+# Writes OUTPUT, a source file whose function NAME gives the text of the HEADERS below ROOT, with the
 # headers that they include put in place.
 function(expand header)
   get_property(seen GLOBAL PROPERTY "seen_${header}")
@@ -17,7 +17,7 @@ function(expand header)
 endfunction()
 
 file(WRITE "${OUTPUT}" "#include \"codegen/prelude.h\"\n
-std::string_view tilestitch::codegen::prelude() {\n  return R\"prelude(")
+std::string_view tilestitch::codegen::${NAME}() {\n  return R\"prelude(")
 foreach(header IN LISTS HEADERS)
   expand("${header}")
 endforeach()

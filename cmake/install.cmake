@@ -8,7 +8,7 @@ if(SKBUILD)
 endif()
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/Tilestitch")
 
-foreach(folder tileops program dist runtime trace api ir builder passes codegen driver)
+foreach(folder tileops program dist runtime trace api ir builder passes codegen cuda driver)
   set_target_properties(tilestitch_${folder} PROPERTIES EXPORT_NAME private_${folder})
   install(TARGETS tilestitch_${folder} EXPORT Tilestitch ARCHIVE ${component}
           INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")

@@ -4,6 +4,8 @@
 #include <memory>
 #include <string>
 
+#include "cuda/gpu.h"
+#include "device_array.h"
 #include "tilestitch/errors.h"
 
 namespace tilestitch::python {
@@ -19,19 +21,8 @@ bool is_dense(const ArrayRef& array) {
 }
 
 std::optional<DType> dtype_from_dlpack(nb::dlpack::dtype given) {
-  using Code = nb::dlpack::dtype_code;
-  const auto code_of = [](DType dtype) {
-    if (dtype == DType::Bool) return Code::Bool;
-    if (dtype == DType::BFloat16) return Code::Bfloat;
-    if (is_float(dtype)) return Code::Float;
-    return is_signed(dtype) ? Code::Int : Code::UInt;
-  };
   for (int i = 0; i <= static_cast<int>(DType::Float64); ++i) {
-    const auto dtype = static_cast<DType>(i);
-    if (given.lanes == 1 && given.bits == 8 * size_of(dtype) &&
-        given.code == static_cast<std::uint8_t>(code_of(dtype))) {
-      return dtype;
-    }
+    if (const auto dtype = static_cast<DType>(i); dlpack_dtype(dtype) == given) return dtype;
   }
   return std::nullopt;
 }
@@ -75,7 +66,11 @@ bool Call::add_array(nb::handle object, const ArraySource& source) {
   if (origins_.empty()) origins_.reserve(arrays.capacity());
   origins_.push_back({.object = object});
   arrays.emplace_back();
-  if (!is_ndarray(object)) return import_dlpack(object, source);
+  if (!is_ndarray(object)) {
+    if (!nb::isinstance<DeviceArray>(object)) return import_dlpack(object, source);
+    arrays.back() = *nb::inst_ptr<DeviceArray>(object);
+    return true;
+  }
   if (!describe_ndarray(object, arrays.back())) return false;
   if (!is_aligned(object)) use_aligned_copy(nb::borrow(object));
   return true;
@@ -100,7 +95,13 @@ bool Call::import_dlpack(nb::handle object, const ArraySource& source) {
   }
   const nb::ndarray<nb::ro>& tensor = origin.imported;
   const std::optional<DType> dtype = dtype_from_dlpack(tensor.dtype());
-  if (!dtype || tensor.ndim() > kMaxRank || tensor.device_type() != nb::device::cpu::value) {
+  if (!dtype || tensor.ndim() > kMaxRank) return false;
+  if (const int device = tensor.device_type();
+      device == nb::device::cuda::value || device == nb::device::cuda_managed::value) {
+    array.gpu = tensor.device_id();
+    const auto same = [&](nb::handle other) { return other.is(source.stream); };
+    if (std::ranges::none_of(streams_, same)) streams_.push_back(source.stream);
+  } else if (device != nb::device::cpu::value && device != nb::device::cuda_host::value) {
     return false;
   }
   array.data = const_cast<void*>(tensor.data());
@@ -110,7 +111,7 @@ bool Call::import_dlpack(nb::handle object, const ArraySource& source) {
     array.shape[axis] = static_cast<std::int64_t>(tensor.shape(axis));
     array.strides[axis] = tensor.stride(axis);
   }
-  if (reinterpret_cast<std::uintptr_t>(array.data) % size_of(*dtype) != 0) {
+  if (!array.gpu && reinterpret_cast<std::uintptr_t>(array.data) % size_of(*dtype) != 0) {
     use_aligned_copy(to_ndarray(array, object));
   }
   return true;
@@ -142,6 +143,28 @@ bool Call::has_duplicates() const {
   return false;
 }
 
+std::optional<int> Call::gpu() const {
+  for (const ArrayRef& array : arrays) {
+    if (array.gpu) return array.gpu;
+  }
+  return std::nullopt;
+}
+
+void* Call::choose_stream() const {
+  void* chosen = nullptr;
+  for (const nb::object& current : streams_) {
+    const auto number = current.is_none() ? 0 : nb::cast<std::uintptr_t>(current(*gpu()));
+    void* const stream = reinterpret_cast<void*>(number);
+    if (&current == streams_.data()) chosen = stream;
+    if (stream == chosen) continue;
+    const nb::gil_scoped_release released;
+    cuda::Gpu& device = cuda::Gpu::at(*gpu());
+    const cuda::Gpu::Context context(device);
+    device.stream(stream).synchronize();
+  }
+  return chosen;
+}
+
 nb::object Call::as_ndarray(std::size_t argument) const {
   const Origin& origin = origins_[argument];
   return origin.copy.is_valid() ? origin.misaligned : to_ndarray(arrays[argument], origin.object);
@@ -150,7 +173,8 @@ nb::object Call::as_ndarray(std::size_t argument) const {
 void Call::check_copies(const Signature& signature) const {
   for (std::size_t a = 0; a < arrays.size(); ++a) {
     for (std::size_t b = 0; origins_[a].copy.is_valid() && b < arrays.size(); ++b) {
-      if (a == b || !(signature.arrays[a].written || signature.arrays[b].written)) continue;
+      if (a == b || arrays[b].gpu || !(signature.arrays[a].written || signature.arrays[b].written))
+        continue;
       const nb::object shares_memory = nb::module_::import_("numpy").attr("shares_memory");
       if (nb::bool_(shares_memory(as_ndarray(a), as_ndarray(b)))) {
         throw Error(ErrorKind::Value, signature.arrays[a].name + " is misaligned and overlaps " +
@@ -175,15 +199,18 @@ nb::object Call::wrap(Array&& result) const {
     if (result.shape[axis] > 1 && result.strides[axis] == 0) result.writable = false;
   }
   if (!result.argument) {
-    using Owner = std::shared_ptr<void>;
-    const nb::capsule base(new Owner(std::move(result.owner)),
-                           [](void* owner) noexcept { delete static_cast<Owner*>(owner); });
-    return to_ndarray(result, base);
+    return result.gpu ? nb::cast(DeviceArray{std::move(result)}) : to_ndarray(std::move(result));
   }
   const Origin& origin = origins_[*result.argument];
   const ArrayRef& argument = arrays[*result.argument];
   result.writable = result.writable && argument.writable;
   if (origin.returnable && is_same_array(result, argument)) return nb::borrow(origin.object);
+  using Import = nb::ndarray<nb::ro>;
+  if (result.gpu) {
+    result.owner = origin.imported.is_valid() ? std::make_shared<Import>(origin.imported)
+                                              : nb::inst_ptr<DeviceArray>(origin.object)->owner;
+    return nb::cast(DeviceArray{std::move(result)});
+  }
   if (origin.copy.is_valid()) {
     if (!nb::bool_(origin.misaligned.attr("flags").attr("c_contiguous"))) {
       return to_ndarray(result, origin.copy);
@@ -197,7 +224,6 @@ nb::object Call::wrap(Array&& result) const {
   }
   // Memory from DLPack is good for as long as its import lives, whatever becomes of the exporter.
   if (!origin.imported.is_valid()) return to_ndarray(result, origin.object);
-  using Import = nb::ndarray<nb::ro>;
   const nb::capsule base(new Import(origin.imported),
                          [](void* held) noexcept { delete static_cast<Import*>(held); });
   return to_ndarray(result, base);

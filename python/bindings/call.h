@@ -16,6 +16,8 @@ namespace tilestitch::python {
 struct ArraySource {
   nb::object exporter;   ///< Gives a DLPack capsule. None if the object can be read as it is.
   bool writable = true;  ///< False for a library whose arrays are immutable, but do not say so.
+  /// Gives the library's current stream on a GPU. None if its capsules follow the default stream.
+  nb::object stream;
 };
 
 bool is_empty(const ArrayRef& array);
@@ -36,12 +38,18 @@ class Call {
   /// Whether two of `arrays` are the same, and not empty.
   bool has_duplicates() const;
 
+  /// That of the first array that is on one.
+  std::optional<int> gpu() const;
+  /// The stream of the first library that has arrays on the GPU. It waits for those of the others.
+  void* choose_stream() const;
+
   /// Throws if a misaligned array, which runs as a copy, overlaps one where either is written.
   void check_copies(const Signature& signature) const;
   /// Copies what the program wrote back to the misaligned arrays.
   void write_back(const Signature& signature) const;
 
-  /// The ndarray for a result, or the argument itself where the result is all of it.
+  /// The ndarray or `DeviceArray` for a result, or the argument itself where the result is all of
+  /// it.
   nb::object wrap(Array&& result) const;
 
  private:
@@ -57,6 +65,7 @@ class Call {
   nb::object as_ndarray(std::size_t argument) const;
 
   std::vector<Origin> origins_;
+  std::vector<nb::object> streams_;  ///< The distinct `ArraySource::stream` of arrays on a GPU.
 };
 
 }  // namespace tilestitch::python

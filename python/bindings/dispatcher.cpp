@@ -152,14 +152,17 @@ void bind_settings(nb::module_& module) {
       .def_rw("replay", &RunOptions::replay)
       .def_rw("verify", &RunOptions::verify)
       .def_rw("pin", &RunOptions::pin)
-      .def_rw("reuse_memory", &RunOptions::reuse_memory);
+      .def_rw("reuse_memory", &RunOptions::reuse_memory)
+      .def_rw("persistent", &RunOptions::persistent)
+      .def_rw("watchdog", &RunOptions::watchdog);
   nb::class_<CompileSettings>(module, "CompileSettings")
       .def_rw("grain", &CompileSettings::grain)
       .def_rw("interpret", &CompileSettings::interpret)
       .def_rw("fuse", &CompileSettings::fuse)
       .def_rw("keep_edits", &CompileSettings::keep_edits)
       .def_rw("dump_dir", &CompileSettings::dump_dir)
-      .def_rw("stop_after", &CompileSettings::stop_after);
+      .def_rw("stop_after", &CompileSettings::stop_after)
+      .def_rw("device", &CompileSettings::device);
   nb::class_<Settings>(module, "Settings")
       .def_rw("compile", &Settings::compile)
       .def_rw("run", &Settings::run)
@@ -203,7 +206,8 @@ void bind_guards(nb::module_& module) {
       .value("Scalar", Guard::Test::Scalar)
       .value("Array", Guard::Test::Array);
   nb::class_<ArraySource>(module, "ArraySource")
-      .def(nb::init<nb::object, bool>(), "exporter"_a.none(), "writable"_a);
+      .def(nb::init<nb::object, bool, nb::object>(), "exporter"_a.none(), "writable"_a,
+           "stream"_a.none() = nb::none());
   nb::class_<Guard>(module, "Guard")
       .def(nb::init<std::size_t, Guard::Access, nb::object, Guard::Test, nb::object, std::size_t,
                     ArraySource>(),
@@ -217,7 +221,8 @@ void bind_guards(nb::module_& module) {
       .def_ro("parameter", &Guard::parameter);
   nb::class_<Call>(module, "Arrays", "The distinct arrays of a function that is being compiled.")
       .def(nb::init<>())
-      .def("add", add_distinct);
+      .def("add", add_distinct)
+      .def("gpu", &Call::gpu);
 }
 
 }  // namespace
@@ -229,8 +234,9 @@ void bind_calls(nb::module_& module) {
   bind_saving(module, variant);
   variant
       .def(nb::init<const Built&, std::vector<Guard>, std::vector<bool>, nb::object,
-                    const std::string&, nb::handle>(),
-           "function"_a, "guards"_a, "weak"_a, "assemble"_a.none(), "name"_a, "progress"_a.none())
+                    const std::string&, std::optional<int>, nb::handle>(),
+           "function"_a, "guards"_a, "weak"_a, "assemble"_a.none(), "name"_a, "gpu"_a.none(),
+           "progress"_a.none())
       .def("_guards_passed", &Variant::guards_passed)
       .def("_run", [](const Variant& self,
                       nb::handle arguments) { return self.run(matched(self, arguments), nullptr); })

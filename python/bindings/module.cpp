@@ -75,5 +75,6 @@ NB_MODULE(_core, module) {
   python::bind_values(module);
   python::bind_operations(module);
   python::bind_flow(module);
+  python::bind_device_array(module);
   python::bind_calls(module);
 }

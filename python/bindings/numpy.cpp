@@ -143,4 +143,11 @@ nb::object to_ndarray(const ArrayRef& array, nb::handle base) {
   return result;
 }
 
+nb::object to_ndarray(Array&& array) {
+  using Owner = std::shared_ptr<void>;
+  const nb::capsule base(new Owner(std::move(array.owner)),
+                         [](void* owner) noexcept { delete static_cast<Owner*>(owner); });
+  return to_ndarray(array, base);
+}
+
 }  // namespace tilestitch::python

@@ -28,6 +28,8 @@ bool describe_ndarray(nb::handle ndarray, ArrayRef& array);
 bool is_aligned(nb::handle ndarray);
 /// An ndarray over the same memory, which keeps `base` alive.
 nb::object to_ndarray(const ArrayRef& array, nb::handle base);
+/// One that shares in its owner.
+nb::object to_ndarray(Array&& array);
 
 }  // namespace tilestitch::python
 

@@ -44,7 +44,7 @@ auto without_gil(Work work) {
   return result;
 }
 
-CompileOptions compile_options(nb::handle progress) {
+CompileOptions compile_options(std::optional<int> gpu, nb::handle progress) {
   const CompileSettings& wanted = settings().compile;
   CompileOptions options{.grain = wanted.grain,
                          .interpret = wanted.interpret,
@@ -52,7 +52,8 @@ CompileOptions compile_options(nb::handle progress) {
                          .dump_dir = wanted.dump_dir.value_or(default_dump_dir()),
                          .keep_edits = wanted.keep_edits,
                          .stop_after = wanted.stop_after.value_or(""),
-                         .interrupted = interrupted};
+                         .interrupted = interrupted,
+                         .gpu = gpu};
   if (progress.is_none()) return options;
   options.progress = [progress](std::string_view step) {
     const nb::gil_scoped_acquire gil;
@@ -61,14 +62,15 @@ CompileOptions compile_options(nb::handle progress) {
   return options;
 }
 
-Program compile_as(const std::string& name, const Built& built, nb::handle progress) {
-  CompileOptions options = compile_options(progress);
+Program compile_as(const std::string& name, const Built& built, std::optional<int> gpu,
+                   nb::handle progress) {
+  CompileOptions options = compile_options(gpu, progress);
   options.name = name;
   return without_gil([&] { return compile(built.function, options); });
 }
 
 Program load(const std::filesystem::path& path, nb::handle progress) {
-  const CompileOptions options = compile_options(progress);
+  const CompileOptions options = compile_options(settings().compile.device, progress);
   return without_gil([&] { return Program::load(path, options); });
 }
 
@@ -80,14 +82,17 @@ Settings& settings() {
 }
 
 Variant::Variant(const Built& built, std::vector<Guard> guards, std::vector<bool> weak,
-                 nb::object assemble, const std::string& name, nb::handle progress)
-    : program_(compile_as(name, built, progress)),
+                 nb::object assemble, const std::string& name, std::optional<int> gpu,
+                 nb::handle progress)
+    : gpu_(gpu),
+      program_(compile_as(name, built, gpu, progress)),
       guards_(std::move(guards)),
       weak_(std::move(weak)),
       assemble_(std::move(assemble)) {}
 
 Variant::Variant(const std::filesystem::path& path, nb::handle progress)
-    : program_(load(path, progress)),
+    : gpu_(compiled_under_.device),
+      program_(load(path, progress)),
       weak_(program_.signature().results.size()),
       assemble_(nb::borrow(reinterpret_cast<PyObject*>(&PyList_Type))) {}
 
@@ -101,7 +106,9 @@ bool Variant::suits(const Settings& wanted) const { return compiled_under_ == wa
 std::optional<Call> Variant::match(nb::handle arguments) const {
   std::optional<Call> call(std::in_place);
   const std::size_t passed = check_guards(guards_, program_.signature(), arguments, *call);
-  if (passed < guards_.size() || call->has_duplicates()) call.reset();
+  const std::optional<int> holder = call->gpu();
+  const bool elsewhere = gpu_ != (holder ? holder : compiled_under_.device);
+  if (passed < guards_.size() || elsewhere || call->has_duplicates()) call.reset();
   return call;
 }
 
@@ -113,6 +120,7 @@ std::size_t Variant::guards_passed(nb::handle arguments) const {
 nb::object Variant::run(const Call& call, Stats* stats) const {
   RunOptions options = settings().run;
   options.interrupted = interrupted;
+  if (gpu_) options.stream = call.choose_stream();
   call.check_copies(program_.signature());
   std::vector<Result> results = without_gil([&] {
     return program_.run({call.arrays, call.scalars}, options, stats);
@@ -139,6 +147,7 @@ int Variant::traverse(visitproc visit, void* arg) const {
     Py_VISIT(guard.key.ptr());
     Py_VISIT(guard.expected.ptr());
     Py_VISIT(guard.source.exporter.ptr());
+    Py_VISIT(guard.source.stream.ptr());
   }
   Py_VISIT(assemble_.ptr());
   return 0;

@@ -24,6 +24,7 @@ struct CompileSettings {
   bool keep_edits = false;
   std::optional<std::filesystem::path> dump_dir;
   std::optional<std::string> stop_after;
+  std::optional<int> device;  ///< The GPU for calls whose arrays are all on the host.
 
   bool operator==(const CompileSettings&) const = default;
 };
@@ -42,9 +43,10 @@ class Variant {
   /// Compiles under the calling thread's settings. `weak` says which results are Python numbers.
   /// `assemble` makes the function's result from a list of the program's, and is None if the
   /// program's only result is the function's.
-  /// `progress` is None, or is told each step.
+  /// `gpu` is where it will run. `progress` is None, or is told each step.
   Variant(const Built& built, std::vector<Guard> guards, std::vector<bool> weak,
-          nb::object assemble, const std::string& name, nb::handle progress);
+          nb::object assemble, const std::string& name, std::optional<int> gpu,
+          nb::handle progress);
   /// Loads a saved program, which has no guards and gives a list of its results.
   Variant(const std::filesystem::path& path, nb::handle progress);
 
@@ -65,6 +67,7 @@ class Variant {
 
  private:
   CompileSettings compiled_under_ = settings().compile;
+  std::optional<int> gpu_;
   Program program_;
   std::vector<Guard> guards_;
   std::vector<bool> weak_;

@@ -1,6 +1,6 @@
 """Compiles NumPy functions whose shapes and control flow are known only at run time."""
 
-from tilestitch import _core, dist
+from tilestitch import _core, cuda, dist
 from tilestitch._constant import constant
 from tilestitch._core import CompileError
 from tilestitch._extras import (
@@ -25,6 +25,7 @@ __all__ = [
     "CompileError",
     "Program",
     "constant",
+    "cuda",
     "dist",
     "erf",
     "gelu",

@@ -1,6 +1,8 @@
-"""The arrays of NumPy, PyTorch and other DLPack libraries."""
+"""The arrays of NumPy, PyTorch, CuPy and other DLPack libraries."""
 
+import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import ml_dtypes
@@ -9,7 +11,11 @@ import numpy as np
 from tilestitch import _core
 
 NDARRAY = _core.ArraySource(None, True)
-_DLPACK_CPU = 1
+Conversion = Callable[[object], object]
+
+# DLPack's numbers for the host's memory, plain and pinned, and for CUDA's, plain and managed.
+_ON_HOST = (1, 3)
+_ON_GPU = (2, 13)
 
 
 def is_array(obj: object) -> bool:
@@ -18,6 +24,17 @@ def is_array(obj: object) -> bool:
 
 def is_tensor(obj: object) -> bool:
     return isinstance(obj, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _is_cupy(obj: object) -> bool:
+    return isinstance(obj, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def conversion_for(array: Any, *, is_argument: bool) -> Conversion | None:
+    """What makes results of this array's kind, if a function that reads it should return those."""
+    if is_tensor(array):
+        return to_tensor if is_argument or array.is_cuda else None
+    return _to_cupy if _is_cupy(array) else None
 
 
 def source_of(array: Any, name: str) -> _core.ArraySource:
@@ -33,8 +50,10 @@ def source_of(array: Any, name: str) -> _core.ArraySource:
     if is_tensor(array):
         if problem := _tensor_problem(array):
             raise TypeError(f"{name} {problem}")
-        return _core.ArraySource(_export_tensor, True)
-    if array.__dlpack_device__()[0] != _DLPACK_CPU:
+        return _core.ArraySource(_export_tensor, True, _torch_stream)
+    if _is_cupy(array):
+        return _core.ArraySource(_export_unordered, True, _cupy_stream)
+    if array.__dlpack_device__()[0] not in _ON_HOST + _ON_GPU:
         raise TypeError(f"{name} is on a device that Tilestitch has no back end for")
     # JAX's arrays are immutable, but its capsules do not say so.
     return _core.ArraySource(None, not kind.__module__.startswith("jax"))
@@ -43,7 +62,7 @@ def source_of(array: Any, name: str) -> _core.ArraySource:
 def _tensor_problem(tensor: Any) -> str | None:
     if tensor.requires_grad:
         return "requires grad, and Tilestitch computes no gradients; pass its .detach()"
-    if not tensor.is_cpu:
+    if not (tensor.is_cpu or tensor.is_cuda):
         return f"is on the device {tensor.device}, for which there is no back end; pass its .cpu()"
     if tensor.is_neg():
         return "is a lazily negated view; pass its .resolve_neg()"
@@ -57,8 +76,37 @@ def _export_tensor(tensor: Any) -> object:
     return None if _tensor_problem(tensor) else sys.modules["torch"].to_dlpack(tensor)
 
 
+def _export_unordered(array: Any) -> object:
+    return array.__dlpack__(stream=-1)
+
+
+def _torch_stream(gpu: int) -> int:
+    return int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
+
+
+def _cupy_stream(gpu: int) -> int:
+    return int(sys.modules["cupy"].cuda.get_current_stream(gpu).ptr)
+
+
+@functools.cache
+def _copier() -> Callable[[object], Any]:
+    from tilestitch._jit import jit
+
+    return jit(lambda array: array.copy(), dynamic=True)
+
+
+def _from_gpu(library: str, result: _core.DeviceArray) -> object:
+    return sys.modules[library].from_dlpack(result if result._is_plain else _copier()(result))
+
+
+def _to_cupy(result: object) -> object:
+    return _from_gpu("cupy", result) if isinstance(result, _core.DeviceArray) else result
+
+
 def to_tensor(result: object) -> object:
-    """A tensor over the memory of an ndarray. Anything else is left as it is."""
+    """A tensor over the memory of an array. Anything else is left as it is."""
+    if isinstance(result, _core.DeviceArray):
+        return _from_gpu("torch", result)
     if not isinstance(result, np.ndarray):
         return result
     torch = sys.modules["torch"]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-from tilestitch import _core, _interface, _progress
+from tilestitch import _core, _gpu, _interface, _progress
 from tilestitch._front.control import printable
 from tilestitch._front.parameters import Dynamic, Specialisation, binder_for
 from tilestitch._front.source import remember_source
@@ -55,8 +55,17 @@ class Program(_core.Variant):
         name: str,
         progress: _progress.Report | None = None,
     ) -> None:
+        gpu = _core.get_settings().compile.device if traced.gpu is None else traced.gpu
+        if gpu is not None:
+            _gpu.load_nvrtc_wheels()
         super().__init__(
-            traced.function, traced.guards, traced.weak, traced.assemble, printable(name), progress
+            traced.function,
+            traced.guards,
+            traced.weak,
+            traced.assemble,
+            printable(name),
+            gpu,
+            progress,
         )
         self._bind = bind
         self._guard_names = traced.guard_names
@@ -102,7 +111,7 @@ class Program(_core.Variant):
 
     def _what_differs(self, arguments: tuple[object, ...]) -> str:
         passed = self._guards_passed(arguments)
-        return self._guard_names[passed] if passed < len(self._guard_names) else "an option"
+        return [*self._guard_names, "an option or the device"][passed]
 
 
 class Jitted(_core.Dispatcher, Generic[P, R]):

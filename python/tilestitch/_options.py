@@ -1,15 +1,25 @@
 """`ts.options`."""
 
+import numbers
 import operator
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypedDict, Unpack
 
-from tilestitch import _core
+from tilestitch import _core, _gpu
 
-_COMPILE_OPTIONS = ("grain", "interpret", "fuse", "dump_dir", "keep_edits", "stop_after")
-_FLAGS = ("replay", "interpret", "verify", "pin", "fuse", "reuse_memory", "keep_edits")
+_COMPILE_OPTIONS = ("grain", "interpret", "fuse", "dump_dir", "keep_edits", "stop_after", "device")
+_FLAGS = (
+    "replay",
+    "interpret",
+    "verify",
+    "pin",
+    "fuse",
+    "reuse_memory",
+    "keep_edits",
+    "persistent",
+)
 _TEXTS = ("dump_dir", "stop_after")
 # The least and the greatest value of each option that is a number.
 _RANGES = {
@@ -34,6 +44,9 @@ class Options(TypedDict, total=False):
     dump_dir: str | os.PathLike[str] | None
     keep_edits: bool
     stop_after: str | None
+    device: str
+    persistent: bool
+    watchdog: float
 
 
 def options(**changes: Unpack[Options]) -> AbstractContextManager[None]:
@@ -55,6 +68,9 @@ def options(**changes: Unpack[Options]) -> AbstractContextManager[None]:
         dump_dir: Receives the IR after each pass, the generated C++ and the time of each stage.
         keep_edits: True compiles the C++ that is in `dump_dir`, instead of writing over it.
         stop_after: The stage after which compiling stops, and the interpreter takes over.
+        device: Where a call runs if none of its arrays is on a GPU: "cpu", "cuda" or "cuda:1".
+        persistent: False launches each grid on a GPU by itself, in stream order.
+        watchdog: The seconds for which a GPU's tasks may make no progress.
     """
     return _applied({name: _checked(name, value) for name, value in changes.items()})
 
@@ -68,8 +84,16 @@ def _checked(name: str, value: object) -> object:
         if not isinstance(value, str | os.PathLike | None):
             raise TypeError(f"option {name} must be a string or None, not {value!r}")
         return value and os.fspath(value)
+    if name == "device":
+        return _gpu.ordinal_of(value)
+    if name == "watchdog":
+        if not isinstance(value, numbers.Real):
+            raise TypeError(f"option watchdog must be a number of seconds, not {value!r}")
+        if not float(value) > 0:
+            raise ValueError(f"option watchdog must be more than 0 seconds, not {value!r}")
+        return float(value)
     if name not in _RANGES:
-        known = ", ".join([*_RANGES, *_FLAGS, *_TEXTS])
+        known = ", ".join(Options.__annotations__)
         raise TypeError(f"unknown option {name!r}; there are {known}")
     if name == "memory_limit" and value is None:
         return None

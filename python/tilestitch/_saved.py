@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tilestitch import _core, _interface, _interop, _plain, _progress
+from tilestitch import _core, _gpu, _interface, _interop, _plain, _progress
 from tilestitch._front import tree
 from tilestitch._jit import Program
 
@@ -19,13 +19,15 @@ def load(path: str | os.PathLike[str]) -> Program:
     """Loads a program that `Program.save` wrote. It takes the arguments of its function.
 
     The file is code: load only one that you trust. If its native code is for another processor or
-    release, it is compiled again.
+    release, it is compiled again. It runs on the `device` of the options under which it is loaded.
     """
     return LoadedProgram(os.fspath(path))
 
 
 class LoadedProgram(Program):
     def __init__(self, path: str) -> None:
+        if _core.get_settings().compile.device is not None:
+            _gpu.load_nvrtc_wheels()
         with _progress.shown(os.path.basename(path), "loading") as progress:
             _core.Variant.__init__(self, path, progress)
         signature, saved = self._signature(), self._metadata().get(_interface.KEY)
@@ -43,8 +45,9 @@ class LoadedProgram(Program):
         arrays, scalars = self._gather(args, kwargs)
         leaves: Any = self._run_gathered(arrays, scalars)
         results = [x.item() if weak else x for x, weak in zip(leaves, self._is_weak, strict=True)]
-        if any(_interop.is_tensor(array) for array, _ in arrays):
-            results = [_interop.to_tensor(result) for result in results]
+        conversions = (_interop.conversion_for(array, is_argument=True) for array, _ in arrays)
+        if convert := next(filter(None, conversions), None):
+            results = list(map(convert, results))
         return _plain.decode(self._result, results)
 
     def memory_needed(self, /, *args: Any, **kwargs: Any) -> int | None:

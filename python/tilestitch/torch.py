@@ -195,7 +195,7 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
         results = ", ".join(["Tensor"] * len(facts.results))
         schema = f"({', '.join(parameters)}) -> ({results})"
         super().__init__(self._namespace, self._name, schema, self._run)
-        self.register_kernel("cpu")(self._run)
+        self.register_kernel(("cpu", "cuda"))(self._run)
         self.register_fake(self._run_fake)
         self._declared = facts
         return facts

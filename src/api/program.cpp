@@ -135,11 +135,24 @@ std::vector<Result> Program::run(const Arguments& arguments, const RunOptions& o
   return results;
 }
 
+void Program::State::check(const Arguments& arguments) const {
+  check_arguments(signature, arguments);
+  for (std::size_t i = 0; i < arguments.arrays.size() && !gpu_runner; ++i) {
+    if (const std::optional<int> gpu = arguments.arrays[i].gpu) {
+      throw Error(ErrorKind::Type,
+                  "argument " + signature.arrays[i].name + " is on cuda:" + std::to_string(*gpu) +
+                      (runner ? ", but the program was compiled or loaded for the host"
+                              : ", but the interpreter runs on the host"));
+    }
+  }
+}
+
 std::vector<Result> Program::State::run(const Arguments& arguments, const RunOptions& options,
                                         Stats* stats, dist::Session* session) const {
-  check_arguments(signature, arguments);
+  check(arguments);
   const auto launch = [&](const Arguments& all) {
     if (runner) return runner->run(all, options, stats, session);
+    if (gpu_runner) return gpu_runner->run(all, options, stats);
     if (stats) *stats = {};
     return interpret(all, options.interrupted, session);
   };
@@ -153,10 +166,10 @@ std::vector<Result> Program::State::run(const Arguments& arguments, const RunOpt
 }
 
 std::optional<std::int64_t> Program::memory_needed(const Arguments& arguments) const {
-  check_arguments(state_->signature, arguments);
-  if (!state_->runner) return std::nullopt;
-  return state_->runner->memory_needed(
-      Completed(state_->contents.constants, arguments).arguments());
+  state_->check(arguments);
+  const Completed all(state_->contents.constants, arguments);
+  if (state_->runner) return state_->runner->memory_needed(all.arguments());
+  return state_->gpu_runner ? state_->gpu_runner->memory_needed(all.arguments()) : std::nullopt;
 }
 
 }  // namespace tilestitch

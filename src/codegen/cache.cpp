@@ -149,14 +149,28 @@ class Workshop {
   fs::path path_;
 };
 
+bool is_usable(const CompileOptions& options) {
+  return !options.cache_dir.empty() && options.cache_bytes > 0 &&
+         prepare_private(options.cache_dir);
+}
+
 }  // namespace
+
+std::string fetch_or_make(std::string_view recipe, const CompileOptions& options,
+                          const std::function<std::string()>& make) {
+  const bool usable = is_usable(options);
+  const fs::path entry = options.cache_dir / (digest(recipe) + ".so");
+  if (auto bytes = usable ? fetch(entry) : std::nullopt) return std::move(*bytes);
+  std::string bytes = make();
+  if (usable && store(bytes, entry)) trim(options.cache_dir, options.cache_bytes);
+  return bytes;
+}
 
 LoadedCode load_or_build(const Sources& sources, const CompileOptions& options) {
   const Compiler compiler(options.compiler);
   const std::string key =
       digest(cat(compiler.identity(), prelude(), sources.control, join(sources.kernels, "")));
-  const bool usable =
-      !options.cache_dir.empty() && options.cache_bytes > 0 && prepare_private(options.cache_dir);
+  const bool usable = is_usable(options);
   const fs::path entry = options.cache_dir / (key + ".so");
   if (const auto library = usable ? fetch(entry) : std::nullopt) {
     if (auto code = load(*library, entry, options)) return *code;

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "codegen/function_printer.h"
-#include "codegen/kernel_emitter.h"
+#include "codegen/prelude.h"
 
 namespace tilestitch::codegen {
 namespace {
@@ -19,6 +19,19 @@ using abi::Access, abi::Context, abi::Control, abi::Grid, abi::Kernel, abi::Rang
 
 std::string piece(const std::string& text) { return cat(kOpening, text, "}\n"); }
 
+std::string device_piece(const std::vector<std::string>& kernels) {
+  std::string text;
+  std::string cases;
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    text += cat("namespace k", i, " {\n", kernels[i], "}\n");
+    cases += cat("    case ", i, ": k", i, "::run(tile, parameters, buffers); break;\n");
+  }
+  return cat("\nnamespace tilestitch::gpu {\n", text,
+             "static TILESTITCH_DEVICE void run_tile(int kernel, i64 tile, const Word* parameters, "
+             "void* const* buffers) {\n  switch (kernel) {\n",
+             cases, "  }\n}\n}\n");
+}
+
 SlotInfo::Kind kind_of(const Buffer& buffer) {
   if (buffer.storage == Buffer::Storage::Argument) return SlotInfo::Kind::Argument;
   return buffer.storage == Buffer::Storage::Slot ? SlotInfo::Kind::Carried
@@ -27,7 +40,7 @@ SlotInfo::Kind kind_of(const Buffer& buffer) {
 
 class ControlPrinter : public FunctionPrinter {
  public:
-  explicit ControlPrinter(const Function& function) {
+  ControlPrinter(const Function& function, Processor processor) : processor_(processor) {
     executable_.signature = function.signature;
     for (const Buffer* argument : function.arguments) slot(argument);
     print(function.body);
@@ -37,9 +50,12 @@ class ControlPrinter : public FunctionPrinter {
     Sources sources;
     sources.kernels.resize(kernels_.size());
     std::string declarations;
-    for (const auto& [text, number] : kernels_) {
-      sources.kernels[number] = piece(cat("namespace k", number, " {\n", text, "}\n"));
+    std::vector<std::string> tiles(kernels_.size());
+    for (const auto& [texts, number] : kernels_) {
+      sources.kernels[number] = piece(cat("namespace k", number, " {\n", texts.first, "}\n"));
+      tiles[number] = texts.second;
     }
+    if (processor_ == Processor::Gpu) sources.device = device_piece(tiles);
     for (std::size_t i = 0; i < kernels_.size(); ++i) {
       declarations += cat("namespace k", i, " { extern const Kernel kernel; }\n");
     }
@@ -48,7 +64,9 @@ class ControlPrinter : public FunctionPrinter {
                   abi::kEntryPoint, "(Control* control) {\n  i64 budget = kPollBudget;\n",
                   preamble_, text(), "  return Status::Ok;\n}\n"));
     executable_.steering_scalars.assign(steering_.begin(), steering_.end());
-    return {std::move(sources), std::move(executable_)};
+    return {std::move(sources),
+            std::move(executable_),
+            {read_arguments_.begin(), read_arguments_.end()}};
   }
 
  private:
@@ -70,6 +88,9 @@ class ControlPrinter : public FunctionPrinter {
 
   std::string load(Expr element) override {
     if (element->buffer->storage == Buffer::Storage::Control) return cells_.at(element->buffer);
+    if (element->buffer->storage == Buffer::Storage::Argument) {
+      read_arguments_.insert(element->buffer->argument);
+    }
     const std::string index = table("i64", scalars(element->args));
     const std::string name = new_name("e");
     line(storage_type(element->dtype), " ", name, ";");
@@ -176,8 +197,9 @@ class ControlPrinter : public FunctionPrinter {
   }
 
   void print_launch(const Launch& launch, const Stmt& stmt) {
-    const KernelSource kernel = emit_kernel(launch);
-    const std::size_t number = kernels_.emplace(kernel.text, kernels_.size()).first->second;
+    const KernelSource kernel = emit_kernel(launch, processor_);
+    const std::size_t number =
+        kernels_.emplace(std::pair(kernel.text, kernel.device_text), kernels_.size()).first->second;
     open("");
     std::vector<std::string> words{cat("{", executable_.errors.size(), "}")};
     for (const Stmt* check : kernel.checks) add_error(*check);
@@ -218,17 +240,25 @@ class ControlPrinter : public FunctionPrinter {
     close();
   }
 
+  const Processor processor_;
   Executable executable_;
-  std::map<std::string, std::size_t> kernels_;
+  std::map<std::pair<std::string, std::string>, std::size_t> kernels_;
   BufferMap<int> slots_;
   BufferMap<std::string> cells_;
   ExprMap<std::string> arguments_;
-  std::set<int> steering_;
+  std::set<int> steering_, read_arguments_;
   std::string preamble_;
 };
 
 }  // namespace
 
-Emitted emit(const Function& function) { return ControlPrinter(function).finish(); }
+Emitted emit(const Function& function, Processor processor) {
+  return ControlPrinter(function, processor).finish();
+}
+
+std::string device_unit(const Sources& sources, int shared_bytes) {
+  return cat("constexpr int kSharedBytes = ", shared_bytes, ";\n", device_prelude(),
+             sources.device);
+}
 
 }  // namespace tilestitch::codegen

@@ -45,9 +45,10 @@ class FunctionPrinter {
   void allow_fusing(ir::ExprSet products) { fusible_ = std::move(products); }
   bool may_fuse(ir::Expr product) const { return fusible_.contains(product) && !is_known(product); }
 
-  void print(const ir::Block& block);
+  virtual void print(const ir::Block& block);
 
  protected:
+  virtual void print(const ir::Stmt& stmt);
   /// A variable that the function does not bind, or a stride.
   virtual std::string outer_value(ir::Expr leaf) = 0;
   virtual std::string load(ir::Expr element) = 0;
@@ -62,7 +63,6 @@ class FunctionPrinter {
   void print_test(const ir::Check& check, const std::string& fail);
 
  private:
-  void print(const ir::Stmt& stmt);
   void print_for(const ir::For& loop);
   void print_poll(const ir::Block& body);
   std::string sum(ir::Expr e, const std::function<std::string(ir::Expr)>& operand);

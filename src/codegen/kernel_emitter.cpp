@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/block_emitter.h"
+#include "codegen/kernel_printer.h"
 #include "codegen/nest_printer.h"
 #include "codegen/rows_ahead.h"
 
@@ -14,43 +16,14 @@ constexpr i64 kLargestStackBuffer = i64{32} << 10;
 constexpr i64 kStackBudget = i64{256} << 10;
 constexpr i64 kSortSpareBytes = 24;
 
-template <class T>
-std::size_t position_in(std::vector<T>& items, T item) {
-  const auto found = std::ranges::find(items, item);
-  if (found != items.end()) return found - items.begin();
-  items.push_back(item);
-  return items.size() - 1;
-}
-
-/// Prints either function of a kernel. Both add to one list of parameters.
-class KernelPrinter : public FunctionPrinter {
+/// Prints either function of a kernel that the host runs.
+class HostPrinter : public KernelPrinter {
  public:
-  KernelPrinter(const Launch& launch, KernelSource& source, bool has_context)
-      : source_(source), has_context_(has_context) {
-    bind(launch.tile->expr, "tile");
-  }
+  using KernelPrinter::KernelPrinter;
 
-  std::string body() const { return preamble_ + text(); }
   bool streams() const { return streams_; }
 
  private:
-  std::string outer_value(Expr leaf) override {
-    if (const auto found = outer_.find(leaf); found != outer_.end()) return found->second;
-    // Read from the call itself, a scalar does not tie a recorded graph to its value.
-    const bool from_call = has_context_ && leaf->var && leaf->var->kind == Var::Kind::Scalar;
-    const std::string word =
-        from_call ? cat("context->scalars[", leaf->var->argument, "]")
-                  : cat("parameters[", position_in(source_.parameters, leaf) + 1, "]");
-    const std::string name = new_name("p");
-    preamble_ += cat("  const auto ", name, " = ", from_word(word, leaf->dtype), ";\n");
-    return outer_[leaf] = name;
-  }
-
-  std::string load(Expr element) override {
-    const std::string offset = scalar(offset_of(element));
-    return cat("load(", pointer(element->buffer), " + ", offset, ")");
-  }
-
   std::string stop_condition() const override { return "ask_rarely(context->cancelled, context)"; }
 
   void start_iteration(const For& loop) override {
@@ -66,11 +39,6 @@ class KernelPrinter : public FunctionPrinter {
       line("prefetch_row(", pointer(row.buffer), ", ", place, ");");
       close();
     }
-  }
-
-  std::string pointer(const Buffer* buffer) {
-    const auto found = scratch_.find(buffer);
-    return found != scratch_.end() ? found->second : cat("b", position_in(source_.buffers, buffer));
   }
 
   void print_action(const Stmt& stmt) override {
@@ -123,18 +91,6 @@ class KernelPrinter : public FunctionPrinter {
     return name;
   }
 
-  /// The address of an element where all axes are 0, then its stride along each of `strided`.
-  std::string corner(Expr element, const Compute& compute, const std::vector<Axis>& strided) {
-    const Expr offset = offset_of(element);
-    ExprMap<Expr> origin;
-    for (const auto* axes : {&compute.axes, &compute.inner}) {
-      for (const Axis& axis : *axes) origin[axis.var->expr] = axis.var->low;
-    }
-    std::string text = cat(pointer(element->buffer), " + ", scalar(substitute(offset, origin)));
-    for (const Axis& axis : strided) text += ", " + scalar(*slope(offset, axis.var));
-    return text;
-  }
-
   void print_matmul(const Compute& compute) {
     const Axis& m = compute.axes[0];
     const Axis& n = compute.axes[1];
@@ -171,11 +127,6 @@ class KernelPrinter : public FunctionPrinter {
     close();
   }
 
-  KernelSource& source_;
-  const bool has_context_;
-  std::string preamble_;
-  ExprMap<std::string> outer_;
-  BufferMap<std::string> scratch_;
   std::vector<RowAhead> rows_ahead_;
   i64 stack_bytes_ = 0;
   int sites_ = 0;
@@ -183,7 +134,7 @@ class KernelPrinter : public FunctionPrinter {
 };
 
 std::string emit_run(const Launch& launch, KernelSource& source) {
-  KernelPrinter printer(launch, source, true);
+  HostPrinter printer(launch, source, "context->scalars");
   printer.print(launch.body);
   // Only a slot can hold the memory of another buffer.
   const bool apart = std::ranges::none_of(source.buffers, [](const Buffer* buffer) {
@@ -205,7 +156,7 @@ std::string emit_run(const Launch& launch, KernelSource& source) {
 }
 
 std::string emit_footprint(const Launch& launch, KernelSource& source) {
-  KernelPrinter printer(launch, source, false);
+  HostPrinter printer(launch, source, "");
   std::string table;
   int position = 0;
   for (const Access& access : launch.accesses) {
@@ -223,9 +174,14 @@ std::string emit_footprint(const Launch& launch, KernelSource& source) {
 
 }  // namespace
 
-KernelSource emit_kernel(const Launch& launch) {
+KernelSource emit_kernel(const Launch& launch, Processor processor) {
   KernelSource source;
-  source.text = emit_run(launch, source);
+  if (processor == Processor::Gpu) {
+    source.device_text = emit_block_run(launch, source);
+    source.text = "constexpr abi::KernelFunction run = nullptr;\n";
+  } else {
+    source.text = emit_run(launch, source);
+  }
   source.text += emit_footprint(launch, source);
   source.text += cat("extern const Kernel kernel{run, footprint, ", source.parameters.size() + 1,
                      ", ", source.buffers.size(), ", ", launch.accesses.size(), ", accesses};\n");

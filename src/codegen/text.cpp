@@ -11,8 +11,10 @@ namespace {
 std::string real_literal(double value, bool single) {
   const char* sign = std::signbit(value) ? "-" : "";
   const char* suffix = single ? "f" : "";
-  if (std::isnan(value)) return cat(sign, "__builtin_nan", suffix, "(\"\")");
-  if (std::isinf(value)) return cat(sign, "__builtin_inf", suffix, "()");
+  if (!std::isfinite(value)) {
+    return cat(sign, single ? "f32(" : "f64(", std::isnan(value) ? "not_a_number" : "infinity",
+               "())");
+  }
   std::array<char, 32> digits{};
   const auto end =
       std::to_chars(digits.begin(), digits.end(), std::abs(value), std::chars_format::hex);

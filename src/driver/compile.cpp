@@ -4,6 +4,9 @@
 #include "api/state.h"
 #include "codegen/cache.h"
 #include "codegen/text.h"
+#include "cuda/device/protocol.h"
+#include "cuda/nvrtc.h"
+#include "cuda/runner.h"
 #include "dist/in_order.h"
 #include "driver/dump.h"
 #include "driver/explain.h"
@@ -36,7 +39,7 @@ class Driver {
     auto state = std::make_shared<Program::State>(read_program(path));
     const bool opened =
         options.interpret || !options.dump_dir.empty() || !options.stop_after.empty();
-    if (!opened && !state->start_saved_code()) return Program(std::move(state));
+    if (!opened && !options.gpu && !state->start_saved_code()) return Program(std::move(state));
 
     const SavedProgram& saved = state->contents;
     options.name = saved.name;
@@ -57,6 +60,11 @@ class Driver {
       throw Error(ErrorKind::Value,
                   cat("grain is ", options.grain, ", but must be from 1 to 2**40"));
     }
+    if (options.gpu && !function.signature.sites.empty()) {
+      throw Error(ErrorKind::Compile,
+                  cat(options.name, " communicates between ranks, so it cannot run on a GPU"));
+    }
+    if (options.gpu) gpu_ = &cuda::Gpu::at(*options.gpu);
   }
 
   static ir::Function read_ir(const std::filesystem::path& path, const SavedProgram& saved) {
@@ -69,7 +77,8 @@ class Driver {
 
   void run(const ir::Function& function) {
     state_.contents.code.reset();
-    explanation_ = cat(options_.name, ", at a grain of ", options_.grain, "\n");
+    explanation_ = cat(options_.name, ", at a grain of ", options_.grain,
+                       gpu_ ? cat(", for sm_", gpu_->architecture) : "", "\n");
     if (options_.interpret) {
       interpret(function, "No pass has run");
     } else {
@@ -86,8 +95,10 @@ class Driver {
     announce("fusing and forming tasks");
     std::vector<passes::Note> notes;
     std::map<std::string_view, int> runs;
+    passes::Target target{options_.grain, options_.fuse, &notes};
+    if (gpu_) target.block = {gpu::kSide, gpu::kFewRows, gpu::kArenaBytes, gpu::kSortBytes};
     ir::Function lowered = passes::lower(
-        function, {options_.grain, options_.fuse, &notes},
+        function, target,
         [&](std::string_view pass, const ir::Function& so_far, std::chrono::nanoseconds took) {
           const int run = ++runs[pass];
           const std::string stage = run == 1 ? cat(pass) : cat(pass, "-", run);
@@ -101,7 +112,8 @@ class Driver {
   void emit_and_build(const ir::Function& lowered) {
     announce("writing C++");
     auto start = Clock::now();
-    auto [sources, executable] = codegen::emit(lowered);
+    auto [sources, executable, steering_arrays] =
+        codegen::emit(lowered, gpu_ ? codegen::Processor::Gpu : codegen::Processor::Host);
     passed("emit", Clock::now() - start);
     explanation_ += driver::explain_kernels(lowered, executable);
     dump_.write_sources(sources);
@@ -116,8 +128,26 @@ class Driver {
     executable.name = options_.name;
     executable.control = code.control;
     executable.code = std::move(code.handle);
+    if (gpu_) {
+      state_.gpu_runner = std::make_unique<cuda::Runner>(
+          *gpu_, std::move(executable), build_for_gpu(sources), std::move(steering_arrays));
+      return;
+    }
     state_.contents.code = describe_code(std::move(code.library), executable);
     state_.start(std::move(executable));
+  }
+
+  std::string build_for_gpu(const codegen::Sources& sources) {
+    announce(cat("compiling ", sources.kernels.size(), " kernels with NVRTC"));
+    const auto start = Clock::now();
+    const cuda::Nvrtc nvrtc(options_.nvrtc, gpu_->architecture);
+    const std::string unit = codegen::device_unit(sources, gpu_->shared_bytes);
+    dump_.write("nvrtc.cu", unit);
+    std::string cubin = codegen::fetch_or_make(nvrtc.identity() + unit, options_,
+                                               [&] { return nvrtc.compile(unit); });
+    dump_.write("device.cubin", cubin);
+    passed("nvrtc", Clock::now() - start);
+    return cubin;
   }
 
   void interpret(const ir::Function& function, const std::string& reason) {
@@ -155,6 +185,7 @@ class Driver {
 
   Program::State& state_;
   const CompileOptions& options_;
+  cuda::Gpu* gpu_ = nullptr;
   driver::Dump dump_;
   std::vector<driver::StageTime> times_;
   std::string explanation_;

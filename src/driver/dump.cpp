@@ -22,7 +22,8 @@ std::string folder_name(const ir::Function& function, const CompileOptions& opti
   std::ranges::replace_if(
       name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
   const std::string identity =
-      cat(abi_name(), " ", options.grain, " ", options.fuse, encode_ir(function));
+      cat(abi_name(), " ", options.grain, " ", options.fuse, encode_ir(function),
+          options.gpu ? cat(" cuda:", *options.gpu) : "");
   std::ostringstream text;
   text << name << '-' << std::hex << (std::hash<std::string>()(identity) & 0xffffffffff);
   return text.str();
@@ -64,6 +65,7 @@ void Dump::write_sources(codegen::Sources& sources) const {
   };
   write("prelude.h", codegen::prelude());
   exchange("control.cpp", sources.control);
+  if (!sources.device.empty()) exchange("device.cu", sources.device);
   for (std::size_t i = 0; i < sources.kernels.size(); ++i) {
     exchange(cat("k", i, ".cpp"), sources.kernels[i]);
   }

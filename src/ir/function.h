@@ -169,6 +169,7 @@ struct Launch {
   Block body;
   std::string_view why;  ///< For `explain`: a literal that says why the kernel is as it is.
   bool is_loop = false;  ///< It runs a loop of the user's, whose place it keeps.
+  Expr spill = {};       ///< On a GPU, the first byte of this tile's row of extra scratch, if any.
 };
 
 struct Stmt {

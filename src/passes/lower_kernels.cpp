@@ -1,6 +1,6 @@
 // Leaves in kernels only what the emitter prints directly: scans, and reductions across rows,
 // become loops of Maps, and the operands of the tile library's routines become plain strided
-// memory.
+// memory. A GPU's emitter needs only the last, and only for products.
 #include <algorithm>
 
 #include "ir/lanes.h"
@@ -103,6 +103,36 @@ void lower_matmul(Stmt stmt, Block& out, const Writer& outer) {
   append_with_adjacent_target(std::move(stmt), result_axes, writer);
 }
 
+/// A block reads either operand as it is stored, and writes any strided target. Its threads share a
+/// small product, batch and all, better as a reduction.
+void lower_block_matmul(Stmt stmt, Block& out, const Writer& outer, const BlockTarget& block) {
+  constexpr i64 kSmallProduct = 1 << 14;
+  Compute& compute = *stmt.as<Compute>();
+  auto& operands = compute.operands;
+  const Expr rows = compute.axes[compute.axes.size() - 2].extent;
+  const Expr columns = compute.axes.back().extent;
+  const bool small = (rows * columns * compute.inner[0].extent)->range.high <= kSmallProduct;
+  const std::vector batch(compute.axes.begin(),
+                          small ? compute.axes.begin() : compute.axes.end() - 2);
+  Writer writer = outer.in(open_loops(stmt, batch, out, outer));
+  const std::vector<Axis> axes = all_axes(stmt);
+  for (Expr& operand : operands) {
+    const bool as_stored = is_strided_load(operand, axes) || is_narrow_operand(operand, axes);
+    if (as_stored || !is_float(operand->dtype)) continue;
+    operand = writer.materialise(storage_order(operand, axes), "operand", operand);
+  }
+  if (small) {
+    compute.kind = Compute::Kind::Reduce;
+    operands = {apply(Op::Multiply, operands)};
+  } else if (columns->range.high <= block.few_rows && columns->range.high < rows->range.high) {
+    std::swap(operands[0], operands[1]);
+    std::swap(compute.axes[0], compute.axes[1]);
+  }
+  if (small || is_strided_load(compute.target, axes)) return writer.append(std::move(stmt));
+  const std::vector<Axis> result_axes = compute.axes;
+  append_with_adjacent_target(std::move(stmt), result_axes, writer);
+}
+
 void lower_sort(Stmt stmt, Block& out, const Writer& outer) {
   Compute& compute = *stmt.as<Compute>();
   Writer writer = outer.in(open_loops(stmt, std::vector(compute.axes), out, outer));
@@ -114,12 +144,15 @@ void lower_sort(Stmt stmt, Block& out, const Writer& outer) {
   append_with_adjacent_target(std::move(stmt), axes, writer);
 }
 
-void lower(Stmt stmt, Block& out, Function& function) {
+void lower(Stmt stmt, Block& out, Function& function, const Target& target) {
   using enum Compute::Kind;
   const Writer writer(function, out, stmt.place);
   const auto* compute = stmt.as<Compute>();
   const Compute::Kind kind = compute ? compute->kind : Map;
-  if (kind == Scan || (kind == Reduce && runs_across_inner(*compute))) {
+  if (target.block) {
+    if (kind == Matmul) return lower_block_matmul(std::move(stmt), out, writer, *target.block);
+    out.push_back(std::move(stmt));
+  } else if (kind == Scan || (kind == Reduce && runs_across_inner(*compute))) {
     lower_accumulation(std::move(stmt), out, writer);
   } else if (kind == Matmul) {
     lower_matmul(std::move(stmt), out, writer);
@@ -132,11 +165,11 @@ void lower(Stmt stmt, Block& out, Function& function) {
 
 }  // namespace
 
-void lower_kernels(Function& function, const Target& /*target*/) {
+void lower_kernels(Function& function, const Target& target) {
   for_each_block(function.body, [&](Block& block, bool in_kernel) {
     if (!in_kernel) return;
     Block result;
-    for (Stmt& stmt : block) lower(std::move(stmt), result, function);
+    for (Stmt& stmt : block) lower(std::move(stmt), result, function, target);
     block = std::move(result);
   });
 }

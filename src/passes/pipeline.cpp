@@ -11,6 +11,7 @@ namespace {
 struct Pass {
   std::string_view name;
   void (*run)(ir::Function&, const Target&);
+  bool gpu_only = false;
 };
 
 constexpr Pass kPipeline[] = {
@@ -34,6 +35,7 @@ constexpr Pass kPipeline[] = {
     {"remove-dead-code", remove_dead_code},
     {"mark-final-stores", mark_final_stores},
     {"release-buffers", release_buffers},
+    {"provide-scratch", provide_scratch, true},
 };
 
 }  // namespace
@@ -44,6 +46,7 @@ ir::Function lower(const ir::Function& function, const Target& target, const Obs
   // Passes change buffers in place, so they get buffers of their own.
   result.body = ir::Cloner(result).copy(function.body);
   for (const Pass& pass : kPipeline) {
+    if (pass.gpu_only && !target.block) continue;
     const auto start = std::chrono::steady_clock::now();
     try {
       pass.run(result, target);

@@ -13,11 +13,13 @@ using namespace ir;
 /// Lengths are multiples of this where they can be, so that tiles hold whole vectors and lines.
 constexpr i64 kVector = 16;
 constexpr i64 kStrip = 64;
+constexpr i64 kStreamingParts = 4;
 
 class TileShape {
  public:
   TileShape(const Group& group, const Target& target)
       : group_(group),
+        block_(target.block),
         grain_(target.grain),
         side_(std::max<i64>(1, std::llround(std::sqrt(static_cast<double>(grain_))))),
         axes_(parallel_axes(group.members()[0])),
@@ -102,10 +104,23 @@ class TileShape {
     std::vector<Expr> lengths = ones_;
     if (!columns || column_axis.extent->range.high <= floor(kStrip)) {
       if (columns) lengths[*columns] = column_axis.extent, sizes_[*columns] = {};
-      if (rows) sizes_[*rows] = fit_axis(lengths, *rows, floor(column_axis.extent.is(1) ? 8 : 48));
+      const i64 fewest = column_axis.extent.is(1) ? 8 : block_ ? block_->product_side : 48;
+      if (rows) sizes_[*rows] = fit_axis(lengths, *rows, floor(fewest));
       return;
     }
     Expr height = row_axis.extent;
+    if (block_) {
+      // Whole squares. Streaming is cut finer, since it takes all the blocks to fill the memory
+      // bus.
+      const i64 side = floor(block_->product_side);
+      if (rows) sizes_[*rows] = pool_.integer(side), lengths[*rows] = height = least(height, side);
+      const Expr strips = quotient(fit_axis(lengths, *columns, floor(kVector)),
+                                   pool_.integer(kStreamingParts * floor(kVector)));
+      sizes_[*columns] =
+          choice(at_most(height, pool_.integer(block_->few_rows)),
+                 greatest(strips, 1) * floor(kVector), fit_axis(lengths, *columns, side));
+      return;
+    }
     if (rows) {
       const Expr parts = ceil_quotient(height, pool_.integer(side_));
       height = greatest(ceil_quotient(height, greatest(parts, 1)), 1);
@@ -120,6 +135,7 @@ class TileShape {
   }
 
   const Group& group_;
+  const std::optional<BlockTarget> block_;
   const i64 grain_;
   const i64 side_;  ///< Of a square of one grain.
   const std::vector<Axis> axes_;

@@ -5,10 +5,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "runtime/recording.h"
 #include "runtime/task.h"
+#include "tilestitch/array.h"
+#include "tilestitch/options.h"
 
 namespace tilestitch::runtime {
 
@@ -47,6 +51,16 @@ class Device {
   /// A copy of the device's memory as it is after these submitted tasks. It is good until the next.
   virtual const std::byte* fetch(std::span<const TaskId> producers, const std::byte* address,
                                  std::int64_t bytes) = 0;
+};
+
+/// As `Runner`, for a program whose tiles a device runs.
+class DeviceRunner {
+ public:
+  virtual ~DeviceRunner() = default;
+
+  virtual std::vector<Result> run(const Arguments& arguments, const RunOptions& options,
+                                  Stats* stats) = 0;
+  virtual std::optional<std::int64_t> memory_needed(const Arguments& arguments) const = 0;
 };
 
 }  // namespace tilestitch::runtime

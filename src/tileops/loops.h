@@ -7,6 +7,9 @@
 
 namespace tilestitch::tile {
 
+TILESTITCH_INLINE f64 infinity() { return __builtin_inf(); }
+TILESTITCH_INLINE f64 not_a_number() { return __builtin_nan(""); }
+
 /// The lanes of a loop whose widest value has `bytes` and whose length is at most `longest`.
 constexpr int lanes_for(int bytes, i64 longest = kVectorBytes) {
   int lanes = kVectorBytes / bytes;

@@ -79,7 +79,7 @@ class Outside:
         self.guards: list[_core.Guard] = []
         self.guard_names: list[str] = []
         self.paths: set[Path] = set()
-        self.has_tensors = False
+        self.conversion: _interop.Conversion | None = None
         self._flow = flow
         self._ownership = ownership
         self._specialisation = specialisation
@@ -98,6 +98,10 @@ class Outside:
                 obj, self._guard(read, Test.Type, type(obj)), replace(read, in_argument=False)
             )
         return self.resolve(self._take(read, obj))
+
+    def gpu(self) -> int | None:
+        """That of the first array that has been read and is on one."""
+        return self._arrays.gpu()
 
     def variable(self, namespace: dict[str, Any], name: str) -> Any:
         """A global, or MISSING."""
@@ -241,5 +245,7 @@ class Outside:
             layout.streamed = is_streamed(obj)
             self._parameters.append(self._flow.array(read.name, dtype, shape, layout))
         self._guard(read, Test.Array, type(obj), parameter=parameter, source=source)
-        self.has_tensors |= read.in_argument and _interop.is_tensor(obj)
+        self.conversion = self.conversion or _interop.conversion_for(
+            obj, is_argument=read.in_argument
+        )
         return Traced(self._parameters[parameter].named(read.name))

@@ -32,6 +32,8 @@ class Trace:
     """Which results of the program are Python numbers."""
     assemble: Assemble | None
     """Makes the function's result from the program's. None if that is its only one."""
+    gpu: int | None
+    """Where its arrays are, unless they are all on the host."""
 
 
 def trace(
@@ -118,9 +120,10 @@ def _finish() -> Trace:
     function = now.flow.finish(merge.variables())
     weak = [all(v and v.kind is Kind.Weak for v in leaf.values) for leaf in merge.leaves]
     assemble = _assembler(paths[0][RESULT], merge) if paths else list
-    if now.outside.has_tensors:
-        assemble = _for_tensors(assemble)
-    return Trace(function, now.outside.guards, now.outside.guard_names, weak, assemble)
+    outside = now.outside
+    if outside.conversion:
+        assemble = _converting(assemble, outside.conversion)
+    return Trace(function, outside.guards, outside.guard_names, weak, assemble, outside.gpu())
 
 
 def _assembler(example: object, merge: Merge) -> Assemble | None:
@@ -131,7 +134,7 @@ def _assembler(example: object, merge: Merge) -> Assemble | None:
     return merge.builders[RESULT]
 
 
-def _for_tensors(assemble: Assemble | None) -> Assemble:
+def _converting(assemble: Assemble | None, convert: _interop.Conversion) -> Assemble:
     if assemble is None:
-        return lambda leaves: _interop.to_tensor(leaves[0])
-    return lambda leaves: assemble([_interop.to_tensor(leaf) for leaf in leaves])
+        return lambda leaves: convert(leaves[0])
+    return lambda leaves: assemble([convert(leaf) for leaf in leaves])

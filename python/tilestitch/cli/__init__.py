@@ -128,6 +128,7 @@ def _add_generate_options(command: argparse.ArgumentParser) -> None:
     add("--max-tokens", type=_count, default=256, metavar="N", help="an answer (default: 256)")
     add("--batch-size", type=_count, default=16, metavar="N", help="prompts at once (default: 16)")
     add("--quantize", choices=["int8"], help="store the weights in 8 bits")
+    add("--device", default="cpu", help="cpu (the default), cuda, or such as cuda:1")
     add = command.add_argument_group("sampling").add_argument
     add("--temperature", type=float, default=0.0, metavar="T", help="default: 0, which is greedy")
     add("--top-k", type=_count, metavar="K", help="keep the K likeliest tokens")

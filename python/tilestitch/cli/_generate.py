@@ -32,7 +32,7 @@ def answer(args: argparse.Namespace, prompts: list[str], group: ts.dist.Group | 
     sampling = Sampling(args.temperature, args.top_k, args.top_p, args.seed)
     silent = group is not None and group.rank > 0
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, quiet=silent)
-    model = Llama(args.model, quantize=args.quantize, group=group)
+    model = Llama(args.model, quantize=args.quantize, group=group, device=args.device)
     encoded = [model.encode(prompt, raw=args.raw) for prompt in prompts]
     with console.status("Compiling"):
         tokens = model.generate(

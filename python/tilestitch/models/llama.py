@@ -1,13 +1,15 @@
 """Text generation with Llama-architecture checkpoints, such as SmolLM2."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 import tilestitch as ts
+from tilestitch._gpu import ordinal_of
 
 from ._batching import Request, Scheduler
 from ._chat import ChatTemplate
@@ -31,6 +33,7 @@ class Llama:
     """A model by its name on the Hugging Face Hub, or from a folder.
 
     With a `group`, each rank holds a share of the layers' weights, and all make the same calls.
+    A `device` such as "cuda" holds the weights and the cache, and runs the step.
     """
 
     def __init__(
@@ -39,7 +42,11 @@ class Llama:
         *,
         quantize: Literal["int8"] | None = None,
         group: ts.dist.Group | None = None,
+        device: str = "cpu",
     ) -> None:
+        self._gpu = None if ordinal_of(device) is None else device
+        if self._gpu and group is not None:
+            raise ValueError("a model that is sharded among ranks cannot run on a GPU")
         if quantize not in (None, "int8"):
             raise ValueError(f"quantize must be 'int8' or None, not {quantize!r}")
         checkpoint = Checkpoint(model, "llama")
@@ -58,7 +65,8 @@ class Llama:
         self._chat = ChatTemplate(checkpoint)
         self.tokenizer = checkpoint.tokenizer(self._sizes.vocabulary)
         self._share = _share_of(self._sizes, group)
-        self._weights = _read_weights(checkpoint, self._sizes, group, int8=quantize == "int8")
+        weights = _read_weights(checkpoint, self._sizes, group, int8=quantize == "int8")
+        self._weights: Weights = self._placed(weights)
         #: Each model has its own, so that its sizes stay constants beside another model's.
         self.step = ts.jit(step, dynamic={"batch": 0, "cache": 1})
 
@@ -88,12 +96,14 @@ class Llama:
         # Each prompt has its own stream, so its answer does not depend on how it is batched.
         streams = np.random.default_rng(sampling.seed).spawn(len(requests))
         end_tokens = frozenset() if ignore_end else self._end_tokens
-        cache = self._new_cache(scheduler.page_count)
+        cache = self._placed(self._new_cache(scheduler.page_count))
 
         def run() -> Iterator[Token]:
             while scheduler.busy():
                 batch, members = scheduler.next_step()
-                rows = self.step(self._weights, cache, batch)
+                rows: Array | ts.cuda.Array = self.step(self._weights, cache, batch)
+                if isinstance(rows, ts.cuda.Array):
+                    rows = rows.numpy()
                 for request, logits in zip(members, rows, strict=True):
                     if request.cached < len(request.tokens):
                         continue  # The rest of its prompt comes in a later step.
@@ -119,6 +129,15 @@ class Llama:
         if not 0 <= min(prompt) <= max(prompt) < vocabulary:
             raise ValueError(f"prompt {index + 1} has a token outside 0 to {vocabulary - 1}")
         return Request(index, list(prompt), min(len(prompt) + max_tokens, context))
+
+    def _placed(self, item: Any) -> Any:
+        """The item, with its arrays on the model's device."""
+        if self._gpu and is_dataclass(item) and not isinstance(item, type):
+            parts = {field.name: self._placed(getattr(item, field.name)) for field in fields(item)}
+            return replace(item, **parts)
+        return (
+            ts.cuda.array(item, self._gpu) if self._gpu and isinstance(item, np.ndarray) else item
+        )
 
     def _new_cache(self, pages: int) -> Cache:
         lead, dim = (self._sizes.layers, pages, len(self._share.kv_heads)), self._sizes.dim

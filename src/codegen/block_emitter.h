@@ -1,0 +1,13 @@
+// Prints a Launch as the function that one thread block of a GPU runs for each tile.
+#pragma once
+
+#include <string>
+
+#include "codegen/kernel_emitter.h"
+
+namespace tilestitch::codegen {
+
+/// Defines `run`, and adds what it uses to the lists of `source`.
+std::string emit_block_run(const ir::Launch& launch, KernelSource& source);
+
+}  // namespace tilestitch::codegen

@@ -1,0 +1,82 @@
+#include "codegen/block_nest.h"
+
+#include <algorithm>
+
+#include "codegen/nest.h"
+#include "cuda/device/protocol.h"
+#include "ir/lanes.h"
+
+namespace tilestitch::codegen {
+namespace {
+
+using namespace ir;
+
+constexpr int kAccessBytes = 16;
+constexpr int kLongestPack = 8;
+constexpr int kMostInFlight = 4;
+/// Packs and overlap copy a body. They stop at this cost, where arithmetic hides memory anyway.
+constexpr int kMostCopiedCost = 192;
+
+/// The pack that makes a whole access of the narrowest array that lies along `lanes`.
+int widest_pack(const Compute& compute, const Axis& lanes) {
+  std::vector<Expr> elements = loads_in(compute.operands[0]);
+  elements.push_back(compute.target);
+  int pack = 1;
+  for (Expr element : elements) {
+    const auto step = slope(offset_of(element), lanes.var);
+    if (step && step->is(1)) pack = std::max(pack, kAccessBytes / size_of(element->dtype));
+  }
+  return std::min(pack, kLongestPack);
+}
+
+}  // namespace
+
+Expr points_of(Pool& pool, const std::vector<Axis>& axes) {
+  Expr points = pool.integer(1);
+  for (const Axis& axis : axes) points = points * axis.extent;
+  return points;
+}
+
+BlockNest plan_block_nest(const Compute& compute) {
+  Nest merged = plan_nest(compute);
+  BlockNest nest{.compute = std::move(merged.compute),
+                 .lanes = merged.lanes,
+                 .across = compute.kind == Compute::Kind::Reduce && runs_across_inner(compute),
+                 .fusible = std::move(merged.fusible)};
+  std::vector<Axis>& axes = nest.compute.axes;
+  if (const auto along = nest.across ? cheapest_lanes(nest.compute, axes) : std::nullopt) {
+    std::erase(axes, along->axis);
+    axes.push_back(along->axis);
+  }
+
+  Pool& pool = *compute.target->pool;
+  const i64 most = (points_of(pool, compute.axes) * points_of(pool, compute.inner))->range.high;
+  const int copies = kMostCopiedCost / std::max(cost_of(compute.operands[0]), 1);
+  if (nest.lanes && !nest.across) nest.pack = widest_pack(nest.compute, *nest.lanes);
+  while (nest.pack > 1 && (nest.pack > copies || nest.pack > nest.lanes->extent->range.high ||
+                           most / nest.pack < gpu::kThreads / 2)) {
+    nest.pack /= 2;
+  }
+  const i64 rounds = (most - 1) / nest.pack / gpu::kThreads + 1;
+  const bool loads = compute.operands[0]->has_load;
+  nest.depth = static_cast<int>(
+      std::clamp<i64>(std::min<i64>(rounds, copies / nest.pack), 1, loads ? kMostInFlight : 1));
+  return nest;
+}
+
+std::vector<Axis> independent_axes(const Compute& scatter) {
+  std::vector<Axis> axes = scatter.axes;
+  std::erase_if(axes, [&](const Axis& axis) {
+    return std::ranges::none_of(scatter.target->args, [&](Expr index) {
+      const auto step = slope(index, axis.var);
+      const auto also_uses = [&](const Axis& other) {
+        return other != axis && uses(index, other.var);
+      };
+      return step && step->constant() && !step->is(0) &&
+             std::ranges::none_of(scatter.axes, also_uses);
+    });
+  });
+  return axes;
+}
+
+}  // namespace tilestitch::codegen

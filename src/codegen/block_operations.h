@@ -1,0 +1,18 @@
+// Prints the array operations of a GPU's kernel, as calls of the loops in `cuda/device`.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "codegen/kernel_printer.h"
+
+namespace tilestitch::codegen {
+
+/// Prints a Compute that has axes. `spare` names the memory for a sort.
+void print_block_operation(const ir::Compute& compute, KernelPrinter& out,
+                           const std::string& spare);
+
+/// Binds the variables of `axes` to the point with that number, in row-major order.
+void bind_point(const std::vector<ir::Axis>& axes, const std::string& number, KernelPrinter& out);
+
+}  // namespace tilestitch::codegen

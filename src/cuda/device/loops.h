@@ -1,0 +1,121 @@
+// How the threads of a block share the points of a map, a reduction, a scan, a scatter or a check.
+// A point is numbered in row-major order.
+#pragma once
+
+#include "cuda/device/block.h"
+#include "cuda/device/packs.h"
+
+namespace tilestitch::gpu {
+
+/// Takes the position along the last axis, of the given length, out of the number of a point.
+TILESTITCH_DEVICE i64 peel(i64& point, i64 length) {
+  const i64 whole = point;
+  point = u64(whole | length) >> 32 == 0 ? u32(whole) / u32(length) : u64(whole) / u64(length);
+  return whole - point * length;
+}
+
+/// Calls `fetch(row, first, count)` for pack number `at` of rows of the given length.
+template <int N, class Fetch>
+TILESTITCH_DEVICE auto fetch_pack(i64 at, i64 rows, i64 length, Fetch fetch) {
+  i64 row = rows == 1 ? 0 : at;
+  const i64 first = N * (rows == 1 ? at : peel(row, (length + N - 1) / N));
+  return fetch(row, first, length % N == 0 ? N : lanes_within<N>(length - first));
+}
+
+/// Neighbouring threads take neighbouring packs. `fetch` loads, and returns the rest of the work.
+template <int N, int kDepth, class Fetch>
+TILESTITCH_DEVICE void map(i64 rows, i64 length, Fetch fetch) {
+  for_overlapped<kDepth>(thread_index(), kThreads, rows * ((length + N - 1) / N),
+                         [&](i64 at) { return fetch_pack<N>(at, rows, length, fetch); });
+}
+
+/// Each result has a group of threads, which are neighbours unless memory lies `kAcross` the
+/// results. `fetch(result, total, row, first, count)` returns a function that adds to `total`.
+template <int N, int kDepth, bool kAcross, class T, class Combine, class Fetch, class Store>
+TILESTITCH_DEVICE void reduce(i64 results, i64 rows, i64 length, T identity, Combine combine,
+                              Fetch fetch, Store store_result) {
+  const i64 packs = rows * ((length + N - 1) / N);
+  int size = 1;
+  TILESTITCH_UNROLL
+  for (int larger = 2; larger <= kThreads; larger *= 2) {
+    const bool idle_threads = results * larger <= kThreads && larger / 2 < packs;
+    const bool long_rows = !kAcross && larger <= kWarp && larger / 2 * kDepth < packs;
+    if (idle_threads || long_rows) size = larger;
+  }
+  const int groups = kThreads / size;
+  const int group = kAcross ? thread_index() & (groups - 1) : thread_index() / size;
+  const int member = kAcross ? thread_index() / groups : thread_index() & (size - 1);
+  for (i64 first = 0; first < results; first += groups) {
+    const i64 result = first + group;
+    T total = identity;
+    for_overlapped<kDepth>(member, size, result < results ? packs : 0, [&](i64 at) {
+      return fetch_pack<N>(at, rows, length, [&](i64 row, i64 x, int count) {
+        return fetch(result, total, row, x, count);
+      });
+    });
+    total = combine_group(total, kAcross ? groups : 1, size, combine);
+    if (member == 0 && result < results) store_result(result, total);
+  }
+}
+
+/// Floats are combined one after another, as NumPy does it. With few rows, the threads share the
+/// loads and stores of each.
+template <class T, class Combine, class Value, class Store>
+TILESTITCH_DEVICE void scan(i64 rows, i64 length, T identity, Combine combine, Value value,
+                            Store store_result) {
+  if (rows >= kWarp || rows >= length) {
+    for (i64 row = thread_index(); row < rows; row += kThreads) {
+      T total = identity;
+      for (i64 x = 0; x < length; ++x) store_result(row, x, total = combine(total, value(row, x)));
+    }
+    return;
+  }
+  T* values = reinterpret_cast<T*>(shared().exchange);
+  for (i64 row = 0; row < rows; ++row) {
+    T total = identity;
+    for (i64 first = 0; first < length; first += kThreads) {
+      const int count = lanes_within<kThreads>(length - first);
+      if (thread_index() < count) values[thread_index()] = value(row, first + thread_index());
+      barrier();
+      for (int i = 0; is_leader() && i < count; ++i) values[i] = total = combine(total, values[i]);
+      barrier();
+      if (thread_index() < count) store_result(row, first + thread_index(), values[thread_index()]);
+      tell_watchdog();
+    }
+  }
+  barrier();
+}
+
+/// What `place` gives for a point that stores nothing.
+constexpr i64 kNowhere = i64{1} << 62;
+
+/// Points whose `place` is the same are applied in order, and all others together.
+template <class Place, class Apply>
+TILESTITCH_DEVICE void scatter(i64 points, Place place, Apply apply) {
+  u64* places = shared().exchange;
+  for (i64 first = 0; first < points; first += kThreads) {
+    const i64 point = first + thread_index();
+    const i64 mine = point < points ? place(point) : kNowhere;
+    places[thread_index()] = mine;
+    barrier();
+    int turn = 0;
+    for (int i = 0; mine != kNowhere && i < thread_index(); ++i) turn += places[i] == u64(mine);
+    do {
+      if (mine != kNowhere && turn == 0) apply(point);
+    } while (barrier_or(--turn >= 0));
+    tell_watchdog();
+  }
+}
+
+/// The first point at which `holds` is false, or `points`.
+template <class Holds>
+TILESTITCH_DEVICE i64 first_failure(i64 points, Holds holds) {
+  i64 first = points;
+  for (i64 point = thread_index(); point < points; point += kThreads) {
+    if (!holds(point)) first = minimum(first, point);
+  }
+  if (!barrier_or(first < points)) return points;
+  return broadcast(combine_group(first, 1, kThreads, [](i64 a, i64 b) { return minimum(a, b); }));
+}
+
+}  // namespace tilestitch::gpu

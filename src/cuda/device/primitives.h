@@ -1,0 +1,114 @@
+// All that device code needs of CUDA and of PTX. The tests put an emulation in its place.
+#pragma once
+
+#include "cuda/device/protocol.h"
+
+#ifndef TILESTITCH_EMULATED
+
+#define TILESTITCH_DEVICE __device__ __forceinline__
+#define TILESTITCH_ROUTINE static __device__ __noinline__
+#define TILESTITCH_UNROLL _Pragma("unroll")
+#define TILESTITCH_KERNEL(name, Argument)                                     \
+  extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor) \
+      name(const __grid_constant__ Argument argument)
+
+namespace tilestitch::gpu {
+
+TILESTITCH_DEVICE int thread_index() {
+  __builtin_assume(threadIdx.x < kThreads);
+  return threadIdx.x;
+}
+TILESTITCH_DEVICE int block_index() { return blockIdx.x; }
+TILESTITCH_DEVICE int block_count() { return gridDim.x; }
+
+extern __shared__ __align__(16) char shared_bytes[];
+TILESTITCH_DEVICE char* shared_memory() { return shared_bytes; }
+
+TILESTITCH_DEVICE void barrier() { __syncthreads(); }
+TILESTITCH_DEVICE bool barrier_or(bool mine) { return __syncthreads_or(mine) != 0; }
+TILESTITCH_DEVICE u32 shuffle_xor(u32 mine, int lanes) { return __shfl_xor_sync(~0U, mine, lanes); }
+
+/// Sets a word of shared memory if it is 0, and says whether it was.
+TILESTITCH_DEVICE bool claim_shared(u64* word, u64 value) { return atomicCAS(word, 0, value) == 0; }
+
+#define TILESTITCH_LOAD(name, qualifiers)                                                 \
+  TILESTITCH_DEVICE u64 name(const u64* word) {                                           \
+    u64 value;                                                                            \
+    asm volatile("ld." qualifiers ".u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory"); \
+    return value;                                                                         \
+  }
+TILESTITCH_LOAD(load_relaxed, "relaxed.gpu")
+TILESTITCH_LOAD(load_acquire, "acquire.gpu")
+TILESTITCH_LOAD(load_host_relaxed, "relaxed.sys")
+TILESTITCH_LOAD(load_host_acquire, "acquire.sys")
+
+#define TILESTITCH_STORE(name, qualifiers)                                                \
+  TILESTITCH_DEVICE void name(u64* word, u64 value) {                                     \
+    asm volatile("st." qualifiers ".u64 [%0], %1;" : : "l"(word), "l"(value) : "memory"); \
+  }
+TILESTITCH_STORE(store_relaxed, "relaxed.gpu")
+TILESTITCH_STORE(store_release, "release.gpu")
+TILESTITCH_STORE(store_host_release, "release.sys")
+
+// Each gives the word's old value.
+#define TILESTITCH_ATOMIC(name, instruction)          \
+  TILESTITCH_DEVICE u64 name(u64* word, u64 value) {  \
+    u64 old;                                          \
+    asm volatile("atom." instruction " %0, [%1], %2;" \
+                 : "=l"(old)                          \
+                 : "l"(word), "l"(value)              \
+                 : "memory");                         \
+    return old;                                       \
+  }
+TILESTITCH_ATOMIC(add_relaxed, "relaxed.gpu.add.u64")
+TILESTITCH_ATOMIC(min_relaxed, "relaxed.gpu.min.u64")
+TILESTITCH_ATOMIC(add_acquire_release, "acq_rel.gpu.add.u64")
+TILESTITCH_ATOMIC(exchange_acquire_release, "acq_rel.gpu.exch.b64")
+
+TILESTITCH_DEVICE u64 compare_exchange_acquire_release(u64* word, u64 expected, u64 value) {
+  u64 old;
+  asm volatile("atom.acq_rel.gpu.cas.b64 %0, [%1], %2, %3;"
+               : "=l"(old)
+               : "l"(word), "l"(expected), "l"(value)
+               : "memory");
+  return old;
+}
+
+TILESTITCH_DEVICE u64 nanoseconds() {
+  u64 time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+TILESTITCH_DEVICE void relax() { __nanosleep(40); }
+TILESTITCH_DEVICE void trap() { __trap(); }
+
+TILESTITCH_DEVICE f32 widen_f16(u16 bits) {
+  f32 value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+TILESTITCH_DEVICE u16 narrow_f16(f32 value) {
+  u16 bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+// c[16, 8] += a[16, 16] @ b[16, 8], by a whole warp. With g = lane / 4 and t = 2 * (lane % 4), a
+// lane holds the pairs of elements that begin at
+//   a: (g, t), (g + 8, t), (g, t + 8), (g + 8, t + 8), along a row, the first in the low half;
+//   b: (t, g), (t + 8, g), along a column;
+//   c: (g, t), (g + 8, t), along a row.
+#define TILESTITCH_MMA(name, type)                                                    \
+  TILESTITCH_DEVICE void name(f32(&c)[4], const u32(&a)[4], const u32(&b)[2]) {       \
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type               \
+                 ".f32 "                                                              \
+                 "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"    \
+                 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                     \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1])); \
+  }
+TILESTITCH_MMA(multiply_f16_fragments, "f16")
+TILESTITCH_MMA(multiply_bf16_fragments, "bf16")
+
+}  // namespace tilestitch::gpu
+
+#endif

@@ -1,0 +1,44 @@
+// The entry point of the CUDA back end.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cuda/module.h"
+#include "program/executable.h"
+#include "runtime/device.h"
+#include "runtime/replay_cache.h"
+#include "tilestitch/array.h"
+#include "tilestitch/options.h"
+
+namespace tilestitch::cuda {
+
+/// Runs an executable whose tiles are in `cubin`.
+class Runner final : public runtime::DeviceRunner {
+ public:
+  /// `steering_arrays` are the array arguments that the control program may read.
+  Runner(Gpu& gpu, Executable executable, std::string cubin, std::vector<int> steering_arrays);
+
+  std::vector<Result> run(const Arguments& arguments, const RunOptions& options,
+                          Stats* stats) override;
+  std::optional<std::int64_t> memory_needed(const Arguments& arguments) const override;
+
+ private:
+  void check_call(const Arguments& arguments, const RunOptions& options) const;
+  const Module& module();
+
+  Gpu& gpu_;
+  const Signature signature_;
+  Executable executable_;
+  const std::string cubin_;
+  const std::vector<int> steering_arrays_;
+  runtime::ReplayCache cache_;
+  std::mutex mutex_;
+  std::optional<Module> module_;  ///< Loaded by the first call.
+};
+
+}  // namespace tilestitch::cuda

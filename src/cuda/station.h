@@ -1,0 +1,86 @@
+// What both of a GPU's executors have: the memory that tile kernels need, the mailbox, and ways to
+// launch, to wait, and to hear of errors.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+
+#include "cuda/device/protocol.h"
+#include "cuda/module.h"
+#include "runtime/engine.h"
+
+namespace tilestitch::cuda {
+
+/// Memory of the host that the device can reach while a kernel runs.
+class MappedMemory {
+ public:
+  explicit MappedMemory(std::size_t bytes);
+
+  char* on_host() const { return static_cast<char*>(memory_.get()); }
+  char* on_device() const { return static_cast<char*>(device_address_); }
+
+ private:
+  std::unique_ptr<void, int (*)(void*)> memory_;
+  void* device_address_ = nullptr;
+};
+
+/// Every function needs the device's context. One that throws leaves it unusable.
+class Station : public runtime::Device {
+ public:
+  struct Call {
+    const Executable* executable = nullptr;
+    const Module* module = nullptr;
+    Stream* stream = nullptr;
+    const void* scalars = nullptr;  ///< On the device.
+    double watchdog = 0;
+  };
+
+  virtual void begin(const Call& call);
+  /// Once every task has finished: waits for the last kernel, and reports the earliest error.
+  void end();
+
+ protected:
+  Station(runtime::Engine& engine, Stream& stream);
+
+  /// Cancels all tasks and waits for the kernels. A derived class's destructor calls it.
+  void halt() noexcept;
+
+  template <class Argument>
+  void launch(const Module::Entry& entry, int blocks, Argument argument) {
+    launch_with(entry.function, blocks, &argument);
+  }
+  /// Whether all kernels have ended. Throws if one has faulted.
+  bool is_idle() const;
+  /// Makes no synchronising call. It passes on interrupts, and notices faults.
+  void wait_until(const std::function<bool()>& done);
+  /// Tells each side whether the other has failed.
+  void exchange_failures();
+  /// Sets `Mailbox::appended`, with the flags that it has and these.
+  void post(gpu::u64 position, gpu::u64 flags = 0);
+
+  int kernel_of(int origin) const { return *call_.executable->origins[origin].kernel; }
+  gpu::Mailbox& mailbox() const { return *reinterpret_cast<gpu::Mailbox*>(mailbox_.on_host()); }
+  static gpu::u64 acquire(gpu::u64& word) {
+    return std::atomic_ref(word).load(std::memory_order_acquire);
+  }
+
+  Call call_;
+  gpu::Resources resources_{};
+
+ private:
+  void launch_with(void* function, int blocks, void* argument);
+  gpu::u64 posted() const { return posted_ - posted_ % gpu::kWindowAlignment; }
+  void report_error();
+  void clear_errors(const Stream& stream) const;
+
+  runtime::Engine& engine_;
+  const int most_blocks_;
+  MappedMemory mailbox_;
+  runtime::Memory counters_, errors_, arenas_;
+  std::unique_ptr<void, int (*)(void*)> last_kernel_;  ///< An event.
+  std::int64_t launches_ = 0;                          ///< In this call.
+  gpu::u64 posted_ = 0;
+};
+
+}  // namespace tilestitch::cuda
