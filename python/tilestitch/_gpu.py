@@ -22,11 +22,14 @@ def ordinal_of(device: object) -> int | None:
     return ordinal
 
 
-@functools.cache
-def load_nvrtc_wheels() -> None:
+def find_nvrtc() -> None:
     """The loader does not look in site-packages, but it knows by name what is loaded already."""
-    if os.environ.get("TILESTITCH_NVRTC"):
-        return
+    if not os.environ.get("TILESTITCH_NVRTC"):
+        _load_wheels()
+
+
+@functools.cache
+def _load_wheels() -> None:
     for folder in sys.path:
         for name in ("libnvrtc-builtins.so.*", "libnvrtc.so.*"):
             for library in Path(folder).glob(f"nvidia/*/lib/{name}"):

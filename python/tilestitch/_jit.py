@@ -57,7 +57,7 @@ class Program(_core.Variant):
     ) -> None:
         gpu = _core.get_settings().compile.device if traced.gpu is None else traced.gpu
         if gpu is not None:
-            _gpu.load_nvrtc_wheels()
+            _gpu.find_nvrtc()
         super().__init__(
             traced.function,
             traced.guards,

@@ -27,7 +27,7 @@ def load(path: str | os.PathLike[str]) -> Program:
 class LoadedProgram(Program):
     def __init__(self, path: str) -> None:
         if _core.get_settings().compile.device is not None:
-            _gpu.load_nvrtc_wheels()
+            _gpu.find_nvrtc()
         with _progress.shown(os.path.basename(path), "loading") as progress:
             _core.Variant.__init__(self, path, progress)
         signature, saved = self._signature(), self._metadata().get(_interface.KEY)

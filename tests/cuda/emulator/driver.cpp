@@ -39,7 +39,7 @@ constexpr int kLaunchFailed = 719;
 
 constexpr int kProcessors = 2;
 constexpr std::size_t kAddresses = std::size_t{64} << 30;
-constexpr std::size_t kCapacity = std::size_t{2} << 30;
+constexpr std::size_t kCapacity = std::size_t{4} << 30;
 
 struct Stream {
   std::deque<std::function<void()>> work;  ///< The first is running.

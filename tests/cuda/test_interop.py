@@ -1,0 +1,95 @@
+"""Arrays of other libraries, and their streams."""
+
+import ctypes
+import sys
+import types
+
+import numpy as np
+import pytest
+from conformance import sample
+from emulation import needs_emulator, needs_hardware
+
+import tilestitch as ts
+
+
+class Foreign:
+    """An array that offers DLPack and nothing else."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+def address_of(array):
+    """The first field of the tensor in a DLPack capsule."""
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    capsule = array.__dlpack__()
+    tensor = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    return ctypes.c_void_p(ctypes.c_void_p.from_address(tensor).value)
+
+
+def test_any_dlpack_array_is_used_in_place():
+    @ts.jit
+    def f(x):
+        x *= 2
+        return x[1:].T
+
+    x = ts.cuda.array(sample(4, 3))
+    view = f(Foreign(x))
+    np.testing.assert_array_equal(x.numpy(), 2 * sample(4, 3))
+    np.testing.assert_array_equal(view.numpy(), 2 * sample(4, 3)[1:].T)
+    assert view.__dlpack_device__() == (2, 0)
+
+
+@pytest.mark.parametrize("stream", [None, -1, 1, 2, 0x7F00])
+@pytest.mark.parametrize("max_version", [None, (1, 0)])
+def test_a_consumer_may_name_any_stream(stream, max_version):
+    capsule = ts.cuda.array([1]).__dlpack__(stream=stream, max_version=max_version)
+    assert ("dltensor_versioned" in repr(capsule)) == (max_version is not None)
+
+
+@needs_emulator
+@pytest.mark.parametrize("steers", [False, True])
+def test_a_call_follows_the_work_on_its_callers_stream(driver, monkeypatch, steers):
+    class Array(Foreign):
+        pass
+
+    stream = types.SimpleNamespace(ptr=0x5000)
+    cuda = types.SimpleNamespace(get_current_stream=lambda device: stream)
+    cupy = types.SimpleNamespace(ndarray=Array, from_dlpack=Array, cuda=cuda)
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    f = ts.jit((lambda x: np.ones(x[0], int) * 4) if steers else (lambda x: x + 1))
+    x, threes = ts.cuda.array([1, 1, 1]), ts.cuda.array([3, 3, 3])
+    f(Array(x))
+    size, handle = ctypes.c_size_t(24), ctypes.c_void_p(stream.ptr)
+    driver.emulator_copy_slowly(address_of(x), address_of(threes), size, handle)
+    result = f(Array(x))
+    assert type(result) is Array
+    assert result.array.numpy().tolist() == [4, 4, 4]
+
+
+@needs_hardware
+def test_pytorch_on_a_side_stream():
+    torch = pytest.importorskip("torch")
+    f = ts.jit(lambda x, lengths: (x[: lengths[0]] * 2, x[::-1]), dynamic=True)
+    for dtype in (torch.float32, torch.bfloat16):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            x = torch.zeros(4096, 64, dtype=dtype, device="cuda")
+            f(x, np.array([7]))
+            torch.cuda._sleep(200_000_000)
+            x += torch.arange(4096, device="cuda")[:, None] % 100
+            doubled, flipped = f(x, np.array([7]))
+            assert torch.equal(doubled, x[:7] * 2) and torch.equal(flipped, x.flip(0))
+
+
+@needs_hardware
+def test_cupy_on_a_side_stream():
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True):
+        x = cupy.arange(1000.0)
+        assert cupy.array_equal(ts.jit(lambda x: x * 2)(x), x * 2)

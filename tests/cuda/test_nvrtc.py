@@ -1,0 +1,82 @@
+"""The real NVRTC compiles our kernels, and what we declare of CUDA agrees with its headers."""
+
+import ctypes
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from checkpoints import write_llama
+from conformance import BF16, sample
+from emulation import SRC, needs_emulator
+from workloads import WORKLOADS
+
+import tilestitch as ts
+from tilestitch.models.llama import Llama
+
+pytestmark = needs_emulator
+
+DEVICES = {80: "cuda:1", 90: "cuda:0"}
+EM_CUDA = 190
+
+
+@pytest.fixture(params=DEVICES, ids="sm_{}".format)
+def architecture(request, driver, monkeypatch, tmp_path):
+    """Compiles for the emulated device of that architecture, into `tmp_path`."""
+    monkeypatch.delenv("TILESTITCH_NVRTC")
+    with ts.options(device=DEVICES[request.param], dump_dir=tmp_path):
+        yield request.param
+
+
+def assert_compiled(folder, architecture):
+    [cubin] = (path.read_bytes() for path in folder.rglob("device.cubin"))
+    assert (cubin[:4], int.from_bytes(cubin[18:20], "little")) == (b"\x7fELF", EM_CUDA)
+    assert f"sm_{architecture}".encode() in cubin
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_a_workload_compiles(name, architecture, tmp_path):
+    workload = WORKLOADS[name]
+    args = workload.inputs(np.random.default_rng(0), True)
+    ts.jit(workload.function, dynamic=workload.dynamic).compile(*args)
+    assert_compiled(tmp_path, architecture)
+
+
+def test_the_model_step_compiles(architecture, tmp_path):
+    write_llama(tmp_path)
+    Llama(tmp_path, device=DEVICES[architecture]).generate([[1]])
+    assert_compiled(tmp_path, architecture)
+
+
+def ptx_of(source, architecture):
+    nvrtc, program, size = ctypes.CDLL("libnvrtc.so.13"), ctypes.c_void_p(), ctypes.c_size_t()
+    flags = (ctypes.c_char_p * 2)(b"--std=c++20", b"-arch=compute_%d" % architecture)
+    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"", 0, None, None) == 0
+    assert nvrtc.nvrtcCompileProgram(program, len(flags), flags) == 0
+    nvrtc.nvrtcGetPTXSize(program, ctypes.byref(size))
+    text = ctypes.create_string_buffer(size.value)
+    nvrtc.nvrtcGetPTX(program, text)
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    return text.value.decode()
+
+
+def test_kernels_use_the_instructions_that_they_should(architecture, tmp_path):
+    @ts.jit
+    def f(a, b, x):
+        return a @ a.T, b @ b.T, x - x.max(axis=1, keepdims=True)
+
+    f.compile(sample(99, 64, dtype=BF16), sample(99, 64, dtype=np.float16), sample(99, 1024))
+    [source] = tmp_path.rglob("nvrtc.cu")
+    ptx = ptx_of(source.read_bytes(), architecture)
+    for instruction in (".f32.bf16.bf16.f32", ".f32.f16.f16.f32", "shfl.sync.bfly", ".v4."):
+        assert instruction in ptx
+    assert ".nc." not in ptx
+
+
+def test_our_declarations_agree_with_the_headers():
+    [headers] = {h.parent for folder in sys.path for h in Path(folder).glob("nvidia/*/*/cuda.h")}
+    source = Path(__file__).with_name("declarations.cpp")
+    compiler = [os.environ.get("CXX", "c++"), "-std=c++20", "-fsyntax-only"]
+    subprocess.run([*compiler, f"-I{SRC}", "-isystem", headers, source], check=True)

@@ -1,0 +1,58 @@
+"""Every primitive, as a thread block runs it."""
+
+import numpy as np
+import pytest
+from conformance import BF16, agree, sample
+from random_programs import check_seed
+from test_ops_arrays import test_compiled_along_axes, test_compiled_creation  # noqa: F401
+from test_ops_elementwise import test_compiled_ufuncs  # noqa: F401
+from test_ops_indexing import test_compiled_reads  # noqa: F401
+from test_products import test_sorts_of_which_only_an_end_is_read  # noqa: F401
+
+import tilestitch as ts
+
+pytestmark = pytest.mark.usefixtures("on_gpu")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_random_program_agrees_with_numpy(seed, tmp_path):
+    check_seed(seed, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "result"),
+    [
+        (np.float64, np.float64, np.float64),
+        (np.float32, BF16, np.float32),
+        (np.float16, np.float16, np.float32),
+        (BF16, BF16, np.float32),
+        (np.int8, np.int8, np.int32),
+    ],
+)
+def test_each_path_of_a_product(left, right, result):
+    @ts.jit(dynamic=True)
+    def f(a, b):
+        return a.astype(result) @ b.astype(result)
+
+    for m, n, k in [(0, 3, 5), (2, 5, 0), (1, 70, 300), (7, 33, 65), (70, 67, 130)]:
+        a, b = sample(m, k, dtype=left), sample(k, n, dtype=right)
+        for strided in (b, np.asfortranarray(b)):
+            np.testing.assert_array_equal(f(a, strided), f.__wrapped__(a, b), strict=True)
+
+
+def test_colliding_scatters_keep_their_order():
+    def f(x, index):
+        last, total = np.zeros(7, x.dtype), np.zeros(7, x.dtype)
+        last[index] = x
+        np.add.at(total, index, x)
+        return last, total, np.cumsum(x)
+
+    rng = np.random.default_rng(0)
+    agree(f, rng.standard_normal(700), rng.integers(0, 7, 700), dynamic=[True], interpret=False)
+
+
+def test_scratch_beyond_shared_memory_and_beyond_the_arena():
+    f = ts.jit(lambda x: np.sort(x, axis=1)[:, ::2] + 1, dynamic=True)
+    for length in (100, 5000, 40_000):
+        x = np.random.default_rng(0).standard_normal((3, length))
+        np.testing.assert_array_equal(f(x), f.__wrapped__(x))
