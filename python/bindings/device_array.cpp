@@ -55,8 +55,14 @@ nb::object exporter_of(nb::handle self) {
 }
 
 nb::object export_dlpack(nb::handle self, const nb::kwargs& options) {
-  const bool writable = nb::cast<const DeviceArray&>(self).writable;
-  return (writable ? exporter_of<>(self) : exporter_of<nb::ro>(self)).attr("__dlpack__")(**options);
+  const auto& array = nb::cast<const DeviceArray&>(self);
+  const nb::object stream = options.get("stream", nb::none());
+  // With -1, the consumer sees to the order itself.
+  if (const auto user = stream.is_none() ? 0 : nb::cast<std::intptr_t>(stream); user != -1) {
+    cuda::Stream::lend(array.owner, reinterpret_cast<void*>(user));
+  }
+  return (array.writable ? exporter_of<>(self) : exporter_of<nb::ro>(self))
+      .attr("__dlpack__")(**options);
 }
 
 }  // namespace

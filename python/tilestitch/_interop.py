@@ -91,8 +91,9 @@ def _cupy_stream(gpu: int) -> int:
 @functools.cache
 def _copier() -> Callable[[object], Any]:
     from tilestitch._jit import jit
+    from tilestitch.cuda import _copy
 
-    return jit(lambda array: array.copy(), dynamic=True)
+    return jit(_copy, dynamic=True)
 
 
 def _from_gpu(library: str, result: _core.DeviceArray) -> object:

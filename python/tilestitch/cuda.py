@@ -1,7 +1,9 @@
 """Arrays on an NVIDIA GPU, for programs that use neither PyTorch nor CuPy."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from tilestitch import _core, _gpu
 from tilestitch._core import DeviceArray as Array
@@ -15,3 +17,8 @@ def array(source: ArrayLike, device: str = "cuda") -> Array:
     if ordinal is None:
         raise ValueError('ts.cuda.array needs a device such as "cuda", not "cpu"')
     return _core.upload(np.require(source, requirements="CAE"), ordinal)
+
+
+def _copy(source: NDArray[Any]) -> NDArray[Any]:
+    """It is here because only the package's public modules can be compiled."""
+    return source.copy()

@@ -144,21 +144,8 @@ void print_guarded_store(const Compute& scatter, KernelPrinter& out) {
   out.close();
 }
 
-/// Threads share the axes along which points cannot collide, and each walks the others in order.
-/// Where those are too few, the threads find out at run time which points collide.
-void print_scatter(const Compute& scatter, KernelPrinter& out) {
-  const std::vector<Axis> shared = independent_axes(scatter);
-  std::vector<Axis> walked = scatter.axes;
-  for (const Axis& axis : shared) std::erase(walked, axis);
-  if (walked.empty() || points_of(*scatter.target->pool, shared)->range.high >= gpu::kWarp) {
-    const std::string points = count_points(scatter, shared, out);
-    out.open(cat("for (i64 point = thread_index(); point < ", points, "; point += kThreads)"));
-    bind_point(shared, "point", out);
-    for (const Axis& axis : walked) open_axis(axis, out);
-    print_guarded_store(scatter, out);
-    for (std::size_t i = 0; i <= walked.size(); ++i) out.close();
-    return;
-  }
+/// The threads find out at run time which points collide.
+void print_colliding_scatter(const Compute& scatter, KernelPrinter& out) {
   const Expr guard = scatter.operands[1];
   const std::vector<Expr> read = loads_in(guard);
   open_point(cat("scatter(", count_points(scatter, scatter.axes, out), ", "), scatter.axes, out);
@@ -170,6 +157,29 @@ void print_scatter(const Compute& scatter, KernelPrinter& out) {
   open_point("", scatter.axes, out);
   print_guarded_store(scatter, out);
   out.close(");");
+}
+
+/// Threads share the axes along which points cannot collide, unless those are too few, and each
+/// walks the others in order.
+void print_scatter(const Compute& scatter, KernelPrinter& out) {
+  const std::vector<Axis> shared = independent_axes(scatter);
+  std::vector<Axis> walked = scatter.axes;
+  for (const Axis& axis : shared) std::erase(walked, axis);
+  const auto range = points_of(*scatter.target->pool, shared)->range;
+  if (!walked.empty() && range.high < gpu::kWarp) return print_colliding_scatter(scatter, out);
+  const std::string points = count_points(scatter, shared, out);
+  const bool may_be_few = !walked.empty() && range.low < gpu::kWarp;
+  if (may_be_few) {
+    out.open(cat("if (", points, " < kWarp)"));
+    print_colliding_scatter(scatter, out);
+    out.close();
+  }
+  out.open(cat(may_be_few ? "else " : "", "for (i64 point = thread_index(); point < ", points,
+               "; point += kThreads)"));
+  bind_point(shared, "point", out);
+  for (const Axis& axis : walked) open_axis(axis, out);
+  print_guarded_store(scatter, out);
+  for (std::size_t i = 0; i <= walked.size(); ++i) out.close();
 }
 
 /// Prints the last argument but one of a scan or a sort: its operand at a point.

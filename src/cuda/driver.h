@@ -14,6 +14,7 @@ namespace tilestitch::cuda {
   X(cuDeviceGetCount, cuDeviceGetCount, int*)                                                 \
   X(cuDeviceGet, cuDeviceGet, int*, int)                                                      \
   X(cuDeviceGetAttribute, cuDeviceGetAttribute, int*, int, int)                               \
+  X(cuDeviceTotalMem, cuDeviceTotalMem_v2, std::size_t*, int)                                 \
   X(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, void**, int)                          \
   X(cuCtxPushCurrent, cuCtxPushCurrent_v2, void*)                                             \
   X(cuCtxPopCurrent, cuCtxPopCurrent_v2, void**)                                              \

@@ -14,7 +14,9 @@ namespace {
 constexpr int kOldestArchitecture = 80;
 /// The rest of a processor's shared memory serves as its cache.
 constexpr int kMostSharedBytes = 96 << 10;
-constexpr std::int64_t kMostCachedBytes = std::int64_t{2} << 30;
+/// Other libraries cannot make us give back what we cache, so it is a small part of the device.
+constexpr std::size_t kCacheShare = 8;
+constexpr std::int64_t kMostRoundedBytes = 256 << 20;
 
 }  // namespace
 
@@ -52,6 +54,9 @@ Gpu::Gpu(int ordinal) : ordinal(ordinal) {
   const int share = attribute(kSharedPerProcessor) / gpu::kBlocksPerProcessor -
                     attribute(kSharedReservedPerBlock);
   shared_bytes = std::min(share / 1024 * 1024, kMostSharedBytes);
+  std::size_t memory = 0;
+  api().cuDeviceTotalMem(&memory, device);
+  most_cached_bytes_ = static_cast<std::int64_t>(memory / kCacheShare);
   api().cuDevicePrimaryCtxRetain(&context_, device);
 }
 
@@ -65,6 +70,7 @@ Gpu::Context::~Context() {
 }
 
 Stream& Gpu::stream(void* handle) {
+  if (handle == reinterpret_cast<void*>(1)) handle = nullptr;  // CU_STREAM_LEGACY.
   const std::lock_guard lock(mutex_);
   return streams_.try_emplace(handle, *this, handle).first->second;
 }
@@ -86,7 +92,7 @@ void Gpu::trim() noexcept {
 
 runtime::Memory Stream::acquire(std::int64_t bytes) {
   if (bytes > runtime::kMostBytes) return nullptr;
-  if (bytes < kMostCachedBytes / 8) bytes = runtime::size_class(bytes);
+  if (bytes < kMostRoundedBytes) bytes = runtime::size_class(bytes);
   {
     const std::lock_guard lock(gpu_.mutex_);
     if (const auto found = cached_.find(bytes); found != cached_.end() && !found->second.empty()) {
@@ -109,11 +115,25 @@ runtime::Memory Stream::acquire(std::int64_t bytes) {
 
 void Stream::give_back(std::byte* data, std::int64_t bytes) noexcept {
   std::unique_lock lock(gpu_.mutex_);
+  if (lent_.erase(data) > 0) {
+    lock.unlock();
+    const Gpu::Context context(gpu_);
+    api().cuMemFree.unchecked(data);
+    return;
+  }
   cached_[bytes].push_back(data);
   gpu_.cached_bytes_ += bytes;
-  const bool too_much = gpu_.cached_bytes_ > kMostCachedBytes;
+  const bool too_much = gpu_.cached_bytes_ > gpu_.most_cached_bytes_;
   lock.unlock();
   if (too_much) gpu_.trim();
+}
+
+void Stream::lend(const std::shared_ptr<void>& owner, void* user) {
+  const auto* deleter = std::get_deleter<runtime::ReturnToCache>(owner);
+  auto* home = static_cast<Stream*>(deleter != nullptr ? deleter->heap : nullptr);
+  if (home == nullptr || home == &home->gpu_.stream(user)) return;
+  const std::lock_guard lock(home->gpu_.mutex_);
+  home->lent_.insert(owner.get());
 }
 
 runtime::Memory Stream::allocate(std::int64_t bytes, const char* purpose) {

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "runtime/memory.h"
@@ -27,6 +28,9 @@ class Stream final : public runtime::Heap {
   void give_back(std::byte* data, std::int64_t bytes) noexcept override;
   /// Throws `ErrorKind::Memory` where `acquire` gives null.
   runtime::Memory allocate(std::int64_t bytes, const char* purpose);
+  /// Says that work on the stream `user` may use a result. If that is not the result's own, its
+  /// memory will go back to the driver, which waits for the device.
+  static void lend(const std::shared_ptr<void>& owner, void* user);
 
   // These are ordered on the stream, and need the device's context.
   void upload(void* to, const void* from, std::size_t bytes) const;
@@ -40,6 +44,7 @@ class Stream final : public runtime::Heap {
   Gpu& gpu_;
   void* const handle_;
   std::unordered_map<std::int64_t, std::vector<std::byte*>> cached_;
+  std::unordered_set<void*> lent_;
 };
 
 /// It is never destroyed, since results may outlive every static destructor.
@@ -75,6 +80,7 @@ class Gpu {
   void trim() noexcept;
 
   void* context_ = nullptr;
+  std::int64_t most_cached_bytes_ = 0;
   std::mutex mutex_;  ///< Guards the rest, and the caches of the streams.
   std::map<void*, Stream> streams_;
   std::int64_t cached_bytes_ = 0;

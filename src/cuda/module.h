@@ -10,21 +10,13 @@ namespace tilestitch::cuda {
 
 class Module {
  public:
-  struct Entry {
-    void* function = nullptr;
-    int blocks = 0;  ///< So many fit on the device at once.
-  };
-
   /// Needs the device's context.
   Module(const Gpu& gpu, const std::string& cubin);
 
-  // The two kernels of `device/scheduler.h`.
-  Entry serve;
-  Entry wave;
+  void* function = nullptr;  ///< The kernel of `device/scheduler.h`.
+  int blocks = 0;            ///< So many fit on the device at once.
 
  private:
-  Entry find(const Gpu& gpu, const char* name) const;
-
   std::shared_ptr<void> handle_;
 };
 

@@ -20,10 +20,14 @@ Persistent::Persistent(runtime::Engine& engine, Stream& stream)
       queue_(stream.allocate(gpu::kQueueSlots * sizeof(gpu::u64), "ready tasks")) {
   stream.fill(queue_.get(), 0, gpu::kQueueSlots * sizeof(gpu::u64));
   stream.synchronize();
+  job_.service.queue = reinterpret_cast<gpu::u64*>(queue_.get());
+  job_.service.ring = device_ring();
+  job_.service.host_ring = host_ring_.on_device();
 }
 
 void Persistent::begin(const Call& call) {
   Station::begin(call);
+  job_.service.patience = static_cast<gpu::u64>(std::min(call.watchdog, 1e9) * 1e9);
   unfinished_.clear();
   oldest_ = position_ = taken_ = 0;
   running_ = false;
@@ -122,14 +126,9 @@ void Persistent::attend() {
   exchange_failures();
   if (running_ || taken_ == position_) return;
   running_ = true;
-  launch(call_.module->serve, call_.module->serve.blocks,
-         gpu::Service{.resources = resources_,
-                      .queue = reinterpret_cast<gpu::u64*>(queue_.get()),
-                      .ring = device_ring(),
-                      .host_ring = host_ring_.on_device(),
-                      .position = taken_,
-                      .serial = ++serial_,
-                      .patience = static_cast<gpu::u64>(std::min(call_.watchdog, 1e9) * 1e9)});
+  job_.service.position = taken_;
+  ++job_.service.serial;
+  launch(call_.module->blocks);
 }
 
 void Persistent::attend_until(const std::function<bool()>& done) {

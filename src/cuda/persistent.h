@@ -52,7 +52,6 @@ class Persistent final : public Station {
   MappedMemory host_ring_;
   runtime::Memory ring_, queue_;
   std::vector<ResidentGraph> graphs_;  ///< The one that was used last is last.
-  gpu::u64 serial_ = 0;
 
   // One call.
   WindowWriter writer_;

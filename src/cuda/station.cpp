@@ -34,30 +34,30 @@ Station::Station(runtime::Engine& engine, Stream& stream)
   void* event = nullptr;
   api().cuEventCreate(&event, kNoTiming);
   last_kernel_.reset(event);
-  resources_ = {.counters = reinterpret_cast<gpu::Counters*>(counters_.get()),
-                .mailbox = reinterpret_cast<gpu::Mailbox*>(mailbox_.on_device()),
-                .errors = reinterpret_cast<gpu::ErrorRecord*>(errors_.get()),
-                .arenas = reinterpret_cast<char*>(arenas_.get())};
+  resources() = {.counters = reinterpret_cast<gpu::Counters*>(counters_.get()),
+                 .mailbox = reinterpret_cast<gpu::Mailbox*>(mailbox_.on_device()),
+                 .errors = reinterpret_cast<gpu::ErrorRecord*>(errors_.get()),
+                 .arenas = reinterpret_cast<char*>(arenas_.get())};
   stream.fill(counters_.get(), 0, sizeof(gpu::Counters));
   clear_errors(stream);
 }
 
 /// It waits, since the next call may be on another stream.
-void Station::clear_errors(const Stream& stream) const {
-  stream.fill(&resources_.counters->failed, 0xff, sizeof(gpu::u64));
+void Station::clear_errors(const Stream& stream) {
+  stream.fill(&resources().counters->failed, 0xff, sizeof(gpu::u64));
   stream.fill(errors_.get(), 0, most_blocks_ * sizeof(gpu::ErrorRecord));
   stream.synchronize();
 }
 
 void Station::begin(const Call& call) {
   call_ = call;
-  resources_.scalars = static_cast<const gpu::Word*>(call.scalars);
+  resources().scalars = static_cast<const gpu::Word*>(call.scalars);
   gpu::Mailbox& box = mailbox();
   posted_ = box.appended = box.left_at = box.failed = box.stalled = 0;
 }
 
 void Station::end() {
-  if (launches_ == 0) return;
+  if (launches_ == 0) return call_.stream->synchronize();  // A result may be a view of an argument.
   post(posted(), gpu::kClosing);
   api().cuEventSynchronize(last_kernel_.get());
   launches_ = 0;
@@ -89,10 +89,11 @@ void Station::report_error() {
   }
 }
 
-void Station::launch_with(void* function, int blocks, void* argument) {
+void Station::launch(int blocks) {
   const Stream& stream = *call_.stream;
-  api().cuLaunchKernel(function, blocks, 1, 1, gpu::kThreads, 1, 1, stream.gpu().shared_bytes,
-                       stream.handle(), &argument, nullptr);
+  void* argument = &job_;
+  api().cuLaunchKernel(call_.module->function, blocks, 1, 1, gpu::kThreads, 1, 1,
+                       stream.gpu().shared_bytes, stream.handle(), &argument, nullptr);
   ++launches_;
   api().cuEventRecord(last_kernel_.get(), stream.handle());
 }

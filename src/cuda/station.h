@@ -46,10 +46,8 @@ class Station : public runtime::Device {
   /// Cancels all tasks and waits for the kernels. A derived class's destructor calls it.
   void halt() noexcept;
 
-  template <class Argument>
-  void launch(const Module::Entry& entry, int blocks, Argument argument) {
-    launch_with(entry.function, blocks, &argument);
-  }
+  /// Launches the kernel with `job_`.
+  void launch(int blocks);
   /// Whether all kernels have ended. Throws if one has faulted.
   bool is_idle() const;
   /// Makes no synchronising call. It passes on interrupts, and notices faults.
@@ -66,13 +64,13 @@ class Station : public runtime::Device {
   }
 
   Call call_;
-  gpu::Resources resources_{};
+  gpu::Job job_{};
 
  private:
-  void launch_with(void* function, int blocks, void* argument);
+  gpu::Resources& resources() { return job_.service.resources; }
   gpu::u64 posted() const { return posted_ - posted_ % gpu::kWindowAlignment; }
   void report_error();
-  void clear_errors(const Stream& stream) const;
+  void clear_errors(const Stream& stream);
 
   runtime::Engine& engine_;
   const int most_blocks_;

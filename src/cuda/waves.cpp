@@ -7,7 +7,6 @@ namespace tilestitch::cuda {
 
 void Waves::begin(const Call& call) {
   Station::begin(call);
-  wave_.resources = resources_;
   submitted_ = finished_ = 1;
 }
 
@@ -50,8 +49,7 @@ void Waves::replay(const std::shared_ptr<const runtime::Recording>&, std::span<v
 
 void Waves::launch_wave() {
   if (wave_.tiles == 0) return;
-  const Module::Entry& entry = call_.module->wave;
-  launch(entry, static_cast<int>(std::min<gpu::i64>(wave_.tiles, entry.blocks)), wave_);
+  launch(static_cast<int>(std::min<gpu::i64>(wave_.tiles, call_.module->blocks)));
   wave_.tiles = 0;
   ++number_;
 }

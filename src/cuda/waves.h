@@ -36,7 +36,7 @@ class Waves final : public Station {
 
   const runtime::BoundGrid* bound_ = nullptr;
   int buffer_count_ = 0;
-  gpu::Wave wave_{};
+  gpu::Wave& wave_ = job_.wave;
   std::uint64_t number_ = 1;  ///< Of the wave that is being gathered.
   std::array<std::uint64_t, runtime::kRingSize> wave_of_{};
   TaskId submitted_ = 1;

@@ -59,9 +59,9 @@ class ScratchNeed {
     const i64 likely = std::max(target_.worth_splitting(), target_.block->scratch_bytes / 4);
     Expr elements = pool_.integer(1);
     for (Expr length : shape) {
-      const Expr most = length->range.high <= likely ? pool_.integer(length->range.high)
-                                                     : bounds(length, ranges_).high;
-      elements = elements * (most ? greatest(most, 0) : pool_.integer(likely));
+      const Expr bound = bounds(length, ranges_).high;
+      const Expr most = bound ? greatest(bound, 0) : pool_.integer(likely);
+      elements = elements * (length->range.high <= likely ? least(most, length->range.high) : most);
     }
     const bool loaded = std::ranges::any_of(shape, [&](Expr e) { return is_unseen(e); });
     return (loaded ? least(elements, likely) : elements) * element_bytes + kScratchAlignment;

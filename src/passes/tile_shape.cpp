@@ -109,16 +109,17 @@ class TileShape {
       return;
     }
     Expr height = row_axis.extent;
+    const Expr right = uncast(compute.operands[1]);
+    const bool by_rows = right->op == Op::Load && is_contiguous(right, column_axis);
     if (block_) {
-      // Whole squares. Streaming is cut finer, since it takes all the blocks to fill the memory
-      // bus.
+      // Whole squares. Streaming is cut finer, since it takes all the blocks to fill the bus.
       const i64 side = floor(block_->product_side);
       if (rows) sizes_[*rows] = pool_.integer(side), lengths[*rows] = height = least(height, side);
-      const Expr strips = quotient(fit_axis(lengths, *columns, floor(kVector)),
-                                   pool_.integer(kStreamingParts * floor(kVector)));
-      sizes_[*columns] =
-          choice(at_most(height, pool_.integer(block_->few_rows)),
-                 greatest(strips, 1) * floor(kVector), fit_axis(lengths, *columns, side));
+      const i64 unit = floor(by_rows ? kStrip : kVector);
+      const Expr strips =
+          quotient(fit_axis(lengths, *columns, unit), pool_.integer(kStreamingParts * unit));
+      sizes_[*columns] = choice(at_most(height, pool_.integer(block_->few_rows)),
+                                greatest(strips, 1) * unit, fit_axis(lengths, *columns, side));
       return;
     }
     if (rows) {
@@ -128,8 +129,6 @@ class TileShape {
     }
     const Expr narrow = fit_axis(lengths, *columns, floor(kVector));
     const Expr wide = fit_axis(lengths, *columns, floor(kStrip));
-    const Expr right = uncast(compute.operands[1]);
-    const bool by_rows = right->op == Op::Load && is_contiguous(right, column_axis);
     sizes_[*columns] =
         by_rows ? wide : choice(at_most(height, pool_.integer(kVector)), narrow, wide);
   }

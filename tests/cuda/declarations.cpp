@@ -14,7 +14,7 @@ namespace {
 /// device's addresses `void*`, and enumerations `int`.
 template <class Ours, class Theirs>
 constexpr bool agrees() {
-  if constexpr (std::is_same_v<Ours, void*>) {
+  if constexpr (std::is_same_v<Ours, void*> || std::is_same_v<Ours, const void*>) {
     return std::is_pointer_v<Theirs> || std::is_same_v<Theirs, CUdeviceptr>;
   } else if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
     return agrees<std::remove_pointer_t<Ours>, std::remove_pointer_t<Theirs>>();

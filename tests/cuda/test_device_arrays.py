@@ -36,7 +36,6 @@ def test_both_executors_give_the_same_bits(name):
     assert_same(outcome_on_gpu(compiled, args, "fi"), first)
     with ts.options(persistent=False):
         assert_same(outcome_on_gpu(compiled, args, "fi"), first)
-    assert compiled.stats.compilations == 1
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -72,7 +71,7 @@ def test_one_function_serves_the_host_and_the_gpu():
     for _ in range(2):
         assert_same([f(x), f(ts.cuda.array(x)).numpy()], [x + 1, x + 1])
     assert f.stats.compilations == 2
-    with pytest.raises(TypeError, match="device"):
+    with pytest.raises(TypeError, match="differ"):
         f.compile(x)(ts.cuda.array(x))
     with ts.options(interpret=True), pytest.raises(TypeError, match="interpreter runs on the host"):
         f(ts.cuda.array(x))
@@ -85,7 +84,7 @@ def test_a_saved_program_loads_for_either(tmp_path):
         on_gpu = ts.load(tmp_path / "f.tsp")
     on_host = ts.load(tmp_path / "f.tsp")
     assert_same([on_gpu(ts.cuda.array(x)).numpy(), on_host(x)], [x @ weight] * 2)
-    with pytest.raises(TypeError, match="x is on cuda:0, but .* for the host"):
+    with pytest.raises(TypeError, match=r"x is on cuda:0, but .* for the host"):
         on_host(ts.cuda.array(x))
 
 

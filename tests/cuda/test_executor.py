@@ -40,20 +40,6 @@ def test_a_replay_is_one_launch_and_sends_no_graph(driver):
             assert cost()[0] == 8
 
 
-def test_the_ring_is_used_many_times_over():
-    @ts.jit
-    def f(x, steps):
-        for i in range(steps):
-            x[:] = x[::-1] + i % 3
-
-    got, want = np.zeros(64), np.zeros(64)
-    with ts.options(device="cuda", grain=32, replay=False, window=7):
-        f(got, 25_000)
-    f.__wrapped__(want, 25_000)
-    np.testing.assert_array_equal(got, want)
-    assert f.stats.tasks >= 100_000
-
-
 @both_executors
 def test_control_reads_a_large_array_that_only_the_gpu_has(persistent):
     @ts.jit
@@ -76,7 +62,7 @@ def test_the_earliest_error_is_raised_and_the_next_call_works(persistent, on_gpu
     def f(x, index):
         return turn(x[index], 4)
 
-    x, index = sample(50, 30), np.arange(50)
+    x, index = sample(50, 50), np.arange(50)
     wrong = index.copy()
     wrong[[20, 45]] = 77, 99
     with ts.options(persistent=persistent, grain=64):

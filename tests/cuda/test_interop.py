@@ -54,8 +54,10 @@ def test_a_consumer_may_name_any_stream(stream, max_version):
 
 
 @needs_emulator
-@pytest.mark.parametrize("steers", [False, True])
-def test_a_call_follows_the_work_on_its_callers_stream(driver, monkeypatch, steers):
+@pytest.mark.parametrize(
+    "function", [lambda x: x + 0, lambda x: np.full(x[0], 3), lambda x: x[::-1]]
+)
+def test_a_call_follows_the_work_on_its_callers_stream(driver, monkeypatch, function):
     class Array(Foreign):
         pass
 
@@ -63,14 +65,27 @@ def test_a_call_follows_the_work_on_its_callers_stream(driver, monkeypatch, stee
     cuda = types.SimpleNamespace(get_current_stream=lambda device: stream)
     cupy = types.SimpleNamespace(ndarray=Array, from_dlpack=Array, cuda=cuda)
     monkeypatch.setitem(sys.modules, "cupy", cupy)
-    f = ts.jit((lambda x: np.ones(x[0], int) * 4) if steers else (lambda x: x + 1))
+    f = ts.jit(function)
     x, threes = ts.cuda.array([1, 1, 1]), ts.cuda.array([3, 3, 3])
     f(Array(x))
     size, handle = ctypes.c_size_t(24), ctypes.c_void_p(stream.ptr)
     driver.emulator_copy_slowly(address_of(x), address_of(threes), size, handle)
     result = f(Array(x))
     assert type(result) is Array
-    assert result.array.numpy().tolist() == [4, 4, 4]
+    assert result.array.numpy().tolist() == [3, 3, 3]
+
+
+@needs_emulator
+def test_memory_that_another_stream_may_read_is_not_reused(driver):
+    f, x, copy = ts.jit(lambda x, n: x + n), ts.cuda.array([0, 0, 0]), ts.cuda.array([0, 0, 0])
+    result, stream = f(x, 1), 0x6000
+    result.__dlpack__(stream=stream)
+    size, handle = ctypes.c_size_t(24), ctypes.c_void_p(stream)
+    driver.emulator_copy_slowly(address_of(copy), address_of(result), size, handle)
+    del result
+    assert f(x, 2).numpy().tolist() == [2, 2, 2]
+    driver.emulator_wait()
+    assert copy.numpy().tolist() == [1, 1, 1]
 
 
 @needs_hardware

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from conformance import BF16, agree, sample
+from oracle import assert_same
 from random_programs import check_seed
 from test_ops_arrays import test_compiled_along_axes, test_compiled_creation  # noqa: F401
 from test_ops_elementwise import test_compiled_ufuncs  # noqa: F401
@@ -49,6 +50,18 @@ def test_colliding_scatters_keep_their_order():
 
     rng = np.random.default_rng(0)
     agree(f, rng.standard_normal(700), rng.integers(0, 7, 700), dynamic=[True], interpret=False)
+
+
+def test_a_scatter_of_rows_and_a_scan_of_integers_at_any_width():
+    @ts.jit(dynamic=True)
+    def f(x, index):
+        total = np.zeros((7, x.shape[1]), x.dtype)
+        np.add.at(total, index, x)
+        return total, np.cumsum(x, axis=0), np.maximum.accumulate(x[:, 0] + index)
+
+    for width in (1, 31, 40):
+        x, index = sample(700, width, dtype=np.int64), sample(700, dtype=np.int64)
+        assert_same(f(x, index), f.__wrapped__(x, index))
 
 
 def test_scratch_beyond_shared_memory_and_beyond_the_arena():

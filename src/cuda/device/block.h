@@ -34,20 +34,14 @@ TILESTITCH_DEVICE void tell_watchdog() {
   if (is_leader()) add_relaxed(&shared().resources.counters->pulse, 1);
 }
 
-/// For the leader alone. The load is relaxed: a task that depends on a failed one acquires the
-/// failure along that edge, and any other may notice it late.
-TILESTITCH_DEVICE bool leader_is_cancelled() {
-  tell_watchdog();
-  return load_relaxed(&shared().resources.counters->failed) <= shared().order;
-}
-
 /// What a long loop asks now and then. It looks at the host too, as there may be no supervisor.
 TILESTITCH_ROUTINE bool leader_must_stop() {
   const Resources& resources = shared().resources;
   if ((load_host_relaxed(&resources.mailbox->appended) & kCancel) != 0) {
     min_relaxed(&resources.counters->failed, 0);
   }
-  return leader_is_cancelled();
+  tell_watchdog();
+  return load_relaxed(&resources.counters->failed) <= shared().order;
 }
 TILESTITCH_DEVICE bool must_stop() { return barrier_or(is_leader() && leader_must_stop()); }
 

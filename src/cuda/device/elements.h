@@ -136,7 +136,6 @@ TILESTITCH_LIBM(trunc, trunc)
 TILESTITCH_LIBM(arctan2, atan2)
 TILESTITCH_LIBM(hypot, hypot)
 TILESTITCH_LIBM(fmod, fmod)
-TILESTITCH_LIBM(float_absolute, fabs)
 TILESTITCH_LIBM(float_power, pow)
 TILESTITCH_LIBM(float_fma, fma)
 TILESTITCH_LIBM(copy_sign, copysign)
@@ -173,15 +172,23 @@ TILESTITCH_DEVICE T where(bool condition, T yes, T no) {
   return condition ? yes : no;
 }
 
+/// PTX's own negation and magnitude leave the sign of a NaN unspecified.
+template <class T>
+constexpr Bits<T> kSignBit = Bits<T>{1} << (8 * sizeof(T) - 1);
+
 template <class T>
 TILESTITCH_DEVICE T negative(T x) {
-  return T(-Wrapping<T>(x));
+  if constexpr (kIsFloat<T>) {
+    return reinterpret<T>(reinterpret<Bits<T>>(x) ^ kSignBit<T>);
+  } else {
+    return T(-Wrapping<T>(x));
+  }
 }
 
 template <class T>
 TILESTITCH_DEVICE T absolute(T x) {
   if constexpr (kIsFloat<T>) {
-    return float_absolute(x);
+    return reinterpret<T>(reinterpret<Bits<T>>(x) & ~kSignBit<T>);
   } else {
     return x > 0 ? x : kIsSigned<T> ? negative(x) : x;
   }

@@ -58,8 +58,33 @@ TILESTITCH_DEVICE void reduce(i64 results, i64 rows, i64 length, T identity, Com
   }
 }
 
-/// Floats are combined one after another, as NumPy does it. With few rows, the threads share the
-/// loads and stores of each.
+/// Gives each thread `total` combined with the values up to its own, and the leader's `total` takes
+/// in all `count` of them. Floats are combined one after another, as NumPy does it.
+template <class T, class Combine>
+TILESTITCH_DEVICE T scan_threads(T mine, int count, T& total, Combine combine) {
+  constexpr int kRun = kIsFloat<T> ? 1 : kWarp;
+  T run = mine;
+  TILESTITCH_UNROLL
+  for (int lanes = 1; lanes < kRun; lanes *= 2) {
+    const T other = from_lane(run, lanes);
+    if ((thread_index() & lanes) != 0) mine = combine(other, mine);
+    run = combine(run, other);
+  }
+  T* runs = reinterpret_cast<T*>(shared().exchange);
+  if (thread_index() % kRun == 0) runs[thread_index() / kRun] = run;
+  barrier();
+  for (int i = 0; is_leader() && i * kRun < count; ++i) {
+    const T before = total;
+    total = combine(total, runs[i]);
+    runs[i] = before;
+  }
+  barrier();
+  mine = combine(runs[thread_index() / kRun], mine);
+  barrier();
+  return mine;
+}
+
+/// With few rows, the threads share each.
 template <class T, class Combine, class Value, class Store>
 TILESTITCH_DEVICE void scan(i64 rows, i64 length, T identity, Combine combine, Value value,
                             Store store_result) {
@@ -70,20 +95,16 @@ TILESTITCH_DEVICE void scan(i64 rows, i64 length, T identity, Combine combine, V
     }
     return;
   }
-  T* values = reinterpret_cast<T*>(shared().exchange);
   for (i64 row = 0; row < rows; ++row) {
     T total = identity;
     for (i64 first = 0; first < length; first += kThreads) {
+      const i64 x = first + thread_index();
       const int count = lanes_within<kThreads>(length - first);
-      if (thread_index() < count) values[thread_index()] = value(row, first + thread_index());
-      barrier();
-      for (int i = 0; is_leader() && i < count; ++i) values[i] = total = combine(total, values[i]);
-      barrier();
-      if (thread_index() < count) store_result(row, first + thread_index(), values[thread_index()]);
+      const T mine = scan_threads(x < length ? value(row, x) : identity, count, total, combine);
+      if (x < length) store_result(row, x, mine);
       tell_watchdog();
     }
   }
-  barrier();
 }
 
 /// What `place` gives for a point that stores nothing.

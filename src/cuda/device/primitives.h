@@ -31,20 +31,29 @@ TILESTITCH_DEVICE u32 shuffle_xor(u32 mine, int lanes) { return __shfl_xor_sync(
 /// Sets a word of shared memory if it is 0, and says whether it was.
 TILESTITCH_DEVICE bool claim_shared(u64* word, u64 value) { return atomicCAS(word, 0, value) == 0; }
 
-#define TILESTITCH_LOAD(name, qualifiers)                                                 \
-  TILESTITCH_DEVICE u64 name(const u64* word) {                                           \
-    u64 value;                                                                            \
-    asm volatile("ld." qualifiers ".u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory"); \
-    return value;                                                                         \
+/// An atomic on a generic address must wait to learn which memory that is.
+TILESTITCH_DEVICE u64 global(const u64* word) { return __cvta_generic_to_global(word); }
+
+#define TILESTITCH_LOAD(name, qualifiers)                 \
+  TILESTITCH_DEVICE u64 name(const u64* word) {           \
+    u64 value;                                            \
+    asm volatile("ld." qualifiers ".global.u64 %0, [%1];" \
+                 : "=l"(value)                            \
+                 : "l"(global(word))                      \
+                 : "memory");                             \
+    return value;                                         \
   }
 TILESTITCH_LOAD(load_relaxed, "relaxed.gpu")
 TILESTITCH_LOAD(load_acquire, "acquire.gpu")
 TILESTITCH_LOAD(load_host_relaxed, "relaxed.sys")
 TILESTITCH_LOAD(load_host_acquire, "acquire.sys")
 
-#define TILESTITCH_STORE(name, qualifiers)                                                \
-  TILESTITCH_DEVICE void name(u64* word, u64 value) {                                     \
-    asm volatile("st." qualifiers ".u64 [%0], %1;" : : "l"(word), "l"(value) : "memory"); \
+#define TILESTITCH_STORE(name, qualifiers)                \
+  TILESTITCH_DEVICE void name(u64* word, u64 value) {     \
+    asm volatile("st." qualifiers ".global.u64 [%0], %1;" \
+                 :                                        \
+                 : "l"(global(word)), "l"(value)          \
+                 : "memory");                             \
   }
 TILESTITCH_STORE(store_relaxed, "relaxed.gpu")
 TILESTITCH_STORE(store_release, "release.gpu")
@@ -56,20 +65,20 @@ TILESTITCH_STORE(store_host_release, "release.sys")
     u64 old;                                          \
     asm volatile("atom." instruction " %0, [%1], %2;" \
                  : "=l"(old)                          \
-                 : "l"(word), "l"(value)              \
+                 : "l"(global(word)), "l"(value)      \
                  : "memory");                         \
     return old;                                       \
   }
-TILESTITCH_ATOMIC(add_relaxed, "relaxed.gpu.add.u64")
-TILESTITCH_ATOMIC(min_relaxed, "relaxed.gpu.min.u64")
-TILESTITCH_ATOMIC(add_acquire_release, "acq_rel.gpu.add.u64")
-TILESTITCH_ATOMIC(exchange_acquire_release, "acq_rel.gpu.exch.b64")
+TILESTITCH_ATOMIC(add_relaxed, "relaxed.gpu.global.add.u64")
+TILESTITCH_ATOMIC(min_relaxed, "relaxed.gpu.global.min.u64")
+TILESTITCH_ATOMIC(add_acquire_release, "acq_rel.gpu.global.add.u64")
+TILESTITCH_ATOMIC(exchange_acquire_release, "acq_rel.gpu.global.exch.b64")
 
 TILESTITCH_DEVICE u64 compare_exchange_acquire_release(u64* word, u64 expected, u64 value) {
   u64 old;
-  asm volatile("atom.acq_rel.gpu.cas.b64 %0, [%1], %2, %3;"
+  asm volatile("atom.acq_rel.gpu.global.cas.b64 %0, [%1], %2, %3;"
                : "=l"(old)
-               : "l"(word), "l"(expected), "l"(value)
+               : "l"(global(word)), "l"(expected), "l"(value)
                : "memory");
   return old;
 }

@@ -44,11 +44,15 @@ TILESTITCH_ROUTINE void multiply_by_dots(const Product<A, B, C> p) {
         const int count = lanes_within<N>(p.k - x);
         const Pack<B, N> first = load_pack<N>(p.b.at(columns[0], 0) + x, count);
         const Pack<B, N> second = load_pack<N>(p.b.at(columns[1], 0) + x, count);
+        const auto load_row = [=, &p](int r) {
+          return load_pack<N>(p.a.at(i + r, x), count, p.a.column_stride);
+        };
+        const Pack<A, N> top = load_row(0);  // Often the only row, and then all loads overlap.
         return [=, &p, &sums] {
           TILESTITCH_UNROLL
           for (int r = 0; r < kRowsAtOnce; ++r) {
             if (i + r >= p.m) continue;
-            const Pack<A, N> row = load_pack<N>(p.a.at(i + r, x), count, p.a.column_stride);
+            const Pack<A, N> row = r == 0 ? top : load_row(r);
             TILESTITCH_UNROLL
             for (int l = 0; l < N; ++l) {
               sums[r][0] = fma(C(row[l]), C(first[l]), sums[r][0]);
@@ -83,11 +87,15 @@ TILESTITCH_ROUTINE void multiply_by_strips(const Product<A, B, C> p) {
       C sums[kRowsAtOnce][N] = {};
       for_overlapped<4>(thread_index() / packs, parts, count > 0 ? p.k : 0, [&](i64 x) {
         const Pack<B, N> strip = load_pack<N>(p.b.at(0, x) + column, count);
+        Pack<A, 1> factors[kRowsAtOnce];
+        TILESTITCH_UNROLL
+        for (int r = 0; r < kRowsAtOnce; ++r)
+          factors[r] = load_pack<1>(p.a.at(i + r, x), i + r < p.m);
         return [=, &p, &sums] {
           TILESTITCH_UNROLL
           for (int r = 0; r < kRowsAtOnce; ++r) {
             if (i + r >= p.m) continue;
-            const C factor = C(load(p.a.at(i + r, x)));
+            const C factor = C(factors[r][0]);
             TILESTITCH_UNROLL
             for (int l = 0; l < N; ++l) sums[r][l] = fma(factor, C(strip[l]), sums[r][l]);
           }

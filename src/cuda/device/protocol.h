@@ -112,6 +112,7 @@ struct Counters {
   alignas(128) u64 tail;
   alignas(128) u64 pulse;  ///< Rises while tasks make progress.
   alignas(128) u64 windows_done;
+  u64 departures;  ///< Of workers, counting every launch.
   u64 supervised;  ///< The serial number of the last launch that has a supervisor.
 };
 
@@ -135,7 +136,7 @@ struct Resources {
   const Word* scalars;
 };
 
-/// The argument of the persistent kernel.
+/// What the persistent kernel needs.
 struct Service {
   Resources resources;
   u64* queue;
@@ -148,15 +149,20 @@ struct Service {
 
 constexpr int kMostWaveWords = 240;
 
-/// The argument of a kernel that runs tiles of one grid, none of which needs another.
+/// Tiles of one grid, none of which needs another.
 struct Wave {
-  Resources resources;
   i64 first_tile;
   i64 tiles;
   u64 first_order;
   int kernel;
   int parameter_count;
   Word words[kMostWaveWords];  ///< The parameters, and then the buffers.
+};
+
+/// The argument of a program's one kernel. A second kernel would have all tiles compiled again.
+struct Job {
+  Service service;
+  Wave wave;  ///< If it has tiles, they are all that the kernel runs.
 };
 
 }  // namespace tilestitch::gpu

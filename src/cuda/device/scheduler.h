@@ -1,6 +1,6 @@
-// The two kernels of a program. In the persistent one, the first block to arrive is the supervisor:
-// it alone reads the host's ring. Every other block is a worker: it claims a ready task, runs it,
-// and releases its successors.
+// A program's kernel. When it is persistent, the first block to arrive is the supervisor: it alone
+// reads the host's ring. Every other block is a worker: it claims a ready task, runs it, and
+// releases its successors.
 //
 // A tile is written by all threads of a block. A barrier orders those writes before the release
 // that one thread then makes, and an acquire by one thread before the reads that follow a barrier.
@@ -26,12 +26,19 @@ TILESTITCH_DEVICE T* pointer(u64 word) {
 }
 TILESTITCH_DEVICE u64 word_of(const void* p) { return reinterpret_cast<u64>(p); }
 
+/// Only the leader gets an answer. It asks before it loads its task, so that the two waits overlap.
+/// A task that depends on a failed one acquires the failure along that edge; others may see it
+/// late.
+TILESTITCH_DEVICE u64 first_failed(const Resources& resources) {
+  return is_leader() ? load_relaxed(&resources.counters->failed) : kNoError;
+}
+
 /// A cancelled task skips its tile but still releases its successors, so every wait ends.
-TILESTITCH_DEVICE void run_unless_cancelled(int kernel, i64 tile, u64 order, const Word* parameters,
-                                            void* const* buffers) {
+TILESTITCH_DEVICE void run_unless_cancelled(u64 failed, int kernel, i64 tile, u64 order,
+                                            const Word* parameters, void* const* buffers) {
   if (is_leader()) shared().order = order;
-  if (!barrier_or(is_leader() && leader_is_cancelled()))
-    run_tile(kernel, tile, parameters, buffers);
+  tell_watchdog();
+  if (!barrier_or(failed <= order)) run_tile(kernel, tile, parameters, buffers);
   barrier();
 }
 
@@ -58,13 +65,14 @@ TILESTITCH_DEVICE bool count_down(u64& pending) {
 }
 
 /// The block keeps one ready successor for itself, and queues the rest.
-TILESTITCH_DEVICE void release(const Service& service, Task* const* successors, u32 count) {
-  for (u32 i = thread_index(); i < count; i += kThreads) {
-    Task* task = successors[i];
-    if (count_down(task->pending) && !claim_shared(&shared().kept, word_of(task))) {
-      push(service, word_of(task));
-    }
+TILESTITCH_DEVICE void release(const Service& service, Task* task) {
+  if (count_down(task->pending) && !claim_shared(&shared().kept, word_of(task))) {
+    push(service, word_of(task));
   }
+}
+
+TILESTITCH_DEVICE void release(const Service& service, Task* const* tasks, u32 first, u32 end) {
+  for (u32 i = first + thread_index(); i < end; i += kThreads) release(service, tasks[i]);
 }
 
 /// Once the host hears of it, it may fill the window's part of the ring again.
@@ -80,27 +88,36 @@ TILESTITCH_DEVICE void finish_in(const Service& service, Window& window) {
 }
 
 TILESTITCH_DEVICE void run_task(const Service& service, Task& task) {
+  const u64 failed = first_failed(service.resources);
   // Copied, because a recording may be over as soon as its last successor is released.
   Task* const* const successors = task.successors;
   const u32 successor_count = task.successor_count;
   Window* const window = task.window;
+  const int kernel = task.kernel;
+  const i64 tile = task.tile;
+  const u64 order = task.order;
+  const Word* const parameters = task.parameters;
+  void* const* const buffers = task.buffers;
   if (is_leader()) store_relaxed(&task.pending, task.producers);
-  if (task.kernel >= 0) {
-    run_unless_cancelled(task.kernel, task.tile, task.order, task.parameters, task.buffers);
+  // Loaded before the tile, since the successor waits for whatever comes after it.
+  Task* const mine = u32(thread_index()) < successor_count ? successors[thread_index()] : nullptr;
+  if (kernel >= 0) {
+    run_unless_cancelled(failed, kernel, tile, order, parameters, buffers);
   } else {
-    const auto* from = reinterpret_cast<const u8*>(task.buffers);
-    for (int i = thread_index(); task.kernel == kFetch && i < task.tile; i += kThreads) {
+    const auto* from = reinterpret_cast<const u8*>(buffers);
+    for (int i = thread_index(); kernel == kFetch && i < tile; i += kThreads) {
       service.resources.mailbox->fetched[i] = from[i];
     }
     barrier();
   }
-  release(service, successors, successor_count);
+  if (mine != nullptr) release(service, mine);
+  release(service, successors, kThreads, successor_count);
   if (window != nullptr) {
     // Release is for the supervisor, should it find the list closed. Acquire is for its bundles.
     if (is_leader()) shared().later = exchange_acquire_release(&task.later, kClosed);
     barrier();
     for (auto* bundle = pointer<const Bundle>(shared().later); bundle; bundle = bundle->next) {
-      release(service, bundle->successors, bundle->count);
+      release(service, bundle->successors, 0, bundle->count);
     }
   }
   barrier();
@@ -115,9 +132,10 @@ TILESTITCH_DEVICE void work(const Service& service) {
     }
     barrier();
     const u64 task = shared().current;
-    if (task == kLeave) return;
+    if (task == kLeave) break;
     run_task(service, *pointer<Task>(task));
   }
+  if (is_leader()) add_relaxed(&service.resources.counters->departures, 1);
 }
 
 /// Measures how long nothing has happened. Time for which the whole kernel was suspended, as by a
@@ -205,10 +223,9 @@ TILESTITCH_DEVICE void admit(const Service& service, u64 offset, u64 bytes) {
 }
 
 /// A worker that does not leave, though its task is cancelled, takes the whole kernel down.
-TILESTITCH_DEVICE void see_workers_off(const Service& service) {
-  const u64 tail = load_relaxed(&service.resources.counters->tail);
-  const u64* last = service.queue + (tail - 1) % kQueueSlots;
-  for (Lull lull; load_relaxed(last) != 0; relax()) {
+TILESTITCH_DEVICE void see_workers_off(const Service& service, u64 earlier_departures) {
+  const u64* departures = &service.resources.counters->departures;
+  for (Lull lull; load_relaxed(departures) - earlier_departures < block_count() - 1U; relax()) {
     if (lull.length(0) > service.patience) trap();
   }
 }
@@ -218,6 +235,7 @@ TILESTITCH_DEVICE void supervise(const Service& service) {
   Mailbox& mailbox = *service.resources.mailbox;
   u64 position = service.position;
   u64 windows = is_leader() ? load_relaxed(&counters.windows_done) : 0;
+  const u64 departures = is_leader() ? load_relaxed(&counters.departures) : 0;
   Next next;
   while ((next = broadcast(is_leader() ? await_host(service, position, windows) : Next::Leave)) ==
          Next::Admit) {
@@ -235,31 +253,38 @@ TILESTITCH_DEVICE void supervise(const Service& service) {
   for (int i = thread_index(); i < block_count() - 1; i += kThreads) push(service, kLeave);
   barrier();
   if (!is_leader()) return;
-  if (next == Next::Abandon) see_workers_off(service);
+  if (next == Next::Abandon) see_workers_off(service, departures);
   store_host_release(&mailbox.left_at, position + 1);
 }
 
-TILESTITCH_KERNEL(tilestitch_serve, Service) {
+TILESTITCH_DEVICE void serve(const Service& service) {
   bool first = false;
   if (is_leader()) {
-    shared().resources = argument.resources;
     shared().kept = 0;
-    u64* supervised = &argument.resources.counters->supervised;
-    first = exchange_acquire_release(supervised, argument.serial) != argument.serial;
+    u64* supervised = &service.resources.counters->supervised;
+    first = exchange_acquire_release(supervised, service.serial) != service.serial;
   }
   if (barrier_or(first)) {
-    supervise(argument);
+    supervise(service);
   } else {
-    work(argument);
+    work(service);
   }
 }
 
-TILESTITCH_KERNEL(tilestitch_wave, Wave) {
-  if (is_leader()) shared().resources = argument.resources;
-  const auto* buffers = reinterpret_cast<void* const*>(argument.words + argument.parameter_count);
-  for (i64 i = block_index(); i < argument.tiles; i += block_count()) {
-    run_unless_cancelled(argument.kernel, argument.first_tile + i, argument.first_order + i,
-                         argument.words, buffers);
+TILESTITCH_DEVICE void run_wave(const Wave& wave, const Resources& resources) {
+  const auto* buffers = reinterpret_cast<void* const*>(wave.words + wave.parameter_count);
+  for (i64 i = block_index(); i < wave.tiles; i += block_count()) {
+    run_unless_cancelled(first_failed(resources), wave.kernel, wave.first_tile + i,
+                         wave.first_order + i, wave.words, buffers);
+  }
+}
+
+TILESTITCH_KERNEL(tilestitch_run, Job) {
+  if (is_leader()) shared().resources = argument.service.resources;
+  if (argument.wave.tiles > 0) {
+    run_wave(argument.wave, argument.service.resources);
+  } else {
+    serve(argument.service);
   }
 }
 

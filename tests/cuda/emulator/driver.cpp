@@ -183,6 +183,11 @@ int cuDeviceGetAttribute(int* value, int attribute, int device) {
   return kSuccess;
 }
 
+int cuDeviceTotalMem_v2(std::size_t* bytes, int) {
+  *bytes = kCapacity;
+  return kSuccess;
+}
+
 int cuDevicePrimaryCtxRetain(void** context, int) {
   *context = &machine;
   return kSuccess;
@@ -377,9 +382,9 @@ std::int64_t emulator_uploaded_bytes() {
   return machine.uploaded_bytes;
 }
 
-void emulator_clear_fault() {
-  const Lock lock(machine.mutex);
-  machine.fault = kSuccess;
+void emulator_wait() {
+  Lock lock(machine.mutex);
+  wait_for_device(lock);
 }
 
 void emulator_capture(void* stream, bool capturing) {
