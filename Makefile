@@ -8,6 +8,7 @@ ARGS ?=
 BIN := $(abspath $(VENV))/bin
 BUILD := build/python
 CXX_SOURCES = $(shell git ls-files '*.cpp' '*.h')
+USER_PATH := $(PATH)
 export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
@@ -15,7 +16,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 install = "$(BIN)/pip" install --quiet --no-build-isolation --editable '.$(1)' \
 	--config-settings=build-dir=$(BUILD) --config-settings=cmake.define.TILESTITCH_TESTS=$(2)
 
-.PHONY: run test lint bench bench-dist bench-models bench-runtime fuzz fuzz-reader clean
+.PHONY: run test test-gpu lint bench bench-gpu bench-dist bench-models bench-runtime fuzz fuzz-reader clean
 .NOTPARALLEL:
 
 run: $(VENV)/build-tools
@@ -27,6 +28,23 @@ test: $(VENV)/build-tools
 	$(call install,[test],ON)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $(JOBS)
 	TILESTITCH_BUILD_DIR=$(BUILD) "$(BIN)/pytest" --numprocesses $(JOBS) $(ARGS)
+
+# The two GPU targets download nothing: they use the packages that PYTHON has.
+GPU_PYTHON = PYTHONPATH=$(abspath build/gpu/package) $(PYTHON)
+install_for_gpu = $(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation \
+	--upgrade --target build/gpu/package . --config-settings=build-dir=build/gpu/cmake \
+	--config-settings=cmake.define.TILESTITCH_MPI=OFF
+test-gpu bench-gpu: PATH := $(USER_PATH)
+
+test-gpu:
+	$(install_for_gpu)
+	$(GPU_PYTHON) -c "import tilestitch; tilestitch.options(device='cuda')"
+	TILESTITCH_TEST_GPU=1 $(GPU_PYTHON) -m pytest tests/cuda --numprocesses $(JOBS) \
+		--maxprocesses 8 $(ARGS)
+
+bench-gpu:
+	$(install_for_gpu)
+	$(GPU_PYTHON) -m benchmarks.gpu $(ARGS)
 
 lint: $(VENV)/build-tools
 	$(call install,[dev],ON)
@@ -45,7 +63,7 @@ fuzz: $(VENV)/build-tools
 	$(BUILD)/tests/cpp/test_ir --gtest_filter='Index.Random*' --gtest_shuffle --gtest_repeat=500 \
 		--gtest_brief=1 --gtest_break_on_failure
 	TILESTITCH_FUZZ=1 "$(BIN)/pytest" tests/python/test_ops_*.py tests/python/test_statements.py \
-		tests/python/test_algorithms.py
+		tests/python/test_algorithms.py tests/cuda/test_acceptance.py
 	"$(BIN)/python" tests/python/random_programs.py $(SEED) 3000
 
 bench: $(VENV)/build-tools

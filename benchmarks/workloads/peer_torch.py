@@ -58,7 +58,7 @@ def delta_rule(q, k, v, decay, beta):
     """All heads at once, in place."""
     _, heads, dim = q.shape
     out = torch.empty_like(v)
-    state = torch.zeros(heads, dim, dim)
+    state = q.new_zeros(heads, dim, dim)
     rows = (x.unsqueeze(2) for x in (q, k, v, out, decay[..., None], beta[..., None]))
     for q_t, k_t, v_t, out_t, decay_t, beta_t in zip(*rows, strict=True):
         state *= decay_t
