@@ -1,4 +1,4 @@
-# Every target sets itself up in .venv. The C++ library is built once, in build/python, for both
+# Targets set themselves up in .venv. The C++ library is built once, in build/python, for both
 # the extension and the C++ tests.
 PYTHON ?= python3
 VENV ?= .venv

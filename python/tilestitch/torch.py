@@ -215,7 +215,10 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
             return torch.library.get_ctx().new_dynamic_size() if known is None else known
 
         results = self._facts_within_schema(arguments).results
-        return _unpacked([torch.empty([*map(length, s)], dtype=dtype) for dtype, s in results])
+        device = _device_of(_tensors_in(arguments))
+        return _unpacked(
+            [torch.empty([*map(length, s)], dtype=dtype, device=device) for dtype, s in results]
+        )
 
     def _run(self, *arguments: Any) -> Any:
         """An operator's results are contiguous, and share memory with nothing."""
@@ -226,11 +229,19 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
             self._checked.add(program)
         returned = program._run(arguments)
         parts = returned if isinstance(returned, list | tuple) else [returned]
-        given = [x for value in arguments for x in (value if isinstance(value, list) else [value])]
-        taken = [x for x in given if isinstance(x, torch.Tensor)]
+        taken = _tensors_in(arguments)
         for part in [] if returned is None else parts:
             taken.append(_own_tensor(part, taken))
         return _unpacked(taken[len(taken) - len(program._weak()) :])
+
+
+def _tensors_in(arguments: tuple[Any, ...]) -> list[Any]:
+    given = (x for value in arguments for x in (value if isinstance(value, list) else [value]))
+    return [x for x in given if isinstance(x, torch.Tensor)]
+
+
+def _device_of(tensors: list[Any]) -> Any:
+    return next((tensor.device for tensor in tensors if tensor.is_cuda), "cpu")
 
 
 def _unpacked(results: list[Any]) -> Any:
@@ -240,6 +251,7 @@ def _unpacked(results: list[Any]) -> Any:
 def _own_tensor(result: Any, others: list[Any]) -> Any:
     if not isinstance(result, torch.Tensor):
         result = _interop.to_tensor(np.asarray(result))
+    result = result.to(_device_of(others))
     storages = (other.untyped_storage() for other in others)
     shares = any(0 <= result.data_ptr() - s.data_ptr() < s.nbytes() for s in storages)
     fresh = not shares and not any(result is other for other in others) and result.is_contiguous()

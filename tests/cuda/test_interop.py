@@ -7,7 +7,7 @@ import types
 import numpy as np
 import pytest
 from conformance import sample
-from emulation import needs_emulator, needs_hardware
+from emulation import ON_HARDWARE, needs_emulator, needs_hardware
 
 import tilestitch as ts
 
@@ -100,6 +100,18 @@ def test_pytorch_on_a_side_stream():
             x += torch.arange(4096, device="cuda")[:, None] % 100
             doubled, flipped = f(x, np.array([7]))
             assert torch.equal(doubled, x[:7] * 2) and torch.equal(flipped, x.flip(0))
+
+
+def test_an_operator_promises_its_results_on_the_gpu():
+    torch = pytest.importorskip("torch")
+    from tilestitch.torch import custom_op
+
+    operator = custom_op(ts.jit(lambda x: (x * 2, x.sum())))
+    with torch._subclasses.FakeTensorMode():
+        assert [y.is_cuda for y in operator(torch.empty(3, device="cuda"))] == [True, True]
+    if ON_HARDWARE:
+        twice, total = operator(torch.ones(3, device="cuda"))
+        assert (twice + total[None]).tolist() == [5, 5, 5]
 
 
 @needs_hardware

@@ -12,8 +12,9 @@ from tilestitch.cli import main
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-# The examples of the models need a download, and `tests/dist` runs those of ranks.
-RUNNABLE = [p for p in PAGES if "```python" in p.read_text() and p.stem not in ("models", "ranks")]
+# The examples of the models need a download. `tests/dist` and `tests/cuda` run their own.
+ELSEWHERE = ("models", "ranks", "gpu")
+RUNNABLE = [p for p in PAGES if "```python" in p.read_text() and p.stem not in ELSEWHERE]
 
 
 def blocks(page, language):
