@@ -92,14 +92,17 @@ void bind_device_array(nb::module_& module) {
                      return self.writable &&
                             std::ranges::none_of(strides, [](auto step) { return step < 0; });
                    })
-      .def("__dlpack__", export_dlpack)
+      .def("__dlpack__", export_dlpack,
+           nb::sig("def __dlpack__(self, **options: object) -> object"))
       .def("__dlpack_device__",
            [](Self self) { return std::pair(nb::device::cuda::value, *self.gpu); })
-      .def("__array__",
-           [](Self, const nb::args&, const nb::kwargs&) {
-             throw Error(ErrorKind::Type,
-                         "the array is on a GPU; its .numpy() is a copy on the host");
-           })
+      .def(
+          "__array__",
+          [](Self, const nb::args&, const nb::kwargs&) {
+            throw Error(ErrorKind::Type,
+                        "the array is on a GPU; its .numpy() is a copy on the host");
+          },
+          nb::sig("def __array__(self, *args: object, **kwargs: object) -> typing.NoReturn"))
       .def("__repr__", [](nb::handle self) {
         return nb::str("<{} array of shape {} on {}>")
             .format(self.attr("dtype"), self.attr("shape"), self.attr("device"));

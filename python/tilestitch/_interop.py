@@ -89,7 +89,7 @@ def _cupy_stream(gpu: int) -> int:
 
 
 @functools.cache
-def _copier() -> Callable[[object], Any]:
+def _copier() -> Callable[[Any], Any]:
     from tilestitch._jit import jit
     from tilestitch.cuda import _copy
 

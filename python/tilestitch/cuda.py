@@ -16,7 +16,7 @@ def array(source: ArrayLike, device: str = "cuda") -> Array:
     ordinal = _gpu.ordinal_of(device)
     if ordinal is None:
         raise ValueError('ts.cuda.array needs a device such as "cuda", not "cpu"')
-    return _core.upload(np.require(source, requirements="CAE"), ordinal)
+    return _core.upload(np.require(source, requirements=["C", "A", "E"]), ordinal)
 
 
 def _copy(source: NDArray[Any]) -> NDArray[Any]:

@@ -31,22 +31,6 @@ Op read_op(const Tree& tree) {
   return static_cast<Op>(tree.one_of(kViews, "operation"));
 }
 
-Expr index_operation(Op op, const std::vector<Expr>& args) {
-  switch (op) {
-    case Op::Product: return args[0] * args[1];
-    case Op::Quotient: return quotient(args[0], args[1]);
-    case Op::Modulo: return modulo(args[0], args[1]);
-    case Op::Least: return least(args[0], args[1]);
-    case Op::Greatest: return greatest(args[0], args[1]);
-    case Op::Extent: return extent(args[0]);
-    case Op::Choice: return choice(args[0], args[1], args[2]);
-    case Op::AtMost: return at_most(args[0], args[1]);
-    case Op::Same: return same(args[0], args[1]);
-    case Op::InRange: return in_range(args[0], args[1]);
-    default: throw InternalError("an index operation cannot be read");
-  }
-}
-
 class Decoder {
  public:
   Decoder(ir::Function& function, const Tree& tree) : function_(function), pool_(function.pool) {

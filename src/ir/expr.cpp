@@ -70,19 +70,7 @@ bool holds(DType to, DType from) {
 }
 
 Expr with_index_args(Expr e, const std::vector<Expr>& args) {
-  switch (e->op) {
-    case Op::Product: return args[0] * args[1];
-    case Op::Quotient: return quotient(args[0], args[1]);
-    case Op::Modulo: return modulo(args[0], args[1]);
-    case Op::Least: return least(args[0], args[1]);
-    case Op::Greatest: return greatest(args[0], args[1]);
-    case Op::Extent: return extent(args[0]);
-    case Op::Choice: return choice(args[0], args[1], args[2]);
-    case Op::AtMost: return at_most(args[0], args[1]);
-    case Op::Same: return same(args[0], args[1]);
-    case Op::InRange: return in_range(args[0], args[1]);
-    default: break;
-  }
+  if (e->op != Op::Sum) return index_operation(e->op, args);
   Expr sum = e->pool->integer(e->value.integer);
   for (std::size_t i = 0; i < args.size(); ++i) sum = sum + args[i] * e->factors[i];
   return sum;
@@ -203,6 +191,22 @@ Expr cast(Expr e, DType dtype) {
 
 Expr bitcast(Expr e, DType dtype) {
   return e->dtype == dtype ? e : element_op(Op::Bitcast, dtype, {e});
+}
+
+Expr index_operation(Op op, const std::vector<Expr>& args) {
+  switch (op) {
+    case Op::Product: return args[0] * args[1];
+    case Op::Quotient: return quotient(args[0], args[1]);
+    case Op::Modulo: return modulo(args[0], args[1]);
+    case Op::Least: return least(args[0], args[1]);
+    case Op::Greatest: return greatest(args[0], args[1]);
+    case Op::Extent: return extent(args[0]);
+    case Op::Choice: return choice(args[0], args[1], args[2]);
+    case Op::AtMost: return at_most(args[0], args[1]);
+    case Op::Same: return same(args[0], args[1]);
+    case Op::InRange: return in_range(args[0], args[1]);
+    default: throw InternalError("not an index operation");
+  }
 }
 
 Expr with_args(Expr e, std::vector<Expr> args) {

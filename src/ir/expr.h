@@ -167,6 +167,9 @@ inline Expr both(Expr a, Expr b) { return apply(Op::And, {a, b}); }
 inline Expr either(Expr a, Expr b) { return apply(Op::Or, {a, b}); }
 inline Expr negation(Expr a) { return apply(Op::Invert, {a}); }
 
+/// Any index operation but a sum, which also needs its factors.
+Expr index_operation(Op op, const std::vector<Expr>& args);
+
 /// The same operation on other operands, simplified again.
 Expr with_args(Expr e, std::vector<Expr> args);
 
