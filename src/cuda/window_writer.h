@@ -17,7 +17,10 @@ class WindowWriter {
     std::uint64_t window = 0;
     gpu::Task* address = nullptr;  ///< On the device.
 
-    auto operator<=>(const Place&) const = default;
+    bool operator==(const Place&) const = default;
+    bool operator<(const Place& other) const {
+      return window != other.window ? window < other.window : address < other.address;
+    }
   };
 
   /// Starts a window with a higher number than the last, to be at that address of the device.

@@ -72,7 +72,10 @@ class MpiWindow final : public Window {
     if (outboxes_.empty()) return true;
     {
       const std::lock_guard lock(mutex_);
-      for (auto& transfer : submitted_) outboxes_[transfer->peer].add(std::move(transfer));
+      for (auto& transfer : submitted_) {
+        Outbox& outbox = outboxes_[transfer->peer];
+        outbox.add(std::move(transfer));
+      }
       submitted_.clear();
     }
     // Nothing is ever sent to be probed, but the call lets MPI serve the other ranks.
