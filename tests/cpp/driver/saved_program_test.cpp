@@ -150,7 +150,7 @@ TEST(Reader, IgnoresNewKeysButNotNewNeeds) {
     Tree::Map fields = Tree::decode(std::string_view(whole).substr(
                                         kHeaderBytes, whole.size() - kHeaderBytes - kChecksumBytes))
                            .map();
-    fields.insert(fields.begin(), {key, Tree::List{"ranks"}});
+    fields.insert(fields.begin(), {key, Tree::List{"of_a_later_release"}});
     std::string body;
     Tree(fields).encode(body);
     return frame(body);
