@@ -167,6 +167,11 @@ struct ReduceTile
     const Index length = rows.step(0) == 1 ? rows.length() : 1;
     std::vector<Term> terms(tiles.size());
     rows.for_each([&](const Rows<3>::Offsets& at) {
+      rows.prefetch(0, out + at[0] * bytes, bytes);
+      for (int peer = 0; peer < channel.size(); ++peer) {
+        const int side = peer == channel.rank() ? 1 : 2;
+        rows.prefetch(side, tiles[peer] + at[side] * bytes, bytes);
+      }
       for (Index i = 0; i < rows.length(); i += length) {
         for (int peer = 0; peer < channel.size(); ++peer) {
           const int side = peer == channel.rank() ? 1 : 2;

@@ -11,6 +11,8 @@ void copy_rows(const Rows<2>& rows, std::byte* to, const std::byte* from) {
   const Index to_step = rows.step(0);
   const Index from_step = rows.step(1);
   rows.for_each([&](const Rows<2>::Offsets& at) {
+    rows.prefetch(0, to + at[0] * Bytes, Bytes);
+    rows.prefetch(1, from + at[1] * Bytes, Bytes);
     if (to_step == 1 && from_step == 1) {
       std::memcpy(to + at[0] * Bytes, from + at[1] * Bytes, length * Bytes);
       return;

@@ -1,11 +1,13 @@
 // Walking the elements of several strided arrays of one shape together, a row at a time.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <span>
 
 #include "program/abi.h"
+#include "tileops/loops.h"
 #include "tilestitch/array.h"
 #include "tilestitch/exchange.h"
 
@@ -52,6 +54,16 @@ class Rows {
   /// Between the elements of a row.
   Index step(std::size_t array) const { return length() == 1 ? 1 : axes_[0].steps[array]; }
 
+  /// Asks for a later row than the one at `row`. The processor does not foresee short rows that lie
+  /// apart, and would wait for each. GCC drops a call that only prefetches, unless it is inlined.
+  TILESTITCH_INLINE void prefetch(std::size_t array, const std::byte* row,
+                                  int element_bytes) const {
+    const Index bytes = length() * element_bytes;
+    if (count_ < 2 || step(array) != 1 || bytes > kBytesAhead / 2) return;
+    const Index ahead = std::min(kBytesAhead / bytes, kRowsAhead) * axes_[1].steps[array];
+    tile::prefetch_row(row, ahead * element_bytes, bytes);
+  }
+
   /// Calls `visit` with the offsets of the first element of each row, in row-major order.
   template <class Visit>
   void for_each(const Visit& visit) const {
@@ -59,6 +71,8 @@ class Rows {
   }
 
  private:
+  static constexpr Index kBytesAhead = 2048, kRowsAhead = 16;
+
   struct Axis {
     Index length = 1;
     Offsets steps{};
