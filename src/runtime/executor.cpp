@@ -134,6 +134,17 @@ bool Executor::poll() {
   return true;
 }
 
+/// Over a network a poll makes system calls, and can take longer than a task.
+void Executor::poll_between_tasks() {
+  constexpr int kWorkForEachPoll = 10;
+  constexpr std::chrono::nanoseconds kLongestRest = std::chrono::microseconds(200);
+  const auto start = std::chrono::steady_clock::now();
+  if (start < rest_until_) return;
+  poll();
+  const auto end = std::chrono::steady_clock::now();
+  rest_until_ = end + std::min(kWorkForEachPoll * (end - start), kLongestRest);
+}
+
 void Executor::resume_parked() {
   const std::span<const Handle> ready = parking_.take_ready(launch_.log);
   for (std::size_t i = ready.size(); i-- > 0;) scheduler_.push(kCallerSeat, {ready[i], 1});
@@ -187,7 +198,7 @@ void Executor::run_chain(Worker& worker, Run run, const SuccessorList& until) {
     } else {
       run_live(worker, ring_[run.first]);
     }
-    if (worker.seat == kCallerSeat && (++worker.finished & poll_mask_) == 0) poll();
+    if (worker.seat == kCallerSeat && (++worker.finished & poll_mask_) == 0) poll_between_tasks();
     if (worker.ready.empty()) return;
     run = keep_first_run(worker);
     queued = std::ssize(worker.ready) - 1;

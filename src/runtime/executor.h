@@ -90,6 +90,7 @@ class Executor {
   bool run_kernel(Worker& worker, const BoundGrid& grid, Index tile, Order order);
   void note_stop(Worker& worker);
   void park(Worker& worker, Handle handle);
+  void poll_between_tasks();
   void resume_parked();
   std::optional<Run> attend_to_ranks(const SuccessorList& until);
   void release_live(Worker& worker, Handle handle);
@@ -107,6 +108,7 @@ class Executor {
   // Only the calling thread uses these.
   alignas(64) const InterruptCheck* interrupted_ = nullptr;
   std::optional<std::chrono::steady_clock::time_point> next_poll_;
+  std::chrono::steady_clock::time_point rest_until_;  ///< Of polls between tasks.
   unsigned poll_mask_ = 0;  ///< It polls when these bits of its count of tasks are 0.
   Index work_ = 0;
   std::int64_t unannounced_ = 0;  ///< Ready tasks for which no worker has been woken.
