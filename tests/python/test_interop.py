@@ -46,11 +46,12 @@ def test_an_immutable_array_is_read_but_not_written():
             ts.jit(double)(x)
 
 
-def test_an_array_on_another_device_is_refused():
+@pytest.mark.parametrize("kind", [4, 8, 10], ids=["opencl", "metal", "rocm"])
+def test_an_array_on_a_device_without_a_back_end_is_refused(kind):
     f = ts.jit(double)
     f(Foreign(np.ones((2, 2))))
     with pytest.raises(TypeError, match="x is on a device"):
-        ts.jit(double)(Foreign(np.ones((2, 2)), device=(2, 0)))
+        ts.jit(double)(Foreign(np.ones((2, 2)), device=(kind, 0)))
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int64", "float16", "bfloat16", "float32"])
