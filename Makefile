@@ -16,7 +16,8 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 install = "$(BIN)/pip" install --quiet --no-build-isolation --editable '.$(1)' \
 	--config-settings=build-dir=$(BUILD) --config-settings=cmake.define.TILESTITCH_TESTS=$(2)
 
-.PHONY: run test test-gpu lint bench bench-gpu bench-dist bench-models bench-runtime fuzz fuzz-reader clean
+.PHONY: run test test-gpu lint bench bench-gpu bench-dist bench-models bench-runtime bench-scaling
+.PHONY: fuzz fuzz-reader clean
 .NOTPARALLEL:
 
 run: $(VENV)/build-tools
@@ -29,22 +30,26 @@ test: $(VENV)/build-tools
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $(JOBS)
 	TILESTITCH_BUILD_DIR=$(BUILD) "$(BIN)/pytest" --numprocesses $(JOBS) $(ARGS)
 
-# The two GPU targets download nothing: they use the packages that PYTHON has.
-GPU_PYTHON = PYTHONPATH=$(abspath build/gpu/package) $(PYTHON)
-install_for_gpu = $(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation \
+# These three targets download nothing: they use the packages that PYTHON has.
+OFFLINE_PYTHON = PYTHONPATH=$(abspath build/gpu/package) $(PYTHON)
+install_offline = $(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation \
 	--upgrade --target build/gpu/package . --config-settings=build-dir=build/gpu/cmake \
 	--config-settings=cmake.define.TILESTITCH_MPI=OFF
-test-gpu bench-gpu: PATH := $(USER_PATH)
+test-gpu bench-gpu bench-scaling: PATH := $(USER_PATH)
 
 test-gpu:
-	$(install_for_gpu)
-	$(GPU_PYTHON) -c "import tilestitch; tilestitch.options(device='cuda')"
-	TILESTITCH_TEST_GPU=1 $(GPU_PYTHON) -m pytest tests/cuda --numprocesses $(JOBS) \
+	$(install_offline)
+	$(OFFLINE_PYTHON) -c "import tilestitch; tilestitch.options(device='cuda')"
+	TILESTITCH_TEST_GPU=1 $(OFFLINE_PYTHON) -m pytest tests/cuda --numprocesses $(JOBS) \
 		--maxprocesses 8 $(ARGS)
 
+bench-scaling:
+	$(install_offline)
+	$(OFFLINE_PYTHON) -m benchmarks.cores $(ARGS)
+
 bench-gpu:
-	$(install_for_gpu)
-	$(GPU_PYTHON) -m benchmarks.gpu $(ARGS)
+	$(install_offline)
+	$(OFFLINE_PYTHON) -m benchmarks.gpu $(ARGS)
 
 lint: $(VENV)/build-tools
 	$(call install,[dev],ON)

@@ -6,7 +6,7 @@ import os
 import statistics
 import tempfile
 import time
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +18,8 @@ from tilestitch._profile.run import read
 from tilestitch._profile.simulator import simulate
 
 from . import timing
+from .random_model import STEPS, step_call
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-#: New tokens of each sequence, sequences, and tokens of each in all.
-STEPS = {"prefill": (256, 1, 256), "decode": (1, 8, 128)}
 CORES = (2, 8, 16, 64)
 MOST_PAIRS, PAIR_SECONDS = 50, 0.2
 
@@ -42,22 +40,8 @@ def workload(name):
     return measure
 
 
-@cache
-def llama():
-    from tilestitch.models.llama import Llama
-
-    return Llama(MODEL)
-
-
 def model_step(name):
-    from tilestitch.models._batching import Request, Scheduler
-
-    new, sequences, length = STEPS[name]
-    tokens = np.random.default_rng(0).integers(0, 1000, (sequences, length)).tolist()
-    requests = [Request(i, row, length + 1, cached=length - new) for i, row in enumerate(tokens)]
-    scheduler = Scheduler(requests, sequences, llama()._sizes.context)
-    args = llama()._weights, llama()._new_cache(scheduler.page_count), scheduler.next_step()[0]
-    return partial(timing.seconds, partial(llama().step, *args))
+    return partial(timing.seconds, step_call(name))
 
 
 def others_seconds():

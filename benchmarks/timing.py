@@ -3,9 +3,11 @@
 import argparse
 import ctypes
 import os
+import platform
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 
 THREADS = len(os.sched_getaffinity(0))
 #: A turn repeats its call for at least this long.
@@ -23,6 +25,15 @@ def parse_arguments(parser, names, peers, rounds) -> argparse.Namespace:
     if args.rounds < 1:
         parser.error("--rounds must be 1 or more")
     return args
+
+
+def processor() -> str:
+    """Its name, with the family and the model, since a virtual machine may give little else."""
+    lines = Path("/proc/cpuinfo").read_text().split("\n\n")[0].splitlines()
+    fields = {key.strip(): value.strip() for key, _, value in (s.partition(":") for s in lines)}
+    if "model name" not in fields:
+        return platform.machine()
+    return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
 
 
 def keep_freed_memory() -> None:

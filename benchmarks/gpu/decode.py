@@ -14,9 +14,9 @@ import tilestitch as ts
 from tilestitch.models._layers import Linear
 from tilestitch.models._llama_step import PAGE, Batch, Cache, Weights, step
 
+from ..random_model import DIM, EPS, HEADS, HIDDEN, INNER, KV_HEADS, LAYERS, VOCABULARY
 from .measure import DEVICE, captured_for, compiled_for
 
-HIDDEN, INNER, HEADS, KV_HEADS, DIM, EPS = 576, 1536, 9, 3, 64, 1e-5
 PAGES = 8
 #: Of the logits' norm. The peer rounds every activation to 8 bits.
 TOLERANCE = 0.05
@@ -36,7 +36,7 @@ def layer(x, cos, sin, position, visible, keys, values, norms, qkv, output, gate
 
 class Decode:
     def __init__(self, small):
-        layers, vocabulary = (2, 512) if small else (30, 49152)
+        layers, vocabulary = (2, 512) if small else (LAYERS, VOCABULARY)
         torch.manual_seed(0)
 
         def normal(*shape, scale=1.0):

@@ -1,57 +1,16 @@
 """Times the workloads against NumPy and expert-written peers, and prints a Markdown table."""
 
 import argparse
-import copy
-import importlib
 import os
 import statistics
 import tempfile
-from functools import partial
-
-import numpy as np
 
 import tilestitch as ts
-from tests.acceptance.workloads import WORKLOADS
 
 from .. import timing, torch_build
 from . import limits
 from .everyday import EVERYDAY
-from .rival import Rival
-
-PROGRAMS = WORKLOADS | EVERYDAY
-PEERS = {
-    "numpy": "NumPy",
-    "torch": "PyTorch",
-    "onednn": "PyTorch, oneDNN",
-    "compile": "torch.compile",
-    "numba": "Numba",
-    "lapack": "LAPACK",
-}
-ON_TENSORS = ("torch", "onednn", "compile")
-OURS = "tilestitch"
-TOLERANCE = 1e-3
-
-
-def checked_rivals(name, peers):
-    """Ours and each peer that has this workload, all shown to agree with the plain function."""
-    workload = PROGRAMS[name]
-    originals = workload.inputs(np.random.default_rng(0), False)
-    rival = partial(Rival, args=copy.deepcopy(originals), originals=originals)
-    plain = rival(workload.function)
-    rivals = {OURS: rival(ts.jit(workload.function, dynamic=workload.dynamic))}
-    for peer in peers:
-        if peer != "numpy":
-            module = importlib.import_module(f".peer_{peer}", __package__)
-            if hasattr(module, name):
-                rivals[peer] = rival(getattr(module, name), tensors=peer in ON_TENSORS)
-    # A factorisation defines its lower triangle alone.
-    defined = np.tril if name == "cholesky" else np.asarray
-    want = defined(plain.outcome())
-    for peer, each in rivals.items():
-        timing.wait_until_idle()
-        if not np.allclose(defined(each.outcome()), want, TOLERANCE, TOLERANCE):
-            raise SystemExit(f"{name}: the result of {peer} differs from NumPy's")
-    return rivals | ({"numpy": plain} if "numpy" in peers else {})
+from .rivals import ON_TENSORS, OURS, PEERS, PROGRAMS, checked_rivals
 
 
 def compare(name, peers, rounds, peaks):

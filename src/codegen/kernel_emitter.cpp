@@ -110,8 +110,7 @@ class HostPrinter : public KernelPrinter {
     const std::string c = corner(compute.target, compute, {m});
     line("context->library->", routine, "(");
     line("    {", sizes, ", {", a, "}, {", b, "},");
-    const bool streamed = right->buffer->layout.streamed;
-    line("     ", c, streamed ? ", true" : ", false", "}, context->workspace);");
+    line("     ", c, "}, context->workspace);");
   }
 
   void print_sort(const Compute& compute) {

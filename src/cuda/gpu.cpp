@@ -1,6 +1,7 @@
 #include "cuda/gpu.h"
 
 #include <algorithm>
+#include <limits>
 #include <string>
 #include <utility>
 
@@ -84,20 +85,31 @@ void Gpu::trim() noexcept {
     // The driver may wait for a kernel whose caller is about to need the lock.
     lock.unlock();
     for (const auto& [bytes, blocks] : cached) {
-      for (std::byte* data : blocks) api().cuMemFree.unchecked(data);
+      for (const Stream::Cached& block : blocks) api().cuMemFree.unchecked(block.data);
     }
     lock.lock();
   }
 }
 
+Stream::CallHeap::CallHeap(Stream& stream) : stream_(stream) {
+  const std::lock_guard lock(stream.gpu_.mutex_);
+  began_ = stream.freed_;
+}
+
 runtime::Memory Stream::acquire(std::int64_t bytes) {
+  return acquire(bytes, std::numeric_limits<std::uint64_t>::max());
+}
+
+runtime::Memory Stream::acquire(std::int64_t bytes, std::uint64_t end) {
   if (bytes > runtime::kMostBytes) return nullptr;
   if (bytes < kMostRoundedBytes) bytes = runtime::size_class(bytes);
   {
     const std::lock_guard lock(gpu_.mutex_);
-    if (const auto found = cached_.find(bytes); found != cached_.end() && !found->second.empty()) {
-      std::byte* data = found->second.back();
-      found->second.pop_back();
+    std::vector<Cached>& blocks = cached_[bytes];
+    const auto too_new = std::ranges::lower_bound(blocks, end, {}, &Cached::number);
+    if (too_new != blocks.begin()) {
+      std::byte* data = (too_new - 1)->data;
+      blocks.erase(too_new - 1);
       gpu_.cached_bytes_ -= bytes;
       return {data, {bytes, this}};
     }
@@ -121,7 +133,7 @@ void Stream::give_back(std::byte* data, std::int64_t bytes) noexcept {
     api().cuMemFree.unchecked(data);
     return;
   }
-  cached_[bytes].push_back(data);
+  cached_[bytes].push_back({data, freed_++});
   gpu_.cached_bytes_ += bytes;
   const bool too_much = gpu_.cached_bytes_ > gpu_.most_cached_bytes_;
   lock.unlock();

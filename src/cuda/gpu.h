@@ -24,6 +24,23 @@ class Stream final : public runtime::Heap {
   Gpu& gpu() const { return gpu_; }
   void* handle() const { return handle_; }
 
+  /// The memory for a call whose kernel may be running already. Work that was queued behind that
+  /// kernel may still read a block that is freed meanwhile, so such a block is left to later calls.
+  class CallHeap final : public runtime::Heap {
+   public:
+    explicit CallHeap(Stream& stream);
+
+    runtime::Memory acquire(std::int64_t bytes) override { return stream_.acquire(bytes, began_); }
+    void give_back(std::byte* data, std::int64_t bytes) noexcept override {
+      stream_.give_back(data, bytes);
+    }
+
+   private:
+    Stream& stream_;
+    std::uint64_t began_;
+  };
+
+  /// For work that is yet to be queued.
   runtime::Memory acquire(std::int64_t bytes) override;
   void give_back(std::byte* data, std::int64_t bytes) noexcept override;
   /// Throws `ErrorKind::Memory` where `acquire` gives null.
@@ -41,9 +58,18 @@ class Stream final : public runtime::Heap {
  private:
   friend class Gpu;
 
+  struct Cached {
+    std::byte* data;
+    std::uint64_t number;  ///< Blocks are numbered as they are freed.
+  };
+
+  /// Takes no cached block whose number is `end` or more.
+  runtime::Memory acquire(std::int64_t bytes, std::uint64_t end);
+
   Gpu& gpu_;
   void* const handle_;
-  std::unordered_map<std::int64_t, std::vector<std::byte*>> cached_;
+  std::uint64_t freed_ = 0;
+  std::unordered_map<std::int64_t, std::vector<Cached>> cached_;
   std::unordered_set<void*> lent_;
 };
 

@@ -28,10 +28,11 @@ std::vector<std::string> usual_files() {
 
 }  // namespace
 
-// No contraction: the emitter says where an FMA is allowed.
+// No contraction: the emitter says where an FMA is allowed. Unless all code is the device's by
+// default, releases up to 13.1 take a generic lambda for the host's.
 Nvrtc::Nvrtc(const std::string& file, int architecture)
     : flags_{"--gpu-architecture=sm_" + std::to_string(architecture), "--std=c++20", "--fmad=false",
-             "--disable-warnings"} {
+             "--device-as-default-execution-space", "--disable-warnings"} {
   std::string problems;
   for (const std::string& candidate : file.empty() ? usual_files() : std::vector{file}) {
     if (void* library = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL)) {

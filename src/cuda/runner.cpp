@@ -44,7 +44,6 @@ std::unique_ptr<Engine> acquire_engine(Stream& stream, bool persistent) {
     }
     engine->graph.set_device(engine->device.get());
   }
-  engine->pool.set_heap(stream);
   return engine;
 }
 
@@ -61,11 +60,11 @@ void release_engine(std::unique_ptr<Engine> engine, const Gpu& gpu, bool persist
 Runner::Runner(Gpu& gpu, Executable executable, std::string cubin, std::vector<int> steering_arrays)
     : gpu_(gpu),
       signature_(executable.signature),
-      executable_(std::move(executable)),
+      executable_(std::make_shared<Executable>(std::move(executable))),
       cubin_(std::move(cubin)),
       steering_arrays_(std::move(steering_arrays)) {
   // The runtime cannot read a scalar from the device, so it hands it over as an array.
-  for (ResultType& result : executable_.signature.results) result.rank = result.rank.value_or(0);
+  for (ResultType& result : executable_->signature.results) result.rank = result.rank.value_or(0);
 }
 
 const Module& Runner::module() {
@@ -77,9 +76,6 @@ void Runner::check_call(const Arguments& arguments, const RunOptions& options) c
   runtime::check_options(options);
   if (!(options.watchdog > 0))
     throw Error(ErrorKind::Value, "watchdog must be more than 0 seconds");
-  if (options.trace != nullptr) {
-    throw Error(ErrorKind::Value, "a call on a GPU cannot be traced; profile it with Nsight");
-  }
   for (std::size_t i = 0; i < arguments.arrays.size(); ++i) {
     const int device = arguments.arrays[i].gpu.value_or(gpu_.ordinal);
     if (device == gpu_.ordinal) continue;
@@ -106,17 +102,23 @@ std::vector<Result> Runner::run(const Arguments& arguments, const RunOptions& op
   const Module& code = module();
   const Staging staging(signature_, arguments, steering_arrays_, stream);
 
+  Stream::CallHeap heap(stream);
+  std::unique_ptr<runtime::CallLog> log;
+  if (options.trace != nullptr) log = options.trace->state().begin(executable_, options);
   std::unique_ptr<Engine> engine = acquire_engine(stream, options.persistent);
+  engine->pool.set_heap(heap);
   auto& station = static_cast<Station&>(*engine->device);
-  station.begin({&executable_, &code, &stream, staging.scalars(), options.watchdog});
+  station.begin({executable_.get(), &code, &stream, staging.scalars(), options.watchdog, log.get()});
   engine->walk.set_scalars(arguments);
   Stats unwanted;
-  runtime::Call call(executable_, staging.on_device(), used, cache_, *engine, nullptr);
+  if (stats == nullptr) stats = &unwanted;
+  runtime::Call call(*executable_, staging.on_device(), used, cache_, *engine, log.get());
   call.set_readable(staging.readable());
-  std::vector<Result> results = call.run(stats != nullptr ? *stats : unwanted);
+  std::vector<Result> results = call.run(*stats);
   station.end();
   const std::exception_ptr error = engine->failure.take();
   release_engine(std::move(engine), gpu_, options.persistent);
+  if (log) options.trace->state().end(std::move(log), *stats, error);
 
   staging.write_back();
   if (error) std::rethrow_exception(error);
@@ -131,7 +133,7 @@ std::optional<std::int64_t> Runner::memory_needed(const Arguments& arguments) co
   runtime::WalkState state;
   state.set_scalars(arguments);
   const auto need =
-      runtime::measure_memory(executable_, {arrays, arguments.scalars}, state, [] { return true; });
+      runtime::measure_memory(*executable_, {arrays, arguments.scalars}, state, [] { return true; });
   return need ? std::optional(need->bytes) : std::nullopt;
 }
 

@@ -33,7 +33,7 @@ class Runner final : public runtime::DeviceRunner {
 
   Gpu& gpu_;
   const Signature signature_;
-  Executable executable_;
+  const std::shared_ptr<Executable> executable_;
   const std::string cubin_;
   const std::vector<int> steering_arrays_;
   runtime::ReplayCache cache_;

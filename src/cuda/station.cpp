@@ -53,7 +53,10 @@ void Station::begin(const Call& call) {
   call_ = call;
   resources().scalars = static_cast<const gpu::Word*>(call.scalars);
   gpu::Mailbox& box = mailbox();
-  posted_ = box.appended = box.left_at = box.failed = box.stalled = 0;
+  posted_ = box.appended = box.left_at = box.failed = box.stalled = box.clock = 0;
+  resources().times = nullptr;
+  times_.reset();
+  if (call.log != nullptr) times_.emplace(*call.log, call.module->blocks, resources(), *call.stream);
 }
 
 void Station::end() {
@@ -61,6 +64,7 @@ void Station::end() {
   post(posted(), gpu::kClosing);
   api().cuEventSynchronize(last_kernel_.get());
   launches_ = 0;
+  if (times_) times_->collect(mailbox().clock);
   if (mailbox().failed == 0 && (posted_ & gpu::kCancel) == 0) return;
   report_error();
   clear_errors(*call_.stream);
@@ -111,6 +115,7 @@ void Station::post(gpu::u64 position, gpu::u64 flags) {
 }
 
 void Station::exchange_failures() {
+  if (times_) times_->compare_clocks(acquire(mailbox().clock));
   runtime::Failure& failure = engine_.failure;
   if (failure.at_or_before(runtime::kBeforeAllTasks)) post(posted(), gpu::kCancel);
   if (!failure.any() && acquire(mailbox().failed) != 0) {

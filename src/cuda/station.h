@@ -5,9 +5,11 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "cuda/device/protocol.h"
 #include "cuda/module.h"
+#include "cuda/tile_times.h"
 #include "runtime/engine.h"
 
 namespace tilestitch::cuda {
@@ -34,6 +36,7 @@ class Station : public runtime::Device {
     Stream* stream = nullptr;
     const void* scalars = nullptr;  ///< On the device.
     double watchdog = 0;
+    runtime::CallLog* log = nullptr;
   };
 
   virtual void begin(const Call& call);
@@ -52,7 +55,7 @@ class Station : public runtime::Device {
   bool is_idle() const;
   /// Makes no synchronising call. It passes on interrupts, and notices faults.
   void wait_until(const std::function<bool()>& done);
-  /// Tells each side whether the other has failed.
+  /// Tells each side whether the other has failed, and a trace what the device's time is.
   void exchange_failures();
   /// Sets `Mailbox::appended`, with the flags that it has and these.
   void post(gpu::u64 position, gpu::u64 flags = 0);
@@ -77,6 +80,7 @@ class Station : public runtime::Device {
   MappedMemory mailbox_;
   runtime::Memory counters_, errors_, arenas_;
   std::unique_ptr<void, int (*)(void*)> last_kernel_;  ///< An event.
+  std::optional<TileTimes> times_;
   std::int64_t launches_ = 0;                          ///< In this call.
   gpu::u64 posted_ = 0;
 };

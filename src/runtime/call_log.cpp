@@ -40,7 +40,7 @@ std::unique_ptr<runtime::CallLog> Trace::State::begin(std::shared_ptr<const Exec
 
 void Trace::State::end(std::unique_ptr<runtime::CallLog> log, const Stats& stats,
                        const std::exception_ptr& error) {
-  log->end = runtime::now();
+  if (log->end == 0) log->end = runtime::now();
   log->stats = stats;
   try {
     if (error) std::rethrow_exception(error);

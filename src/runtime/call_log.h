@@ -87,7 +87,7 @@ struct CallLog {
   std::shared_ptr<const Executable> executable;
   std::thread::id thread = std::this_thread::get_id();
   std::int64_t window = 0;
-  Time begin = 0, end = 0;
+  Time begin = 0, end = 0;  ///< A device sets them, to leave out its handling of the trace.
   Stats stats;
   std::optional<std::string> error;
 

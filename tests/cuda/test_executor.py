@@ -11,6 +11,8 @@ from conformance import sample
 from emulation import needs_emulator
 
 import tilestitch as ts
+from tilestitch._profile.run import read
+from tilestitch.cli import main
 
 both_executors = pytest.mark.parametrize("persistent", [True, False])
 
@@ -70,6 +72,25 @@ def test_the_earliest_error_is_raised_and_the_next_call_works(persistent, on_gpu
             with pytest.raises(IndexError, match=r"test_executor.py:\d+.* 77 .* 50"):
                 f(x, wrong)
             np.testing.assert_array_equal(f(x, index), turn(x, 4))
+
+
+@both_executors
+def test_a_call_is_traced_and_reported(persistent, on_gpu, tmp_path, capsys):
+    f, x, path = ts.jit(turn), sample(48, 48), str(tmp_path / "run.json")
+    with ts.options(persistent=persistent, grain=256), ts.trace(path):
+        for _ in range(3):
+            np.testing.assert_array_equal(f(x, 3), turn(x, 3))
+    calls = read(path).calls
+    assert [call.replayed_tasks > 0 for call in calls] == [False, False, persistent]
+    for call in calls:
+        tiles = {task for task, block in enumerate(call.worker) if block is not None}
+        assert len(tiles) == f.stats.tasks
+        assert all(call.begin[t] <= call.end[t] <= call.whole.end for t in tiles)
+        for edge in call.graph.edges:
+            if {edge.producer, edge.consumer} <= tiles:
+                assert call.end[edge.producer] <= call.begin[edge.consumer]
+    assert main(["report", path]) == 0
+    assert "x[::-1].T + 1" in capsys.readouterr().out
 
 
 def test_threads_call_at_once():

@@ -45,11 +45,6 @@ def test_wrong_options(options, error, message):
         ts.options(**options)
 
 
-def test_a_gpu_cannot_be_traced(on_gpu, tmp_path):
-    with pytest.raises(ValueError, match="cannot be traced"), ts.trace(tmp_path / "t.json"):
-        ts.jit(lambda x: x + 1)(np.ones(2))
-
-
 @needs_emulator
 def test_a_call_cannot_be_captured(on_gpu, driver):
     driver.emulator_capture(None, True)

@@ -20,7 +20,7 @@ struct Shared {
   alignas(16) char workspace[kWorkspaceBytes];
   u64 exchange[kThreads];
   Resources resources;
-  u64 order;  ///< Of the task that it runs.
+  u64 order, begin;  ///< Of the task that it runs.
   // The scheduler's.
   u64 current, kept, later;
 };
@@ -117,7 +117,7 @@ template <class T>
 TILESTITCH_DEVICE T from_lane(T value, int lanes) {
   const auto bits = reinterpret<Bits<T>>(value);
   u64 other = shuffle_xor(u32(bits), lanes);
-  if constexpr (sizeof(T) == 8) other |= u64{shuffle_xor(u32(bits >> 32), lanes)} << 32;
+  if constexpr (sizeof(T) == 8) other |= u64(shuffle_xor(u32(bits >> 32), lanes)) << 32;
   return reinterpret<T>(Bits<T>(other));
 }
 

@@ -100,6 +100,7 @@ struct Mailbox {
   alignas(64) u64 left_at;   ///< One more than how far the kernel came, once it is leaving.
   u64 failed;                ///< Some block has an error.
   u64 stalled;               ///< The watchdog ended the kernel.
+  u64 clock;                 ///< The device's, when a traced kernel began.
   alignas(64) u8 fetched[kFetchBytes];
 };
 
@@ -112,6 +113,7 @@ struct Counters {
   alignas(128) u64 tail;
   alignas(128) u64 pulse;  ///< Rises while tasks make progress.
   alignas(128) u64 windows_done;
+  u64 timed;       ///< Tiles of a traced call.
   u64 departures;  ///< Of workers, counting every launch.
   u64 supervised;  ///< The serial number of the last launch that has a supervisor.
 };
@@ -127,6 +129,12 @@ struct ErrorRecord {
   i64 values[kMostErrorValues];
 };
 
+/// When a tile of a traced call ran, by the device's clock, and on which block.
+struct TileTime {
+  u64 order, begin, end;
+  i64 block;
+};
+
 /// What tile kernels need, however they are launched.
 struct Resources {
   Counters* counters;
@@ -134,6 +142,8 @@ struct Resources {
   ErrorRecord* errors;  ///< One for each block.
   char* arenas;         ///< One for each block.
   const Word* scalars;
+  TileTime* times;  ///< Null unless the call is traced.
+  u64 most_times;
 };
 
 /// What the persistent kernel needs.

@@ -33,13 +33,26 @@ TILESTITCH_DEVICE u64 first_failed(const Resources& resources) {
   return is_leader() ? load_relaxed(&resources.counters->failed) : kNoError;
 }
 
+TILESTITCH_ROUTINE void note_time() {
+  const Resources& resources = shared().resources;
+  const u64 end = nanoseconds();
+  const u64 at = add_relaxed(&resources.counters->timed, 1);
+  if (at < resources.most_times) {
+    resources.times[at] = {shared().order, shared().begin, end, block_index()};
+  }
+}
+
 /// A cancelled task skips its tile but still releases its successors, so every wait ends.
 TILESTITCH_DEVICE void run_unless_cancelled(u64 failed, int kernel, i64 tile, u64 order,
                                             const Word* parameters, void* const* buffers) {
   if (is_leader()) shared().order = order;
   tell_watchdog();
-  if (!barrier_or(failed <= order)) run_tile(kernel, tile, parameters, buffers);
+  const bool cancelled = barrier_or(failed <= order);
+  const bool timed = is_leader() && !cancelled && shared().resources.times != nullptr;
+  if (timed) shared().begin = nanoseconds();
+  if (!cancelled) run_tile(kernel, tile, parameters, buffers);
   barrier();
+  if (timed) note_time();
 }
 
 /// The ready queue. Each side draws a ticket and uses that ticket's slot, so a waiting worker
@@ -280,9 +293,13 @@ TILESTITCH_DEVICE void run_wave(const Wave& wave, const Resources& resources) {
 }
 
 TILESTITCH_KERNEL(tilestitch_run, Job) {
-  if (is_leader()) shared().resources = argument.service.resources;
+  const Resources& resources = argument.service.resources;
+  if (is_leader()) shared().resources = resources;
+  if (resources.times != nullptr && block_index() == 0 && is_leader()) {
+    store_host_release(&resources.mailbox->clock, nanoseconds());
+  }
   if (argument.wave.tiles > 0) {
-    run_wave(argument.wave, argument.service.resources);
+    run_wave(argument.wave, resources);
   } else {
     serve(argument.service);
   }

@@ -32,18 +32,16 @@ struct Operands {
   Block<const B> b;
   Block<T> c;
   bool adds;  ///< To what `c` holds.
-  bool streamed;
 
   Operands row_range(Index first, Index count) const {
-    return {a.row_range(first, count), b, c.row_range(first, count), adds, streamed};
+    return {a.row_range(first, count), b, c.row_range(first, count), adds};
   }
   Operands column_range(Index first, Index count) const {
-    return {a, b.column_range(first, count), c.column_range(first, count), adds, streamed};
+    return {a, b.column_range(first, count), c.column_range(first, count), adds};
   }
   /// Some terms of each sum. Those before `first` are already in `c`.
   Operands depth_range(Index first, Index count) const {
-    return {a.column_range(first, count), b.row_range(first, count), c, adds || first > 0,
-            streamed};
+    return {a.column_range(first, count), b.row_range(first, count), c, adds || first > 0};
   }
 };
 

@@ -19,16 +19,12 @@ struct Stream {
   Index advance;
 };
 
+/// Into every level of the cache. A non-temporal hint gains little on AMD, and on Intel's servers
+/// costs over a third of the bandwidth, so `Product::streamed` is ignored.
 template <Index Bytes>
-TILESTITCH_INLINE void prefetch(const char* first, bool streamed) {
+TILESTITCH_INLINE void prefetch(const char* first) {
   TILESTITCH_UNROLL
-  for (Index line = 0; line < Bytes; line += kLineBytes) {
-    if (streamed) {
-      __builtin_prefetch(first + line, 0, 0);
-    } else {
-      __builtin_prefetch(first + line);
-    }
-  }
+  for (Index line = 0; line < Bytes; line += kLineBytes) __builtin_prefetch(first + line);
 }
 
 /// Adds neighbouring lanes: in each 16 bytes, the sums from `a` and then those from `b`.
@@ -86,7 +82,7 @@ void dot_kernel(const Operands<T, B>& p, Index row, Index first, Index end, Stre
     };
     Index k = 0;
     for (; k + kStep <= depth; k += kStep, ahead += stream.advance) {
-      prefetch<kStepBytes>(ahead, p.streamed);
+      prefetch<kStepBytes>(ahead);
       add_terms(k, Full{});
     }
     if (k < depth) {

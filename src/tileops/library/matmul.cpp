@@ -71,7 +71,7 @@ Block<const T> block_of(const Matrix& matrix, Index rows, Index columns) {
 
 template <class T, class B>
 void matmul(const Product& product, void* workspace) {
-  const auto& [m, n, k, a, b, c, c_row_stride, streamed] = product;
+  const auto& [m, n, k, a, b, c, c_row_stride, ignored_hint] = product;
   if (m == 0 || n == 0) return;
   const Block<T> out{static_cast<T*>(c), m, n, c_row_stride, 1};
   if (k == 0) {
@@ -79,7 +79,7 @@ void matmul(const Product& product, void* workspace) {
   } else if constexpr (!kIsFloat<T>) {
     integer_products(block_of<B>(a, m, k), block_of<B>(b, k, n), out, static_cast<B*>(workspace));
   } else {
-    const Operands<T, B> p{block_of<T>(a, m, k), block_of<B>(b, k, n), out, false, streamed};
+    const Operands<T, B> p{block_of<T>(a, m, k), block_of<B>(b, k, n), out, false};
     if constexpr (__is_same(T, B)) {
       if (n == 1 && m > 1) return multiply_by_vector(p, static_cast<T*>(workspace));
     }
