@@ -57,7 +57,7 @@ tilestitch_library(builder tilestitch_ir)
 tilestitch_library(passes tilestitch_ir)
 tilestitch_library(codegen tilestitch_ir tilestitch_program ${CMAKE_DL_LIBS})
 embed_prelude(prelude program/exchange_abi.h tileops/library.h tileops/loops.h)
-embed_prelude(device_prelude cuda/device/sort.h cuda/device/product.h cuda/device/scheduler.h)
+embed_prelude(device_prelude cuda/device/sort.h cuda/device/product.h cuda/device/kernel.h)
 tilestitch_library(cuda tilestitch_runtime)
 tilestitch_library(driver tilestitch_builder tilestitch_passes tilestitch_codegen tilestitch_cuda
                    tilestitch_api)

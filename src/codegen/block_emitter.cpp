@@ -221,8 +221,8 @@ std::string emit_block_run(const Launch& launch, KernelSource& source) {
   const BlockPrinter printer(launch, source);
   std::string pointers;
   for (std::size_t i = 0; i < source.buffers.size(); ++i) {
-    pointers += cat("  auto* const b", i, " = static_cast<", storage_type(source.buffers[i]->dtype),
-                    "*>(buffers[", i, "]);\n");
+    pointers += cat("  auto* const b", i, " = in_global<", storage_type(source.buffers[i]->dtype),
+                    ">(buffers[", i, "]);\n");
   }
   return cat(
       "TILESTITCH_ROUTINE Status run(i64 tile, const Word* parameters, void* const* buffers) "

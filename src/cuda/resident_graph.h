@@ -1,5 +1,5 @@
-// A recorded graph in a device's memory. Its counters set themselves back as it runs, so a replay
-// sends nothing but the addresses of its buffers, and those only if they have changed.
+// A recorded graph in a device's memory. Running it changes nothing in it, so a replay sends only
+// the addresses of its buffers, and those only if they have changed.
 #pragma once
 
 #include <memory>
@@ -15,22 +15,23 @@ namespace tilestitch::cuda {
 
 class ResidentGraph {
  public:
-  /// `exits` is where the live tasks that stand for its exits will be in every launch.
   ResidentGraph(const std::shared_ptr<const runtime::Recording>& recording,
-                const Executable& executable, gpu::Task* exits, Stream& stream);
+                const Executable& executable, Stream& stream);
 
   /// Null once nothing else holds it.
   std::shared_ptr<const runtime::Recording> recording() const { return recording_.lock(); }
+  /// The numbers of the tasks that stand for its exits.
+  std::span<const gpu::u64> exits() const { return exits_; }
 
-  /// Gives a join whose successors are the graph's roots.
-  gpu::Task bind(std::span<void* const> addresses, const Stream& stream);
+  /// Makes its tasks the first of a call.
+  void bind(std::span<void* const> addresses, const Stream& stream, gpu::Service& service);
 
  private:
   std::weak_ptr<const runtime::Recording> recording_;
-  runtime::Memory memory_;
-  gpu::Task start_{.kernel = gpu::kJoin};
-  void** addresses_ = nullptr;  ///< On the device.
-  std::vector<void*> bound_;    ///< What is there.
+  runtime::Memory memory_;  ///< The tasks, and then their words, which begin with the addresses.
+  std::size_t tasks_ = 0;
+  std::vector<gpu::u64> exits_;
+  std::vector<void*> bound_;  ///< The addresses that are there.
 };
 
 }  // namespace tilestitch::cuda

@@ -53,7 +53,7 @@ void Station::begin(const Call& call) {
   call_ = call;
   resources().scalars = static_cast<const gpu::Word*>(call.scalars);
   gpu::Mailbox& box = mailbox();
-  posted_ = box.appended = box.left_at = box.failed = box.stalled = box.clock = 0;
+  posted_ = box.orders = box.progress = box.failed = box.stalled = box.clock = box.last_fetch = 0;
   resources().times = nullptr;
   times_.reset();
   if (call.log != nullptr) times_.emplace(*call.log, call.module->blocks, resources(), *call.stream);
@@ -61,7 +61,7 @@ void Station::begin(const Call& call) {
 
 void Station::end() {
   if (launches_ == 0) return call_.stream->synchronize();  // A result may be a view of an argument.
-  post(posted(), gpu::kClosing);
+  post(posted_ | gpu::kClosing);
   api().cuEventSynchronize(last_kernel_.get());
   launches_ = 0;
   if (times_) times_->collect(mailbox().clock);
@@ -72,7 +72,7 @@ void Station::end() {
 
 void Station::halt() noexcept {
   if (launches_ == 0) return;
-  post(posted(), gpu::kClosing | gpu::kCancel);
+  post(posted_ | gpu::kClosing | gpu::kCancel);
   api().cuEventSynchronize.unchecked(last_kernel_.get());
 }
 
@@ -108,16 +108,17 @@ bool Station::is_idle() const {
   return result == kSuccess;
 }
 
-// Release publishes the windows up to that position.
-void Station::post(gpu::u64 position, gpu::u64 flags) {
-  posted_ = position | posted_ % gpu::kWindowAlignment | flags;
-  std::atomic_ref(mailbox().appended).store(posted_, std::memory_order_release);
+// Release publishes the ring up to the position in the orders.
+gpu::u64 Station::post(gpu::u64 orders) {
+  orders |= posted_ & gpu::kCancel;
+  if (orders != posted_) std::atomic_ref(mailbox().orders).store(orders, std::memory_order_release);
+  return posted_ = orders;
 }
 
 void Station::exchange_failures() {
   if (times_) times_->compare_clocks(acquire(mailbox().clock));
   runtime::Failure& failure = engine_.failure;
-  if (failure.at_or_before(runtime::kBeforeAllTasks)) post(posted(), gpu::kCancel);
+  if (failure.at_or_before(runtime::kBeforeAllTasks)) post(posted_ | gpu::kCancel);
   if (!failure.any() && acquire(mailbox().failed) != 0) {
     failure.record(kAfterAllErrors, InternalError("the GPU reported an error without a cause"));
   }

@@ -41,7 +41,7 @@ class Station : public runtime::Device {
 
   virtual void begin(const Call& call);
   /// Once every task has finished: waits for the last kernel, and reports the earliest error.
-  void end();
+  virtual void end();
 
  protected:
   Station(runtime::Engine& engine, Stream& stream);
@@ -57,8 +57,8 @@ class Station : public runtime::Device {
   void wait_until(const std::function<bool()>& done);
   /// Tells each side whether the other has failed, and a trace what the device's time is.
   void exchange_failures();
-  /// Sets `Mailbox::appended`, with the flags that it has and these.
-  void post(gpu::u64 position, gpu::u64 flags = 0);
+  /// Sets `Mailbox::orders`, and gives them. Once it has `kCancel`, that stays.
+  gpu::u64 post(gpu::u64 orders);
 
   int kernel_of(int origin) const { return *call_.executable->origins[origin].kernel; }
   gpu::Mailbox& mailbox() const { return *reinterpret_cast<gpu::Mailbox*>(mailbox_.on_host()); }
@@ -71,7 +71,6 @@ class Station : public runtime::Device {
 
  private:
   gpu::Resources& resources() { return job_.service.resources; }
-  gpu::u64 posted() const { return posted_ - posted_ % gpu::kWindowAlignment; }
   void report_error();
   void clear_errors(const Stream& stream);
 

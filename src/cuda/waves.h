@@ -25,6 +25,7 @@ class Waves final : public Station {
   void replay(const std::shared_ptr<const runtime::Recording>& recording,
               std::span<void* const> addresses) override;
   void submit(TaskId next) override;
+  void expect_drain() override {}
   bool starved() override { return false; }
   TaskId finished() override { return finished_; }
   void wait(TaskId id) override;

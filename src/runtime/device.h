@@ -41,6 +41,8 @@ class Device {
 
   /// Starts the tasks added so far, which are all those below `next`.
   virtual void submit(TaskId next) = 0;
+  /// No task will be added until all that have been are submitted, and have finished.
+  virtual void expect_drain() = 0;
   /// Whether it has nothing left to run.
   virtual bool starved() = 0;
   /// All tasks below this have finished.

@@ -172,6 +172,11 @@ const std::byte* LiveGraph::fetch(std::span<const TaskId> producers, const std::
   return device_->fetch(distinct_, address, bytes);
 }
 
+void LiveGraph::drain() {
+  if (device_) device_->expect_drain();
+  retire_through(next_ - 1);
+}
+
 void LiveGraph::retire_through(TaskId last) {
   while (retired_ <= last) {
     wait(retired_);

@@ -82,7 +82,7 @@ class LiveGraph {
 
   /// Publishes, and runs tasks until `id` has finished.
   void wait(TaskId id);
-  void drain() { retire_through(next_ - 1); }
+  void drain();
   /// Publishes, and gives a copy of the device's memory as it is after `producers`.
   const std::byte* fetch(std::span<const TaskId> producers, const std::byte* address,
                          std::int64_t bytes);

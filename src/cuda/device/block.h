@@ -14,6 +14,7 @@ enum class Status : int { Ok, Stop };
 /// Loops ask whether to stop after about so many scalar iterations.
 constexpr i64 kPollBudget = 16384;
 constexpr int kWorkspaceBytes = 18 << 10;
+constexpr int kMostStagedWords = 128;
 
 /// The start of a block's shared memory. Whoever uses its arrays ends with a barrier.
 struct Shared {
@@ -21,8 +22,9 @@ struct Shared {
   u64 exchange[kThreads];
   Resources resources;
   u64 order, begin;  ///< Of the task that it runs.
-  // The scheduler's.
-  u64 current, kept, later;
+  bool stopped;      ///< That task has failed, or was cancelled.
+  u64 ticket;
+  Word arguments[kMostStagedWords];  ///< Its parameters and buffers, unless they are too many.
 };
 static_assert(sizeof(Shared) <= kReservedSharedBytes);
 
@@ -37,11 +39,12 @@ TILESTITCH_DEVICE void tell_watchdog() {
 /// What a long loop asks now and then. It looks at the host too, as there may be no supervisor.
 TILESTITCH_ROUTINE bool leader_must_stop() {
   const Resources& resources = shared().resources;
-  if ((load_host_relaxed(&resources.mailbox->appended) & kCancel) != 0) {
+  if ((load_host_relaxed(&resources.mailbox->orders) & kCancel) != 0) {
     min_relaxed(&resources.counters->failed, 0);
   }
   tell_watchdog();
-  return load_relaxed(&resources.counters->failed) <= shared().order;
+  shared().stopped = load_relaxed(&resources.counters->failed) <= shared().order;
+  return shared().stopped;
 }
 TILESTITCH_DEVICE bool must_stop() { return barrier_or(is_leader() && leader_must_stop()); }
 
@@ -50,6 +53,7 @@ TILESTITCH_ROUTINE void fail(i64 error, const i64* values, int count) {
   if (!is_leader()) return;
   const Resources& resources = shared().resources;
   const u64 order = shared().order;
+  shared().stopped = true;
   if (min_relaxed(&resources.counters->failed, order) <= order) return;
   ErrorRecord& record = resources.errors[block_index()];
   record.order = order;

@@ -28,8 +28,12 @@ TILESTITCH_DEVICE void barrier() { __syncthreads(); }
 TILESTITCH_DEVICE bool barrier_or(bool mine) { return __syncthreads_or(mine) != 0; }
 TILESTITCH_DEVICE u32 shuffle_xor(u32 mine, int lanes) { return __shfl_xor_sync(~0U, mine, lanes); }
 
-/// Sets a word of shared memory if it is 0, and says whether it was.
-TILESTITCH_DEVICE bool claim_shared(u64* word, u64 value) { return atomicCAS(word, 0, value) == 0; }
+/// Tells the compiler that an address is of the device's memory, and not of shared memory.
+template <class T>
+TILESTITCH_DEVICE T* in_global(void* address) {
+  __builtin_assume(__isGlobal(address));
+  return static_cast<T*>(address);
+}
 
 /// An atomic on a generic address must wait to learn which memory that is.
 TILESTITCH_DEVICE u64 global(const u64* word) { return __cvta_generic_to_global(word); }
@@ -47,6 +51,16 @@ TILESTITCH_LOAD(load_relaxed, "relaxed.gpu")
 TILESTITCH_LOAD(load_acquire, "acquire.gpu")
 TILESTITCH_LOAD(load_host_relaxed, "relaxed.sys")
 TILESTITCH_LOAD(load_host_acquire, "acquire.sys")
+
+/// Makes the last relaxed load of `word` an acquire. That empties the cache which the processor's
+/// other block is using, so waits spin without it. The fence saves a second trip to the word.
+TILESTITCH_DEVICE void acquire_from(const u64* word) {
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  asm volatile("fence.acquire.gpu;" ::: "memory");
+#else
+  load_acquire(word);
+#endif
+}
 
 #define TILESTITCH_STORE(name, qualifiers)                \
   TILESTITCH_DEVICE void name(u64* word, u64 value) {     \
@@ -71,17 +85,6 @@ TILESTITCH_STORE(store_host_release, "release.sys")
   }
 TILESTITCH_ATOMIC(add_relaxed, "relaxed.gpu.global.add.u64")
 TILESTITCH_ATOMIC(min_relaxed, "relaxed.gpu.global.min.u64")
-TILESTITCH_ATOMIC(add_acquire_release, "acq_rel.gpu.global.add.u64")
-TILESTITCH_ATOMIC(exchange_acquire_release, "acq_rel.gpu.global.exch.b64")
-
-TILESTITCH_DEVICE u64 compare_exchange_acquire_release(u64* word, u64 expected, u64 value) {
-  u64 old;
-  asm volatile("atom.acq_rel.gpu.global.cas.b64 %0, [%1], %2, %3;"
-               : "=l"(old)
-               : "l"(global(word)), "l"(expected), "l"(value)
-               : "memory");
-  return old;
-}
 
 TILESTITCH_DEVICE u64 nanoseconds() {
   u64 time;

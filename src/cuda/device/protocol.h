@@ -26,7 +26,7 @@ constexpr int kWarp = 32;
 /// While one waits for its next task, the other keeps the processor busy.
 constexpr int kBlocksPerProcessor = 2;
 /// Of each block's shared memory, what is not scratch.
-constexpr int kReservedSharedBytes = 21 << 10;
+constexpr int kReservedSharedBytes = 22 << 10;
 /// Each block's scratch in device memory.
 constexpr i64 kArenaBytes = i64{1} << 20;
 
@@ -36,86 +36,73 @@ constexpr int kFewRows = 16;
 /// The scratch of a sort, for each key.
 constexpr int kSortBytes = 32;
 
-constexpr u64 kRingBytes = u64{8} << 20;
-/// A window that begins near the ring's end runs on into so many more bytes.
-constexpr u64 kMostWindowBytes = u64{2} << 20;
-/// More than a recording and a ring of tasks together, so the queue cannot catch up with itself.
-constexpr u64 kQueueSlots = u64{1} << 21;
+/// The rings through which live tasks, and the words that they refer to, reach the device.
+constexpr u64 kRingTasks = u64{1} << 14;
+constexpr u64 kRingWords = u64{1} << 20;
+/// More than a recording and a ring of tasks together, so no two tasks in flight share a flag.
+constexpr u64 kFlags = u64{1} << 21;
 constexpr int kFetchBytes = 4096;
 
 // Kernels other than the program's own.
 constexpr int kJoin = -1;
-constexpr int kFetch = -2;  ///< Copies `tile` bytes from the address `buffers` to the mailbox.
+constexpr int kFetch = -2;  ///< Copies `tile` bytes from its one buffer to the mailbox.
 
-struct Window;
+/// Some of the words of a recording, or of the ring.
+struct Slice {
+  u32 first, count;
+};
 
-struct Task {
-  const Word* parameters;
-  void* const* buffers;
+/// The tasks of a call are numbered from 0, in the order in which workers take them. Every task
+/// comes after its producers.
+struct alignas(16) Task {
   i64 tile;
-  u64 order;                ///< Its place in program order.
-  Task* const* successors;  ///< Those of its own window or recording.
-  Window* window;           ///< Null in a recording.
-  u64 later;                ///< A list of the bundles of later windows, or `kClosed`.
-  u64 pending;              ///< Its unfinished producers. It is set back when the task starts.
-  u32 producers;
-  u32 successor_count;
+  u64 order;  ///< Its place in program order.
+  Slice parameters, buffers;
+  Slice producers;  ///< Their numbers.
+  Slice borrowed;   ///< More of them: a join's, which the task awaits in place of that join.
   int kernel;
 };
 
-constexpr u64 kClosed = 1;
-
-/// The successors that one window adds to a task of an earlier one.
-struct Bundle {
-  Task* producer;
-  const Bundle* next;
-  Task* const* successors;
-  u32 count;
-  u32 late;  ///< The producer had finished, so the supervisor releases them.
+struct Ring {
+  Task tasks[kRingTasks];
+  Word words[kRingWords];
 };
 
-/// The head of a stretch of the ring, which holds all that it points to. The host writes it in its
-/// own ring, and the supervisor copies it to the same offset of the device's.
-struct alignas(16) Window {
-  u64 bytes;  ///< A multiple of `kWindowAlignment`.
-  u64 unfinished;
-  u64 done;  ///< Set in the host's ring once `unfinished` is 0.
-  Task* const* roots;
-  Bundle* bundles;
-  Task* const* links;      ///< The successors of all bundles.
-  const u32* link_bundle;  ///< The bundle of each.
-  u32 root_count;
-  u32 bundle_count;
-  u32 link_count;
+/// How many tasks and words a call has put into the ring, counting every lap.
+struct Position {
+  u64 tasks, words;
 };
 
-constexpr u64 kWindowAlignment = 64;
-// The low bits of `Mailbox::appended`.
-constexpr u64 kClosing = 1;  ///< No more windows will come.
+// `Mailbox::orders` has these two flags, and above them the low bits of each count of a Position.
+constexpr u64 kClosing = 1;  ///< The host waits for all tasks, so the kernel may leave after them.
 constexpr u64 kCancel = 2;
+constexpr int kTasksShift = 2;
+constexpr int kWordsShift = 33;
+constexpr u64 kCountMask = (u64{1} << 31) - 1;
 
 /// In the host's memory. Each word has one side that sets it.
 struct Mailbox {
-  alignas(64) u64 appended;  ///< How far the host has filled its ring, counting every lap.
-  alignas(64) u64 left_at;   ///< One more than how far the kernel came, once it is leaving.
-  u64 failed;                ///< Some block has an error.
-  u64 stalled;               ///< The watchdog ended the kernel.
-  u64 clock;                 ///< The device's, when a traced kernel began.
+  alignas(64) u64 orders;
+  /// Twice the number below which all tasks have finished, plus one once the kernel is leaving.
+  alignas(64) u64 progress;
+  u64 failed;      ///< Some block has an error.
+  u64 stalled;     ///< The watchdog ended the kernel.
+  u64 clock;       ///< The device's, when a traced kernel began.
+  u64 last_fetch;  ///< One more than the number of the task that wrote `fetched`.
   alignas(64) u8 fetched[kFetchBytes];
 };
 
 constexpr u64 kNoError = ~u64{0};
 
-/// In the device's memory, with a line for each word that many blocks change.
+/// In the device's memory, with a line for each word that many blocks use.
 struct Counters {
   alignas(128) u64 failed;  ///< The place of the earliest error. Later tasks are cancelled.
-  alignas(128) u64 head;
-  alignas(128) u64 tail;
+  alignas(128) u64 draws;   ///< Of tickets, counting every launch.
+  /// Four times the stamp of the first task that is not on the device, plus the launch's farewell
+  /// once no more will come.
+  alignas(128) u64 admitted;
   alignas(128) u64 pulse;  ///< Rises while tasks make progress.
-  alignas(128) u64 windows_done;
-  u64 timed;       ///< Tiles of a traced call.
-  u64 departures;  ///< Of workers, counting every launch.
-  u64 supervised;  ///< The serial number of the last launch that has a supervisor.
+  u64 timed;               ///< Tiles of a traced call.
 };
 
 constexpr int kMostErrorValues = 62;
@@ -149,11 +136,24 @@ struct Resources {
 /// What the persistent kernel needs.
 struct Service {
   Resources resources;
-  u64* queue;
-  char* ring;
-  char* host_ring;
-  u64 position;  ///< Of the first window that no earlier launch has taken.
-  u64 serial;
+  /// A finished task leaves twice its stamp in its flag, plus one if it failed or was cancelled.
+  u64* flags;
+  /// A task's stamp is this plus its number. Stamps only rise, so nothing is reset between calls.
+  u64 first_stamp;
+  Ring* ring;
+  const Ring* host_ring;
+
+  // The call's first tasks, if it replays a recording.
+  const Task* recorded_tasks;
+  const Word* recorded_words;
+  u64 recorded;
+
+  // A call may take several launches.
+  u64 finished;       ///< The tasks that earlier ones ran.
+  Position admitted;  ///< What is on the device already.
+  u64 orders;         ///< Those of the mailbox, at the launch.
+  u64 first_draw;
+  u64 farewell;  ///< 1 and 2 in turn.
   u64 patience;  ///< The watchdog's, in nanoseconds.
 };
 

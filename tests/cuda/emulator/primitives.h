@@ -36,11 +36,15 @@ void trap();
 
 using Atom = unsigned long long;
 
-inline bool claim_shared(Atom* word, Atom value) { return *word == 0 && (*word = value) != 0; }
+template <class T>
+T* in_global(void* address) {
+  return static_cast<T*>(address);
+}
 
 // Each has the memory order of its instruction and no stronger, which ThreadSanitizer then checks.
 inline Atom load_relaxed(const Atom* word) { return __atomic_load_n(word, __ATOMIC_RELAXED); }
 inline Atom load_acquire(const Atom* word) { return __atomic_load_n(word, __ATOMIC_ACQUIRE); }
+inline void acquire_from(const Atom* word) { load_acquire(word); }
 inline Atom load_host_relaxed(const Atom* word) { return load_relaxed(word); }
 inline Atom load_host_acquire(const Atom* word) { return load_acquire(word); }
 inline void store_relaxed(Atom* word, Atom x) { __atomic_store_n(word, x, __ATOMIC_RELAXED); }
@@ -49,16 +53,6 @@ inline void store_host_release(Atom* word, Atom x) { store_release(word, x); }
 
 inline Atom add_relaxed(Atom* word, Atom x) {
   return __atomic_fetch_add(word, x, __ATOMIC_RELAXED);
-}
-inline Atom add_acquire_release(Atom* word, Atom x) {
-  return __atomic_fetch_add(word, x, __ATOMIC_ACQ_REL);
-}
-inline Atom exchange_acquire_release(Atom* word, Atom x) {
-  return __atomic_exchange_n(word, x, __ATOMIC_ACQ_REL);
-}
-inline Atom compare_exchange_acquire_release(Atom* word, Atom expected, Atom x) {
-  __atomic_compare_exchange_n(word, &expected, x, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
-  return expected;
 }
 inline Atom min_relaxed(Atom* word, Atom x) {
   Atom old = load_relaxed(word);

@@ -3,7 +3,7 @@
 
 constexpr int kSharedBytes = 64 << 10;
 
-#include "cuda/device/scheduler.h"
+#include "cuda/device/kernel.h"
 #include "mix.h"
 
 namespace tilestitch::gpu {

@@ -176,8 +176,7 @@ TEST_F(Protocol, TheEarliestErrorWinsAndLeavesTheQueueClean) {
 TEST_F(Protocol, TheRingIsWrittenAgainOnlyOnceItsWindowsAreDone) {
   const Plan plan{.seed = 40, .steps = 4000, .first_read = 3990};
   EXPECT_EQ(run(plan, {.window = 2, .replay = false}), in_program_order(plan));
-  EXPECT_GT(stats_.tasks * sizeof(gpu::Task) + stats_.windows * sizeof(gpu::Window),
-            gpu::kRingBytes);
+  EXPECT_GT(stats_.tasks, 2 * gpu::kRingTasks);
 }
 
 }  // namespace
