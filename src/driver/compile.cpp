@@ -8,6 +8,7 @@
 #include "cuda/nvrtc.h"
 #include "cuda/runner.h"
 #include "dist/in_order.h"
+#include "driver/contents.h"
 #include "driver/dump.h"
 #include "driver/explain.h"
 #include "driver/ir_format.h"
@@ -48,6 +49,12 @@ class Driver {
     const ir::Function function = read_ir(path, saved);
     Driver(*state, function, options).run(function);
     return Program(std::move(state));
+  }
+
+  static SavedProgram contents_of(const Program& program) {
+    SavedProgram saved = program.state_->contents;
+    if (program.state_->encode_ir) saved.ir = program.state_->encode_ir();
+    return saved;
   }
 
  private:
@@ -193,8 +200,11 @@ class Driver {
 };
 
 Program compile(const Function& function, const CompileOptions& options) {
+  if (!function) throw Error(ErrorKind::Value, "the function is empty; Builder::finish gives one");
   return Driver::compile(function, options);
 }
+
+SavedProgram driver::contents_of(const Program& program) { return Driver::contents_of(program); }
 
 Program Program::load(const std::filesystem::path& path, const CompileOptions& options) {
   return Driver::load(path, options);
