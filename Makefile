@@ -4,6 +4,8 @@ PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 ARGS ?=
+# The extras that the tests get. With `test,peers`, none skips for want of PyTorch, Numba or SciPy.
+EXTRAS ?= test
 
 BIN := $(abspath $(VENV))/bin
 BUILD := build/python
@@ -25,8 +27,8 @@ run: $(VENV)/build-tools
 	$(call install,,OFF)
 	"$(BIN)/tilestitch" demo --output build/demo
 
-test: $(VENV)/build-tools
-	$(call install,[test],ON)
+test: $(VENV)/build-tools $(VENV)/oldest-nvrtc
+	$(call install,[$(EXTRAS)],ON)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $(JOBS)
 	TILESTITCH_BUILD_DIR=$(BUILD) "$(BIN)/pytest" --numprocesses $(JOBS) $(ARGS)
 
@@ -101,6 +103,12 @@ fuzz-reader: $(VENV)/build-tools
 
 clean:
 	rm -rf build dist
+
+# In a folder of its own, so that it displaces no other package's NVRTC. Only x86-64 has this release.
+$(VENV)/oldest-nvrtc: | $(VENV)/build-tools
+	"$(BIN)/pip" install --quiet --no-deps --target "$@" \
+		"nvidia-cuda-nvrtc-cu12==12.0.76; platform_machine == 'x86_64'"
+	mkdir -p "$@"
 
 $(VENV)/build-tools: pyproject.toml
 	$(PYTHON) -m venv "$(VENV)"

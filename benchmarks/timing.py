@@ -12,6 +12,8 @@ from pathlib import Path
 THREADS = len(os.sched_getaffinity(0))
 #: A turn repeats its call for at least this long.
 TURN_SECONDS = 0.08
+#: Ratios move by more than this between runs, however well the rounds of one agree.
+NOISE = 0.05
 
 
 def parse_arguments(parser, names, peers, rounds) -> argparse.Namespace:
@@ -85,6 +87,15 @@ def race(rivals: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, li
 def speed_up(ours: Sequence[float], theirs: Sequence[float]) -> float:
     """Ratios are taken within a round, so that a drift in the machine's speed cancels."""
     return statistics.median(t / o for o, t in zip(ours, theirs, strict=True))
+
+
+def verdict(ours: Sequence[float], theirs: Sequence[float]) -> str:
+    """The speed-up. It is a tie if it is within the noise, or the quartiles disagree."""
+    ratios = sorted(t / o for o, t in zip(ours, theirs, strict=True))
+    median, outliers = statistics.median(ratios), len(ratios) // 4
+    if abs(median - 1) < NOISE or ratios[outliers] <= 1 <= ratios[-1 - outliers]:
+        return f"{median:.2f}x, a tie"
+    return f"**{median:.2f}x**" + ", a loss" * (median < 1)
 
 
 def print_row(cells: Iterable[str]) -> None:

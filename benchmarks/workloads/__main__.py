@@ -10,6 +10,7 @@ import tilestitch as ts
 from .. import timing, torch_build
 from . import limits
 from .everyday import EVERYDAY
+from .new_lengths import NEW_LENGTHS
 from .rivals import ON_TENSORS, OURS, PEERS, PROGRAMS, checked_rivals
 
 
@@ -26,7 +27,7 @@ def compare(name, peers, rounds, peaks):
             ms[OURS],
             limits.share_of_peak(name, rivals[OURS].args, statistics.median(times[OURS]), peaks),
             *(f"{ms[peer]} ({ratios[peer]:.2f}x)" if peer in ms else "" for peer in peers),
-            f"**{min(ratios.values()):.2f}x**" if ratios else "",
+            timing.verdict(times[OURS], times[min(ratios, key=ratios.get)]) if ratios else "",
             " / ".join(f"{value:.1f}" for value in first_calls),
         ]
     )
@@ -34,6 +35,7 @@ def compare(name, peers, rounds, peaks):
 
 
 def print_heading(peers, peaks):
+    print(timing.processor())
     print(
         f"Median ms a call on {timing.THREADS} threads, and Tilestitch's speed-up over each peer."
     )
@@ -51,7 +53,7 @@ def print_heading(peers, peaks):
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.workloads", description=__doc__)
     parser.add_argument("--chart", metavar="FILE", help="also draw the speed-ups, as PNG or SVG")
-    args = timing.parse_arguments(parser, PROGRAMS, PEERS, rounds=5)
+    args = timing.parse_arguments(parser, [*PROGRAMS, *NEW_LENGTHS], PEERS, rounds=5)
     timing.keep_freed_memory()
     if any(peer in ON_TENSORS for peer in args.peers):
         torch_build.choose()

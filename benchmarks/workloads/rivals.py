@@ -11,6 +11,7 @@ from tests.acceptance.workloads import WORKLOADS
 
 from .. import timing
 from .everyday import EVERYDAY
+from .new_lengths import NEW_LENGTHS
 
 PROGRAMS = WORKLOADS | EVERYDAY
 PEERS = {
@@ -18,10 +19,11 @@ PEERS = {
     "torch": "PyTorch",
     "onednn": "PyTorch, oneDNN",
     "compile": "torch.compile",
+    "frozen": "torch.compile, frozen",
     "numba": "Numba",
     "lapack": "LAPACK",
 }
-ON_TENSORS = ("torch", "onednn", "compile")
+ON_TENSORS = ("torch", "onednn", "compile", "frozen")
 OURS = "tilestitch"
 TOLERANCE = 1e-3
 
@@ -29,8 +31,9 @@ TOLERANCE = 1e-3
 class Rival:
     """One implementation of a workload. Rivals share their arguments, and so their memory."""
 
-    def __init__(self, function, args, originals, *, tensors=False):
+    def __init__(self, function, args, originals, change, *, tensors=False):
         self.args, self.originals = args, originals
+        self.change, self.rng = change, np.random.default_rng(1)
         self.call = partial(function, *(as_tensors(args) if tensors else args))
         self.in_place = False
         self.first_call = None
@@ -46,6 +49,8 @@ class Rival:
     def measure(self):
         if self.in_place:
             self.restore()
+        if self.change:
+            self.change(self.rng, *self.args)
         return timing.seconds(self.call)
 
     def restore(self):
@@ -63,9 +68,10 @@ def as_tensors(args):
 
 def checked_rivals(name, peers):
     """Ours and each peer that has this workload, all shown to agree with the plain function."""
+    name, change = NEW_LENGTHS.get(name, (name, None))
     workload = PROGRAMS[name]
     originals = workload.inputs(np.random.default_rng(0), False)
-    rival = partial(Rival, args=copy.deepcopy(originals), originals=originals)
+    rival = partial(Rival, args=copy.deepcopy(originals), originals=originals, change=change)
     plain = rival(workload.function)
     rivals = {OURS: rival(ts.jit(workload.function, dynamic=workload.dynamic))}
     for peer in peers:

@@ -2,7 +2,9 @@
 
 import ctypes
 import sys
+import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -86,6 +88,35 @@ def test_memory_that_another_stream_may_read_is_not_reused(driver):
     assert f(x, 2).numpy().tolist() == [2, 2, 2]
     driver.emulator_wait()
     assert copy.numpy().tolist() == [1, 1, 1]
+
+
+@needs_emulator
+def test_a_running_kernel_is_not_given_memory_that_later_work_reads(driver):
+    @ts.jit
+    def wait_then_fill(gate, n):
+        while gate[0] == 0:
+            gate[1] += 1
+        return np.full(n[0] * gate[0], 9)
+
+    driver.emulator_launches.restype = ctypes.c_int64
+    length = 1000  # Nothing else in the call has a block of this size.
+    gate, copy = ts.cuda.array([1, 0]), ts.cuda.array(np.zeros(length, np.int64))
+    wait_then_fill(gate, np.array([1]))
+    one, gate = ts.cuda.array([1]), ts.cuda.array([0, 0])
+    ones = ts.cuda.array(np.ones(length, np.int64))
+    launches = driver.emulator_launches()
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(wait_then_fill, gate, np.array([length]))
+        while driver.emulator_launches() == launches:
+            time.sleep(0.001)
+        size = ctypes.c_size_t(8 * length)
+        driver.emulator_copy_slowly(address_of(copy), address_of(ones), size, None)
+        freed = address_of(ones).value
+        del ones
+        driver.emulator_copy_slowly(address_of(gate), address_of(one), ctypes.c_size_t(8), 0x7000)
+        nines = call.result()
+    assert address_of(nines).value != freed
+    assert (nines.numpy().tolist(), copy.numpy().tolist()) == ([9] * length, [1] * length)
 
 
 @needs_hardware

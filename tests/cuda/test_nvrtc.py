@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -19,13 +20,18 @@ from tilestitch.models.llama import Llama
 pytestmark = needs_emulator
 
 DEVICES = {80: "cuda:1", 90: "cuda:0"}
+# `make test` puts it there.
+OLDEST = Path(sys.prefix, "oldest-nvrtc/nvidia/cuda_nvrtc/lib")
 EM_CUDA = 190
 
 
-@pytest.fixture(params=DEVICES, ids="sm_{}".format)
+@pytest.fixture(params=DEVICES, ids=["sm_80-NVRTC-12.0", "sm_90-installed-NVRTC"])
 def architecture(request, driver, monkeypatch, tmp_path):
     """Compiles for the emulated device of that architecture, into `tmp_path`."""
     monkeypatch.delenv("TILESTITCH_NVRTC")
+    if request.param == min(DEVICES) and platform.machine() == "x86_64":
+        ctypes.CDLL(str(OLDEST / "libnvrtc-builtins.so.12.0"))
+        monkeypatch.setenv("TILESTITCH_NVRTC", str(OLDEST / "libnvrtc.so.12"))
     with ts.options(device=DEVICES[request.param], dump_dir=tmp_path):
         yield request.param
 
@@ -52,7 +58,8 @@ def test_the_model_step_compiles(architecture, tmp_path):
 
 def ptx_of(source, architecture):
     nvrtc, program, size = ctypes.CDLL("libnvrtc.so.13"), ctypes.c_void_p(), ctypes.c_size_t()
-    flags = (ctypes.c_char_p * 2)(b"--std=c++20", b"-arch=compute_%d" % architecture)
+    words = b"--std=c++20", b"-default-device", b"-arch=compute_%d" % architecture
+    flags = (ctypes.c_char_p * len(words))(*words)
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"", 0, None, None) == 0
     assert nvrtc.nvrtcCompileProgram(program, len(flags), flags) == 0
     nvrtc.nvrtcGetPTXSize(program, ctypes.byref(size))
@@ -73,6 +80,20 @@ def test_kernels_use_the_instructions_that_they_should(architecture, tmp_path):
     for instruction in (".f32.bf16.bf16.f32", ".f32.f16.f16.f32", "shfl.sync.bfly", ".v4."):
         assert instruction in ptx
     assert ".nc." not in ptx
+
+
+def test_every_operation_compiles(architecture, tmp_path):
+    @ts.jit
+    def f(x, index, halves, small):
+        total = np.zeros(7)
+        np.add.at(total, index, x[0])
+        order = np.argsort(x, axis=1), np.cumsum(index), np.cumsum(x, axis=1), x.argmax(axis=1)
+        wide = small.astype(np.int32)
+        return total, order, x @ x.T, x[:2] @ x.T.copy(), halves.max(), wide @ wide.T, index.sum()
+
+    halves, small = sample(9, 9, dtype=np.float16), sample(40, 99, dtype=np.int8)
+    f.compile(sample(99, 99, dtype=np.float64), np.zeros(99, np.int64), halves, small)
+    assert_compiled(tmp_path, architecture)
 
 
 def test_our_declarations_agree_with_the_headers():
