@@ -7,7 +7,7 @@ import numpy as np
 
 import tilestitch as ts
 from benchmarks import timing
-from benchmarks.workloads.rival import Rival
+from benchmarks.workloads.rivals import Rival
 from tests.acceptance.workloads import WORKLOADS
 
 

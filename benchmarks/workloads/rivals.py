@@ -31,7 +31,7 @@ TOLERANCE = 1e-3
 class Rival:
     """One implementation of a workload. Rivals share their arguments, and so their memory."""
 
-    def __init__(self, function, args, originals, change, *, tensors=False):
+    def __init__(self, function, args, originals, *, change=None, tensors=False):
         self.args, self.originals = args, originals
         self.change, self.rng = change, np.random.default_rng(1)
         self.call = partial(function, *(as_tensors(args) if tensors else args))

@@ -37,7 +37,7 @@ Expr points_of(Pool& pool, const std::vector<Axis>& axes) {
   return points;
 }
 
-BlockNest plan_block_nest(const Compute& compute) {
+BlockNest plan_block_nest(const Compute& compute, const IsScratch& is_scratch) {
   Nest merged = plan_nest(compute);
   BlockNest nest{.compute = std::move(merged.compute),
                  .lanes = merged.lanes,
@@ -58,7 +58,9 @@ BlockNest plan_block_nest(const Compute& compute) {
     nest.pack /= 2;
   }
   const i64 rounds = (most - 1) / nest.pack / gpu::kThreads + 1;
-  const bool loads = compute.operands[0]->has_load;
+  // Scratch is mostly shared memory, whose loads are too quick to be worth a copy of the body.
+  const bool loads = std::ranges::any_of(loads_in(compute.operands[0]),
+                                         [&](Expr load) { return !is_scratch(load->buffer); });
   nest.depth = static_cast<int>(
       std::clamp<i64>(std::min<i64>(rounds, copies / nest.pack), 1, loads ? kMostInFlight : 1));
   return nest;

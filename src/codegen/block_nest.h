@@ -1,6 +1,7 @@
 // How the threads of a GPU's block share a Map, a Reduce or a Scatter.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -20,8 +21,10 @@ struct BlockNest {
   ir::ExprSet fusible;
 };
 
+using IsScratch = std::function<bool(const ir::Buffer*)>;
+
 /// For a Map or a Reduce.
-BlockNest plan_block_nest(const ir::Compute& compute);
+BlockNest plan_block_nest(const ir::Compute& compute, const IsScratch& is_scratch);
 
 /// The axes of a Scatter along which no two points can name one element.
 std::vector<ir::Axis> independent_axes(const ir::Compute& scatter);

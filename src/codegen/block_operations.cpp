@@ -39,7 +39,7 @@ void print_store(Expr target, const std::string& value, KernelPrinter& out) {
 class PackPrinter {
  public:
   PackPrinter(const Compute& compute, KernelPrinter& out)
-      : nest_(plan_block_nest(compute)),
+      : nest_(plan_block_nest(compute, [&](const Buffer* buffer) { return out.is_scratch(buffer); })),
         compute_(nest_.compute),
         value_(compute_.operands[0]),
         out_(out),

@@ -30,6 +30,7 @@ class KernelPrinter : public FunctionPrinter {
 
   std::string body() const { return preamble_ + text(); }
   std::string pointer(const ir::Buffer* buffer);
+  bool is_scratch(const ir::Buffer* buffer) const { return scratch_.contains(buffer); }
   /// Of the element that a load names.
   std::string address(ir::Expr element);
   /// The address of an element where all axes are 0, then its stride along each of `strided`.

@@ -9,6 +9,7 @@
 #include "passes/loop_facts.h"
 #include "passes/own_buffers.h"
 #include "passes/passes.h"
+#include "passes/sink_reads.h"
 
 namespace tilestitch::passes {
 namespace {
@@ -35,7 +36,7 @@ struct Plan {
   bool irregular;     ///< The control program must look at each iteration.
 };
 
-Plan plan_kernel(const Stmt& stmt, Pool& pool, const Aliases& aliases) {
+Plan plan_kernel(const Stmt& stmt, Pool& pool, const Aliases& aliases, const Target& target) {
   const For* loop = stmt.as<For>() && !carries_value(stmt) ? stmt.as<For>() : nullptr;
   const Block body = loop ? loop->body : Block{stmt};
   const Expr repeats = loop ? loop->count : pool.integer(1);
@@ -47,7 +48,9 @@ Plan plan_kernel(const Stmt& stmt, Pool& pool, const Aliases& aliases) {
     if (e && (each_iteration || !reads.varies(e))) wanted.insert(e->vars.begin(), e->vars.end());
   };
   want(exact.width, exact.least_work >= kWorthReading);
-  if (loop) want(exact.work, exact.least_work >= kWorthReading);
+  // A GPU has blocks to spare for uneven chunks, and a call whose lengths control has not read can
+  // be replayed when they change.
+  if (loop && !target.block) want(exact.work, exact.least_work >= kWorthReading);
   const bool arrays = has_array_operation(body);
   for (const Access& access : accesses_of(body, aliases, reads.vars)) {
     for (const Interval& interval : access.box) {
@@ -80,6 +83,7 @@ class Chunker {
 
   /// Inside the walked one of two forms, choices are `settled` at compile time.
   void visit(Block& block, bool settled) {
+    if (target_.block) sink_reads(block, aliases_);
     Block result;
     for (Stmt& stmt : block) {
       if (const auto* let = stmt.as<Let>()) in_scope_.insert(let->var);
@@ -116,7 +120,7 @@ class Chunker {
   }
 
   bool try_kernel(Stmt& stmt, bool settled, Block& out) {
-    Plan plan = plan_kernel(stmt, pool_, aliases_);
+    Plan plan = plan_kernel(stmt, pool_, aliases_, target_);
     Expr small = at_most(plan.estimate.width, pool_.integer(target_.worth_splitting()));
     if (!small.constant()) {
       if (plan.estimate.least_work * kMostTasksPerGrain >= target_.grain) {

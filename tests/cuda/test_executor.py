@@ -42,6 +42,26 @@ def test_a_replay_is_one_launch_and_sends_no_graph(driver):
             assert cost()[0] == 8
 
 
+def test_a_length_is_left_to_its_tasks_unless_control_needs_it(on_gpu):
+    def sums(x, lengths, fills):
+        out = np.zeros((len(x), 3, 64), x.dtype)
+        for s in range(len(x)):
+            n = lengths[s]
+            for h in range(3):
+                for at in range(n):
+                    out[s, h] += x[s, at] * h
+            if fills:
+                out[s, 0, :n] = -1
+        return out
+
+    f, x = ts.jit(sums), sample(2, 9, 64)
+    for fills in (False, True):
+        for n in range(5):
+            with ts.options(grain=256):
+                np.testing.assert_array_equal(f(x, np.array([n, 9]), fills), sums(x, [n, 9], fills))
+        assert (f.stats.replayed_tasks > 0) == (not fills)
+
+
 @both_executors
 def test_control_reads_a_large_array_that_only_the_gpu_has(persistent):
     @ts.jit

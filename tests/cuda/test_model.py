@@ -18,6 +18,14 @@ def test_logits_agree(tmp_path, monkeypatch, quantize, tolerance):
     assert model.step.stats.compilations == 1
 
 
+def test_a_step_is_replayed_while_its_sequences_grow(tmp_path):
+    write_llama(tmp_path)
+    prompts, model = random_prompts(60, 5), Llama(tmp_path, device="cuda")
+    tokens = list(model.generate(prompts, max_tokens=8, ignore_end=True))
+    assert model.step.stats.replayed_tasks == model.step.stats.tasks
+    assert tokens == list(Llama(tmp_path).generate(prompts, max_tokens=8, ignore_end=True))
+
+
 def test_the_command_answers_as_on_the_host(tmp_path, capsys):
     write_llama(tmp_path)
     answers = []
