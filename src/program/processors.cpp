@@ -9,7 +9,9 @@
 #include <fstream>
 #include <string>
 #include <string_view>
+#include <utility>
 
+#include "program/openmp.h"
 #include "tilestitch/errors.h"
 #include "tilestitch/options.h"
 
@@ -40,16 +42,38 @@ std::string_view environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
-}  // namespace
+using ProcessorSets = std::array<cpu_set_t, 8>;
 
-std::vector<int> allowed_processors() {
-  std::array<cpu_set_t, 8> sets{};
+std::vector<int> own_affinity() {
+  ProcessorSets sets{};
   std::vector<int> processors;
   if (sched_getaffinity(0, sizeof sets, sets.data()) != 0) return processors;
   for (int processor = 0; processor < CPU_SETSIZE * std::ssize(sets); ++processor) {
     if (CPU_ISSET_S(processor, sizeof sets, sets.data())) processors.push_back(processor);
   }
   return processors;
+}
+
+}  // namespace
+
+std::vector<int> allowed_processors() { return without_openmp_binding(own_affinity()); }
+
+void run_on(const std::vector<int>& processors) {
+  ProcessorSets sets{};
+  for (const int processor : processors) CPU_SET_S(processor, sizeof sets, sets.data());
+  sched_setaffinity(0, sizeof sets, sets.data());
+}
+
+Unbound::Unbound() {
+  std::vector<int> affinity = own_affinity();
+  const std::vector<int> allowed = without_openmp_binding(affinity);
+  if (allowed == affinity) return;
+  binding_ = std::move(affinity);
+  run_on(allowed);
+}
+
+Unbound::~Unbound() {
+  if (!binding_.empty()) run_on(binding_);
 }
 
 std::optional<int> processor_quota(const std::filesystem::path& membership,

@@ -7,8 +7,26 @@
 
 namespace tilestitch {
 
-/// The processors that the calling thread may run on, by the operating system's numbers.
+/// The processors that the calling thread may run on, by the operating system's numbers, or could
+/// before an OpenMP runtime bound it.
 std::vector<int> allowed_processors();
+
+/// Sets the calling thread's affinity. That changes only speed, so a processor that has been taken
+/// away is no error.
+void run_on(const std::vector<int>& processors);
+
+/// Threads and processes that the calling thread starts while this lives may run on all the
+/// `allowed_processors`.
+class Unbound {
+ public:
+  Unbound();
+  Unbound(const Unbound&) = delete;
+  Unbound& operator=(const Unbound&) = delete;
+  ~Unbound();
+
+ private:
+  std::vector<int> binding_;  ///< Empty if the thread was not bound.
+};
 
 /// The tightest CPU quota, in whole processors, of the control groups listed in `membership` and
 /// their ancestors under `root`.

@@ -1,22 +1,13 @@
 #include "runtime/thread.h"
 
-#include <sched.h>
-
 #include <csignal>
-#include <vector>
+
+#include "program/processors.h"
 
 namespace tilestitch::runtime {
 namespace {
 
 constexpr std::size_t kStackBytes = std::size_t{8} << 20;
-
-/// Pinning changes only speed, so a processor that has been taken away is no error.
-void pin_to(int processor) {
-  std::vector<cpu_set_t> sets(processor / CPU_SETSIZE + 1);
-  const std::size_t bytes = sets.size() * sizeof(cpu_set_t);
-  CPU_SET_S(processor, bytes, sets.data());
-  sched_setaffinity(0, bytes, sets.data());
-}
 
 sigset_t all_but_faults() {
   sigset_t signals;
@@ -29,6 +20,7 @@ sigset_t all_but_faults() {
 
 std::unique_ptr<Thread> Thread::start(std::function<void()> body, std::optional<int> processor) {
   std::unique_ptr<Thread> thread(new Thread(std::move(body), processor));
+  const Unbound unbound;
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, kStackBytes);
@@ -52,7 +44,7 @@ Thread::~Thread() {
 void* Thread::run(void* self) {
   const Thread& thread = *static_cast<Thread*>(self);
   pthread_setname_np(pthread_self(), "tilestitch");
-  if (thread.processor_) pin_to(*thread.processor_);
+  if (thread.processor_) run_on({*thread.processor_});
   thread.body_();
   return nullptr;
 }
