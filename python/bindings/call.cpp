@@ -77,6 +77,11 @@ bool Call::add_array(nb::handle object, const ArraySource& source) {
 }
 
 void Call::drop_last_array() {
+  if (!counted_.empty() && counted_.back().array + 1 == arrays.size()) {
+    const auto same = [&](const ArrayRef& array) { return is_same_array(array, arrays.back()); };
+    counted_.back().array = std::ranges::find_if(arrays, same) - arrays.begin();
+    if (counted_.back().array + 1 == arrays.size()) counted_.pop_back();
+  }
   arrays.pop_back();
   origins_.pop_back();
 }
@@ -114,6 +119,7 @@ bool Call::import_dlpack(nb::handle object, const ArraySource& source) {
   if (!array.gpu && reinterpret_cast<std::uintptr_t>(array.data) % size_of(*dtype) != 0) {
     use_aligned_copy(to_ndarray(array, object));
   }
+  if (!source.on_write.is_none()) counted_.push_back({arrays.size() - 1, object, source.on_write});
   return true;
 }
 
@@ -170,6 +176,11 @@ nb::object Call::as_ndarray(std::size_t argument) const {
   return origin.copy.is_valid() ? origin.misaligned : to_ndarray(arrays[argument], origin.object);
 }
 
+nb::object Call::counted_object(std::size_t argument) const {
+  const auto found = std::ranges::find(counted_, argument, &Counted::array);
+  return found != counted_.end() ? nb::borrow(found->object) : nb::none();
+}
+
 void Call::check_copies(const Signature& signature) const {
   for (std::size_t a = 0; a < arrays.size(); ++a) {
     for (std::size_t b = 0; origins_[a].copy.is_valid() && b < arrays.size(); ++b) {
@@ -182,6 +193,12 @@ void Call::check_copies(const Signature& signature) const {
                                           ", and one of them is written; pass a copy");
       }
     }
+  }
+}
+
+void Call::announce_writes(const Signature& signature) const {
+  for (const Counted& counted : counted_) {
+    if (signature.arrays[counted.array].written) counted.on_write(counted.object);
   }
 }
 
@@ -206,10 +223,14 @@ nb::object Call::wrap(Array&& result) const {
   result.writable = result.writable && argument.writable;
   if (origin.returnable && is_same_array(result, argument)) return nb::borrow(origin.object);
   using Import = nb::ndarray<nb::ro>;
+  const nb::object viewed = counted_object(*result.argument);
+  const auto base_with = [&](const nb::object& owner) {
+    return viewed.is_none() ? owner : nb::make_tuple(viewed, owner);
+  };
   if (result.gpu) {
     result.owner = origin.imported.is_valid() ? std::make_shared<Import>(origin.imported)
                                               : nb::inst_ptr<DeviceArray>(origin.object)->owner;
-    return nb::cast(DeviceArray{std::move(result)});
+    return nb::cast(DeviceArray{std::move(result), base_with(nb::none())});
   }
   if (origin.copy.is_valid()) {
     if (!nb::bool_(origin.misaligned.attr("flags").attr("c_contiguous"))) {
@@ -220,13 +241,13 @@ nb::object Call::wrap(Array&& result) const {
     const auto offset =
         static_cast<std::byte*>(result.data) - static_cast<std::byte*>(argument.data);
     result.data = static_cast<std::byte*>(original.data) + offset;
-    return to_ndarray(result, origin.misaligned);
+    return to_ndarray(result, base_with(origin.misaligned));
   }
   // Memory from DLPack is good for as long as its import lives, whatever becomes of the exporter.
   if (!origin.imported.is_valid()) return to_ndarray(result, origin.object);
   const nb::capsule base(new Import(origin.imported),
                          [](void* held) noexcept { delete static_cast<Import*>(held); });
-  return to_ndarray(result, base);
+  return to_ndarray(result, base_with(base));
 }
 
 }  // namespace tilestitch::python

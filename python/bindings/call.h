@@ -18,6 +18,8 @@ struct ArraySource {
   bool writable = true;  ///< False for a library whose arrays are immutable, but do not say so.
   /// Gives the library's current stream on a GPU. None if its capsules follow the default stream.
   nb::object stream;
+  /// Is given each array that a call may write, if the library counts writes as PyTorch does.
+  nb::object on_write;
 };
 
 bool is_empty(const ArrayRef& array);
@@ -45,11 +47,13 @@ class Call {
 
   /// Throws if a misaligned array, which runs as a copy, overlaps one where either is written.
   void check_copies(const Signature& signature) const;
+  /// Comes before the run, since one that fails may have written too.
+  void announce_writes(const Signature& signature) const;
   /// Copies what the program wrote back to the misaligned arrays.
   void write_back(const Signature& signature) const;
 
   /// The ndarray or `DeviceArray` for a result, or the argument itself where the result is all of
-  /// it.
+  /// it. The `base` of a view of a tensor is a tuple that starts with the tensor.
   nb::object wrap(Array&& result) const;
 
  private:
@@ -59,12 +63,21 @@ class Call {
     nb::ndarray<nb::ro> imported;
     nb::object misaligned, copy;
   };
+  /// An object whose library counts writes. Several may be the same one of `arrays`.
+  struct Counted {
+    std::size_t array;
+    nb::handle object;
+    nb::object on_write;
+  };
 
   bool import_dlpack(nb::handle object, const ArraySource& source);
   void use_aligned_copy(nb::object ndarray);
   nb::object as_ndarray(std::size_t argument) const;
+  /// The object of `counted_` for this array, or None.
+  nb::object counted_object(std::size_t argument) const;
 
   std::vector<Origin> origins_;
+  std::vector<Counted> counted_;
   std::vector<nb::object> streams_;  ///< The distinct `ArraySource::stream` of arrays on a GPU.
 };
 

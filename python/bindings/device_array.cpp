@@ -86,6 +86,7 @@ void bind_device_array(nb::module_& module) {
       .def_prop_ro("device", [](Self self) { return "cuda:" + std::to_string(*self.gpu); })
       .def("numpy", download, "A copy on the host.",
            nb::sig("def numpy(self) -> numpy.typing.NDArray[typing.Any]"))
+      .def_ro("_base", &DeviceArray::base)
       .def_prop_ro("_is_plain",
                    [](Self self) {
                      const auto strides = std::span(self.strides).first(self.rank);

@@ -11,7 +11,9 @@
 namespace tilestitch::python {
 
 /// Nothing that Tilestitch started is still at work on it. `owner` is always set.
-struct DeviceArray : Array {};
+struct DeviceArray : Array {
+  nanobind::object base = nanobind::none();  ///< See `Call::wrap`.
+};
 
 nanobind::dlpack::dtype dlpack_dtype(DType dtype);
 
