@@ -81,7 +81,8 @@ def _export_unordered(array: Any) -> object:
 
 
 def _torch_stream(gpu: int) -> int:
-    return int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
+    """As Triton and Inductor ask for it: `torch.cuda.current_stream` takes microseconds."""
+    return int(sys.modules["torch"]._C._cuda_getCurrentRawStream(gpu))
 
 
 def _cupy_stream(gpu: int) -> int:
@@ -96,18 +97,26 @@ def _copier() -> Callable[[Any], Any]:
     return jit(_copy, dynamic=True)
 
 
-def _from_gpu(library: str, result: _core.DeviceArray) -> object:
-    return sys.modules[library].from_dlpack(result if result._is_plain else _copier()(result))
+def _plain(result: _core.DeviceArray) -> Any:
+    return result if result._is_plain else _copier()(result)
 
 
 def _to_cupy(result: object) -> object:
-    return _from_gpu("cupy", result) if isinstance(result, _core.DeviceArray) else result
+    if isinstance(result, _core.DeviceArray):
+        return sys.modules["cupy"].from_dlpack(_plain(result))
+    return result
+
+
+def _gpu_tensor(result: _core.DeviceArray) -> Any:
+    """Given a capsule, PyTorch skips its own, slower negotiation of the stream."""
+    stream = _torch_stream(result.__dlpack_device__()[1]) or 1  # DLPack's number for the default.
+    return sys.modules["torch"].from_dlpack(_plain(result).__dlpack__(stream=stream))
 
 
 def to_tensor(result: object) -> object:
     """A tensor over the memory of an array. Anything else is left as it is."""
     if isinstance(result, _core.DeviceArray):
-        return _from_gpu("torch", result)
+        return _gpu_tensor(result)
     if not isinstance(result, np.ndarray):
         return result
     torch = sys.modules["torch"]
