@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -8,6 +9,28 @@ import pytest
 import tilestitch as ts
 
 IMPORTS = "import os, sys, time\nimport numpy as np\nimport tilestitch as ts\n"
+#: The modules of the `peers` extra.
+PEERS = ("joblib", "numba", "pandas", "scipy", "sentence_transformers", "torch", "transformers")
+
+
+def fail_if_a_peer_is_missing(report):
+    """Under TILESTITCH_REQUIRE_PEERS=1, as in CI, `importorskip` of a peer fails."""
+    if report.skipped and os.environ.get("TILESTITCH_REQUIRE_PEERS", "0") not in ("", "0"):
+        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+        if re.search(rf"(could not import|No module named|module) '({'|'.join(PEERS)})\b", reason):
+            report.outcome = "failed"
+            report.longrepr = f"TILESTITCH_REQUIRE_PEERS is set. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_a_peer_is_missing((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_a_peer_is_missing((yield))
 
 
 @pytest.fixture
