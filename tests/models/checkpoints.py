@@ -5,7 +5,7 @@ import json
 import ml_dtypes
 import numpy as np
 from safetensors.numpy import save_file
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 START, END = 256, 257
 LLAMA = {
@@ -44,6 +44,24 @@ CHAT_TEMPLATE = (
 def write_json(path, contents):
     path.parent.mkdir(exist_ok=True)
     path.write_text(json.dumps(contents))
+
+
+def update_json(path, changes):
+    write_json(path, (json.loads(path.read_text()) if path.exists() else {}) | changes)
+
+
+def write_word_pieces(folder):
+    """BERT's kind of tokenizer, with a piece for each letter."""
+    letters = "abcdefghijklmnopqrstuvwxyzAé中:"
+    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    pieces = [*special, *letters, *(f"##{letter}" for letter in letters), "the"]
+    tokenizer = Tokenizer(models.WordPiece({p: i for i, p in enumerate(pieces)}, unk_token="[UNK]"))
+    tokenizer.normalizer = normalizers.BertNormalizer()
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    tokenizer.add_special_tokens(special)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    write_json(folder / "tokenizer_config.json", {"tokenizer_class": "BertTokenizer"})
 
 
 def write_tokenizer(folder):

@@ -74,6 +74,10 @@ def test_embed_writes_a_row_for_each_line(capsys):
         ("generate --model ./no/such/folder hi", "no such folder"),
         ("generate --model bert hi", "the architecture 'bert' is not supported"),
         ("embed --model bert latin1 -o out.npy", "latin1: byte 0xe9 is not UTF-8"),
+        ("embed --model bert utf16 -o out.npy", "utf16: line 1 holds a NUL, as UTF-16 does"),
+        ("generate --model llama --prompts-file utf16", "utf16: line 1 holds a NUL"),
+        ("generate --model llama hi --prompts-file huge", "prompt 2 is far too long"),
+        ("generate --model llama --repetition-penalty 0 hi", "penalty must be above 0"),
         ("embed --model bert empty -o out.npy", "empty: there is no text"),
         ("embed --model bert latin1 -o latin1", "must end in .npy"),
         ("embed --model bert latin1 -o absent/out.npy", "there is no folder absent"),
@@ -81,6 +85,8 @@ def test_embed_writes_a_row_for_each_line(capsys):
 )
 def test_bad_input_gets_one_line(capsys, line, message):
     Path("empty").touch()
+    Path("utf16").write_bytes("one\ntwo\n".encode("utf-16-le"))
+    Path("huge").write_text("word " * 100_000)
     Path("latin1").write_bytes("café\n".encode("latin-1"))
     assert main(shlex.split(line)) == 1
     out, err = capsys.readouterr()
@@ -95,6 +101,17 @@ def test_a_missing_or_unsafe_chat_template_is_refused(capsys, template, message)
     Path("llama/tokenizer_config.json").write_text(json.dumps({"chat_template": template}))
     assert main(["generate", "--model", "llama", "hi"]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_settings_that_are_not_followed_are_named(capsys):
+    settings = {"do_sample": True, "temperature": 0.6, "num_beams": 4, "penalty_alpha": 0}
+    Path("llama/generation_config.json").write_text(json.dumps(settings))
+    line = "generate --model llama --max-tokens 1 hi"
+    beams = "tilestitch: warning: llama: its setting num_beams = 4 is not followed"
+    first, second, _ = run(capsys, line).err.splitlines()
+    assert first == beams
+    assert "asks for sampling (temperature = 0.6), but the default is greedy" in second
+    assert run(capsys, f"{line} --temperature 0").err.splitlines()[:-1] == [beams]
 
 
 def test_a_missing_extra_is_named():

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 
 import tilestitch as ts
@@ -16,7 +17,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         # Imported on demand: only some commands need the `models` extra.
         command = importlib.import_module(f"._{args.command}", __name__)
-        with ts.options(**({"threads": args.threads} if args.threads else {})):
+        threads = {"threads": args.threads} if args.threads else {}
+        with ts.options(**threads), warnings.catch_warnings():
+            warnings.showwarning = _show_warning
             command.run(args)
     except ModuleNotFoundError as error:
         if (package := str(error.name).partition(".")[0]) not in MODEL_PACKAGES:
@@ -38,6 +41,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _fail(message: str) -> int:
     print(f"tilestitch: error: {message}", file=sys.stderr)
     return 1
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"tilestitch: warning: {message}", file=sys.stderr)
 
 
 def _count(text: str) -> int:
@@ -130,7 +137,8 @@ def _add_generate_options(command: argparse.ArgumentParser) -> None:
     add("--quantize", choices=["int8"], help="store the weights in 8 bits")
     add("--device", default="cpu", help="cpu (the default), cuda, or such as cuda:1")
     add = command.add_argument_group("sampling").add_argument
-    add("--temperature", type=float, default=0.0, metavar="T", help="default: 0, which is greedy")
+    add("--temperature", type=float, metavar="T", help="default: 0, which is greedy")
     add("--top-k", type=_count, metavar="K", help="keep the K likeliest tokens")
     add("--top-p", type=float, default=1.0, metavar="P", help="keep the likeliest that sum to P")
+    add("--repetition-penalty", type=float, metavar="R", help="default: the model's; 1 is none")
     add("--seed", type=int, metavar="N", help="make sampling repeatable")

@@ -12,7 +12,7 @@ from tokenizers.decoders import DecodeStream
 
 import tilestitch as ts
 
-from ..models.llama import Llama, Sampling, Token
+from ..models.llama import GREEDY, Llama, Sampling, Token
 from . import _ranks
 from ._text import read_lines
 
@@ -29,10 +29,16 @@ def run(args: argparse.Namespace) -> None:
 
 
 def answer(args: argparse.Namespace, prompts: list[str], group: ts.dist.Group | None) -> None:
-    sampling = Sampling(args.temperature, args.top_k, args.top_p, args.seed)
+    sampling = Sampling(
+        args.temperature or 0.0, args.top_k, args.top_p, args.seed, args.repetition_penalty
+    )
+    if args.temperature is None and sampling == GREEDY:
+        sampling = GREEDY  # The default itself, so the model says if its checkpoint has another.
     silent = group is not None and group.rank > 0
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, quiet=silent)
     model = Llama(args.model, quantize=args.quantize, group=group, device=args.device)
+    for index, prompt in enumerate(prompts):
+        model._refuse_if_huge(index, prompt)
     encoded = [model.encode(prompt, raw=args.raw) for prompt in prompts]
     with console.status("Compiling"):
         tokens = model.generate(

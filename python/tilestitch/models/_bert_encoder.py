@@ -61,16 +61,20 @@ def self_attention(qkv: Array, starts: Array, heads: int) -> Array:
     return out.reshape(tokens, heads * dim)
 
 
-def pool(x: Array, starts: Array, pooling: str) -> Array:
+def pool(x: Array, starts: Array, pooling: str, skipped: int) -> Array:
+    """Leaves out the first `skipped` tokens of each text, but never its last."""
+    firsts = np.minimum(starts[:-1] + skipped, starts[1:] - 1) if skipped else starts[:-1]
     if pooling == "cls":
-        return x[starts[:-1]]
+        return x[firsts]
     means = np.empty((len(starts) - 1, x.shape[1]), np.float32)
     for text in range(len(means)):
-        means[text] = x[starts[text] : starts[text + 1]].mean(axis=0)
+        means[text] = x[firsts[text] : starts[text + 1]].mean(axis=0)
     return means
 
 
-def encode(weights: Weights, batch: Batch, heads: int, pooling: str, unit_length: bool) -> Array:
+def encode(
+    weights: Weights, batch: Batch, heads: int, pooling: str, skipped: int, unit_length: bool
+) -> Array:
     """One vector for each text."""
     x = look_up(weights.words, batch.tokens) + look_up(weights.positions, batch.positions)
     x = normalize(x + weights.token_types.weight[0, 0], weights.embedding_norm, 0)
@@ -79,7 +83,7 @@ def encode(weights: Weights, batch: Batch, heads: int, pooling: str, unit_length
         x = normalize(x + project(h, weights.output, layer), weights.attention_norm, layer)
         h = ts.gelu(project(x, weights.up, layer))
         x = normalize(x + project(h, weights.down, layer), weights.mlp_norm, layer)
-    vectors = pool(x, batch.starts, pooling)
+    vectors = pool(x, batch.starts, pooling, skipped)
     if unit_length:
         lengths = np.sqrt((vectors * vectors).sum(axis=1, keepdims=True))
         vectors = vectors / np.maximum(lengths, 1e-12)

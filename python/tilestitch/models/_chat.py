@@ -1,54 +1,86 @@
-"""Renders a checkpoint's chat template."""
+"""Renders a checkpoint's chat template, in the dialect of Jinja that transformers defines."""
 
 import datetime
-from typing import NoReturn
+import json
+from typing import Any, NoReturn
 
 import jinja2
+import jinja2.ext
+import jinja2.nodes
+import jinja2.parser
 import jinja2.sandbox
 
 from ._checkpoint import Checkpoint
+from ._tokenizer import Settings, special_tokens
 
 
 def refuse(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
 
 
+def to_json(
+    value: object,
+    ensure_ascii: bool = False,
+    indent: int | None = None,
+    separators: tuple[str, str] | None = None,
+    sort_keys: bool = False,
+) -> str:
+    """Jinja's own filter is for HTML: it escapes `<`, `'` and `é`, and sorts the keys."""
+    layout: dict[str, Any] = {"indent": indent, "separators": separators, "sort_keys": sort_keys}
+    return json.dumps(value, ensure_ascii=ensure_ascii, **layout)
+
+
+class GenerationTag(jinja2.ext.Extension):
+    """`{% generation %}` marks the assistant's words for training, and changes no text."""
+
+    tags = {"generation"}  # noqa: RUF012 (Jinja declares it so)
+
+    def parse(self, parser: jinja2.parser.Parser) -> jinja2.nodes.Node:
+        parser.stream.skip()
+        return jinja2.nodes.Scope(parser.parse_statements(("name:endgeneration",), True))
+
+
 class ChatTemplate:
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, settings: Settings) -> None:
         self._error = checkpoint.error
-        config = checkpoint.read_json("tokenizer_config.json", optional=True)
-        file = checkpoint.find("chat_template.jinja")
-        source = file.read_text(encoding="utf-8") if file else config.get("chat_template")
-        if isinstance(source, list):
-            source = {entry["name"]: entry["template"] for entry in source}.get("default")
-        self._source: str | None = source
-        self._special_tokens = {
-            key: token["content"] if isinstance(token, dict) else token
-            for key, token in config.items()
-            if key.endswith("_token") and isinstance(token, str | dict)
-        }
+        self._file = checkpoint.find("chat_template.jinja")
+        self._setting = settings.get("chat_template")
+        self._special_tokens = special_tokens(settings)
         self._template: jinja2.Template | None = None
 
     def render(self, prompt: str) -> str:
         """A conversation of one user message, up to where the answer begins."""
-        if self._source is None:
+        if not self._file and self._setting is None:
             raise self._error("it has no chat template; give the prompt as it is, with --raw")
         try:
-            self._template = self._template or self._compile(self._source)
+            self._template = self._template or self._compile()
             return self._template.render(
+                self._special_tokens,
                 messages=[{"role": "user", "content": prompt}],
+                tools=None,
+                documents=None,
                 add_generation_prompt=True,
-                raise_exception=refuse,
-                strftime_now=datetime.datetime.now().strftime,
-                **self._special_tokens,
             )
-        except jinja2.TemplateError as error:
+        except Exception as error:  # A template is code, and may raise anything.
             raise self._error(f"its chat template failed: {error}") from error
 
-    @staticmethod
-    def _compile(source: str) -> jinja2.Template:
+    def _compile(self) -> jinja2.Template:
+        source = self._file.read_text(encoding="utf-8") if self._file else self._setting
+        if isinstance(source, list):
+            source = {entry["name"]: entry["template"] for entry in source}
+        if isinstance(source, dict):
+            source = source.get("default")
+        if not isinstance(source, str):
+            refuse("there is no default one; give the prompt as it is, with --raw")
         # A template is code from whoever published the checkpoint, hence the sandbox.
         environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+            trim_blocks=True,
+            lstrip_blocks=True,
+            extensions=[GenerationTag, jinja2.ext.loopcontrols],
+        )
+        environment.filters["tojson"] = to_json
+        environment.globals["raise_exception"] = refuse
+        environment.globals["strftime_now"] = lambda format: datetime.datetime.now().strftime(
+            format
         )
         return environment.from_string(source)

@@ -2,24 +2,27 @@
 
 import json
 import math
+import sys
+import traceback
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
-import huggingface_hub
 import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 import safetensors
-import tokenizers
-from huggingface_hub import errors as hub_errors
 
 import tilestitch as ts
 
+from . import _hub
 from ._layers import Array, Linear
 
 Number = TypeVar("Number", int, float)
+Unreachable = Literal["raise", "warn", "ignore"]
 
 DTYPES = {"F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 CACHE_LINE = 64
@@ -54,29 +57,49 @@ class Checkpoint:
     def error(self, message: str) -> ValueError:
         return ValueError(f"{self.name}: {message}")
 
-    def find(self, file: str) -> Path | None:
+    def warn(self, message: str) -> None:
+        """Blames the line that called into the models."""
+        files = (
+            Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(sys._getframe())
+        )
+        depth = len(list(takewhile(lambda file: file.parent == Path(__file__).parent, files)))
+        warnings.warn(f"{self.name}: {message}", stacklevel=depth + 1)
+
+    def find(self, file: str, unreachable: Unreachable = "warn") -> Path | None:
+        """None if there is no such file. `unreachable` says what to do if that cannot be known."""
         if Path(self.name).is_dir():
             path = Path(self.name, file)
+            if path.is_symlink() and not path.exists():
+                raise self.error(f"{file} is a link to nothing; download it again")
             return path if path.is_file() else None
         try:
-            return Path(huggingface_hub.hf_hub_download(self.name, file))
-        except hub_errors.GatedRepoError as error:
-            raise self.error("access is gated; accept its terms and set HF_TOKEN") from error
-        except (hub_errors.HFValidationError, hub_errors.RepositoryNotFoundError) as error:
-            raise self.error("no such folder, and no such model on the Hugging Face Hub") from error
-        except hub_errors.EntryNotFoundError:
+            return _hub.fetch(self.name, file)
+        except _hub.UnreachableError as error:
+            problem = f"{file} is neither cached nor to be had from the Hub"
+            remedy = "run once with the Hub in reach, or name a folder that holds the whole model"
+            if unreachable == "raise":
+                raise self.error(f"not a folder, and {problem}; {remedy}") from error
+            if unreachable == "warn":
+                self.warn(f"{problem}. If the model has one, results may differ; {remedy}")
             return None
 
     def path(self, file: str) -> Path:
-        if path := self.find(file):
+        if path := self.find(file, "raise"):
             return path
         if Path(self.name).is_dir():
             raise self.error(f"the folder has no {file}")
-        raise self.error(f"not a folder, and {file} is neither cached nor to be had from the Hub")
+        raise self.error(f"not a folder, and the Hub has no {file} for a model of that name")
 
-    def read_json(self, file: str, *, optional: bool = False, kind: type = dict) -> Any:
+    def read_json(
+        self,
+        file: str,
+        *,
+        optional: bool = False,
+        kind: type = dict,
+        unreachable: Unreachable = "warn",
+    ) -> Any:
         """The file's contents; an optional file that is absent reads as empty."""
-        path = self.find(file) if optional else self.path(file)
+        path = self.find(file, unreachable) if optional else self.path(file)
         try:
             contents = json.loads(path.read_bytes()) if path else kind()
         except ValueError as error:
@@ -102,23 +125,27 @@ class Checkpoint:
             raise self.error(f"{key} should be a positive {kind.__name__}, not {value!r}")
         return kind(value)
 
-    def expect(self, **supported: object) -> None:
-        """Refuses, by name, a setting that is present with any value but the supported one."""
-        for key, value in supported.items():
-            if self.config.get(key) not in (None, value):
-                raise self.error(f"{key} = {json.dumps(self.config[key])} is not supported")
+    def section(self, key: str, outer: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """An object within the configuration, or within `outer`. One that is absent is empty."""
+        value = (self.config if outer is None else outer).get(key) or {}
+        if not isinstance(value, dict):
+            raise self.error(f"{key} should be a JSON object, not {value!r}")
+        return value
 
-    def tokenizer(self, vocabulary: int) -> Any:
-        path = self.path("tokenizer.json")
-        try:
-            tokenizer = tokenizers.Tokenizer.from_file(str(path))
-        except Exception as error:  # The library raises nothing more specific.
-            raise self.error(f"cannot read tokenizer.json: {error}") from error
-        if (size := tokenizer.get_vocab_size()) > vocabulary:
-            raise self.error(f"the tokenizer has {size} tokens but vocab_size is {vocabulary}")
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        return tokenizer
+    def expect(self, section: Mapping[str, Any] | None = None, /, **supported: object) -> None:
+        """Refuses, by name, a setting that is present with any value but the supported one."""
+        settings = self.config if section is None else section
+        for key, value in supported.items():
+            if settings.get(key) not in (None, value):
+                raise self.error(f"{key} = {json.dumps(settings[key])} is not supported")
+
+    def differs(self, name: str, other: str) -> bool:
+        """Whether there is a tensor `name` that is not a copy of `other`."""
+        if name not in self._tensors:
+            return False
+        shape = self._describe(other)[2]
+        ours, theirs = (self._pieces(each, shape, range(shape[0])) for each in (name, other))
+        return any(not np.array_equal(a, b) for (_, a), (_, b) in zip(ours, theirs, strict=True))
 
     def vectors(self, template: str, layers: int, size: int) -> Array:
         """The tensors `template.format(layer)`, as float32 [layers, size]."""
@@ -136,7 +163,6 @@ class Checkpoint:
         *,
         bias: bool = False,
         int8: bool = False,
-        stream: bool = False,
         rows: Sequence[range] | None = None,
         columns: range | None = None,
     ) -> Linear:
@@ -161,7 +187,7 @@ class Checkpoint:
                         piece, scale[at] = quantize_rows(piece)
                     weight[at] = piece[kept]
                     first += len(piece)
-        weight = ts.constant(weight, stream=stream)
+        weight = ts.constant(weight)
         if not bias:
             return Linear(weight, scale)
         biases = [self.vectors(f"{part}.bias", layers, size) for part, size in parts.items()]
@@ -170,9 +196,8 @@ class Checkpoint:
     @cached_property
     def _tensors(self) -> dict[str, tuple[Path, str, tuple[int, ...]]]:
         """Each tensor's file, dtype and shape."""
-        index = self.read_json("model.safetensors.index.json", optional=True)
         tensors = {}
-        for file in sorted(set(index.get("weight_map", {}).values())) or ["model.safetensors"]:
+        for file in self._weight_files():
             path = self.path(file)
             try:
                 with safetensors.safe_open(path, "np") as shard:
@@ -182,6 +207,15 @@ class Checkpoint:
             except safetensors.SafetensorError as error:
                 raise self.error(f"cannot read {file}: {error}") from error
         return tensors
+
+    def _weight_files(self) -> list[str]:
+        """As in transformers, the single file wins over an index that was left beside it."""
+        file = str(self.config.get("transformers_weights") or "model.safetensors")
+        if not file.endswith(".index.json"):
+            if self.find(file, "ignore") or not self.find(f"{file}.index.json", "ignore"):
+                return [file]
+            file += ".index.json"
+        return sorted(set(map(str, self.section("weight_map", self.read_json(file)).values())))
 
     def _describe(self, name: str) -> tuple[Path, npt.DTypeLike, tuple[int, ...]]:
         if name not in self._tensors:

@@ -11,12 +11,13 @@ import tilestitch as ts
 from ._bert_encoder import Batch, Norm, Weights, encode
 from ._checkpoint import Checkpoint
 from ._layers import Array
+from ._sentence import read_pipeline
+from ._tokenizer import read_settings, read_tokenizer, shortened
 
 __all__ = ["Bert"]
 
 #: A batch is closed once it has this many tokens: enough to amortise reading the weights.
 BATCH_TOKENS = 1024
-POOLING = {"pooling_mode_mean_tokens": "mean", "pooling_mode_cls_token": "cls"}
 
 
 class Bert:
@@ -27,6 +28,7 @@ class Bert:
         checkpoint.expect(
             architectures=["BertModel"],
             hidden_act="gelu",
+            is_causal=False,
             is_decoder=False,
             position_embedding_type="absolute",
             quantization_config=None,
@@ -35,43 +37,55 @@ class Bert:
         self._heads = checkpoint.positive("num_attention_heads", int)
         if self._hidden % self._heads:
             raise checkpoint.error(f"{self._heads} heads cannot share hidden_size {self._hidden}")
-        self._pooling, self._unit_length = _read_modules(checkpoint)
-        settings = checkpoint.read_json("sentence_bert_config.json", optional=True)
+        self._pipeline = pipeline = read_pipeline(checkpoint)
+        settings = read_settings(checkpoint) | pipeline.tokenizer_settings
         context = checkpoint.positive("max_position_embeddings", int)
+        limit = checkpoint.positive("model_max_length", float, float(context), settings)
         #: Longer texts are cut to this many tokens.
-        self.max_tokens = min(
-            context, checkpoint.positive("max_seq_length", int, context, settings)
+        self.max_tokens = int(min(context, limit))
+        self.tokenizer = read_tokenizer(checkpoint, settings, lower_case=pipeline.lower_case)
+        side = settings.get("truncation_side") or (self.tokenizer.truncation or {}).get("direction")
+        self._keeps_end = side == "left"
+        self.tokenizer.enable_truncation(
+            self.max_tokens, direction="left" if self._keeps_end else "right"
         )
-        self._lower_case = settings.get("do_lower_case", False)
-        self.tokenizer = checkpoint.tokenizer(checkpoint.positive("vocab_size", int))
-        self.tokenizer.enable_truncation(self.max_tokens)
+        self._skipped = 0
+        if pipeline.prompt and not pipeline.pools_prompt:
+            is_special = self.tokenizer.encode(pipeline.prompt).special_tokens_mask
+            self._skipped = len(is_special) - sum(is_special[-1:])  # [SEP] is the text's.
         self._weights = _read_weights(checkpoint)
-        self._encode = ts.jit(encode, dynamic={"batch": 0}, static=("heads",))
+        self._encode = ts.jit(encode, dynamic={"batch": 0}, static=("heads", "skipped"))
 
     def embed(self, texts: Sequence[str], progress: Callable[[int], object] | None = None) -> Array:
         """Float32 [texts, hidden]. `progress` is given the number of texts in each batch done."""
         if isinstance(texts, str):
             raise TypeError("embed takes a list of texts, not one string")
-        vectors = np.empty((len(texts), self._hidden), np.float32)
+        pipeline = self._pipeline
+        options = self._heads, pipeline.pooling, self._skipped, pipeline.unit_length
+        width = min(self._hidden, pipeline.dimensions or self._hidden)
+        vectors = np.empty((len(texts), width), np.float32)
         done = 0
         for batch in _pack(map(self._tokenize, texts)):
-            rows = self._encode(self._weights, batch, self._heads, self._pooling, self._unit_length)
-            vectors[done : done + len(rows)] = rows
+            rows = self._encode(self._weights, batch, *options)
+            vectors[done : done + len(rows)] = rows[:, :width]
             done += len(rows)
             if progress:
                 progress(len(rows))
         return vectors
 
     def _tokenize(self, text: str) -> list[int]:
-        text = text.strip()
-        return list(self.tokenizer.encode(text.lower() if self._lower_case else text).ids)
+        text = self._pipeline.prompt + text
+        text = shortened(self.tokenizer, text, self.max_tokens, keep_end=self._keeps_end)
+        return list(self.tokenizer.encode(text).ids)
 
 
 def _pack(texts: Iterable[list[int]]) -> Iterator[Batch]:
     tokens: list[int] = []
     positions: list[int] = []
     starts = [0]
-    for text in texts:
+    for number, text in enumerate(texts, 1):
+        if not text:
+            raise ValueError(f"text {number} has no tokens, and this model adds none of its own")
         if len(tokens) >= BATCH_TOKENS:
             yield Batch(np.array(tokens), np.array(positions), np.array(starts))
             tokens, positions, starts = [], [], [0]
@@ -82,33 +96,10 @@ def _pack(texts: Iterable[list[int]]) -> Iterator[Batch]:
         yield Batch(np.array(tokens), np.array(positions), np.array(starts))
 
 
-def _read_modules(checkpoint: Checkpoint) -> tuple[str, bool]:
-    """How sentence-transformers pools the tokens, and whether it then normalises the vector."""
-    pooling, unit_length = "mean", False
-    for module in checkpoint.read_json("modules.json", optional=True, kind=list):
-        kind = module["type"].rpartition(".")[2]
-        if kind == "Pooling":
-            pooling = _read_pooling(checkpoint, f"{module['path']}/config.json")
-        elif kind == "Normalize":
-            unit_length = True
-        elif kind != "Transformer":
-            raise checkpoint.error(f"the module {module['type']} is not supported")
-    return pooling, unit_length
-
-
-def _read_pooling(checkpoint: Checkpoint, file: str) -> str:
-    config = checkpoint.read_json(file)
-    flags = [POOLING.get(key, key) for key in config if "pooling_mode_" in key and config[key]]
-    mode = str(config.get("pooling_mode", " and ".join(flags)))
-    if mode not in POOLING.values():
-        raise checkpoint.error(f"pooling by {mode!r} is not supported, only by 'mean' or 'cls'")
-    return mode
-
-
 def _read_weights(checkpoint: Checkpoint) -> Weights:
     size = partial(checkpoint.positive, kind=int)
     layers, hidden = size("num_hidden_layers"), size("hidden_size")
-    inner = size("intermediate_size")
+    inner, token_types = size("intermediate_size"), size("type_vocab_size", default=2)
     eps = checkpoint.positive("layer_norm_eps", float, 1e-12)
     table = partial(checkpoint.linear, layers=1, inputs=hidden)
     dense = partial(checkpoint.linear, layers=layers, bias=True)
@@ -122,7 +113,7 @@ def _read_weights(checkpoint: Checkpoint) -> Weights:
     return Weights(
         words=table({"embeddings.word_embeddings": size("vocab_size")}),
         positions=table({"embeddings.position_embeddings": size("max_position_embeddings")}),
-        token_types=table({"embeddings.token_type_embeddings": size("type_vocab_size", default=2)}),
+        token_types=table({"embeddings.token_type_embeddings": token_types}),
         embedding_norm=norm("embeddings", 1),
         qkv=dense(qkv, inputs=hidden),
         output=dense({f"{layer}attention.output.dense": hidden}, inputs=hidden),

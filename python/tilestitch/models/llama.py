@@ -14,9 +14,11 @@ from tilestitch._gpu import ordinal_of
 from ._batching import Request, Scheduler
 from ._chat import ChatTemplate
 from ._checkpoint import Checkpoint, aligned_empty
+from ._generation import Rules
 from ._layers import Array, Linear
 from ._llama_step import PAGE, Cache, Weights, step
 from ._sampling import Sampling, choose
+from ._tokenizer import read_settings, read_tokenizer, shortened
 
 __all__ = ["Llama", "Sampling", "Token"]
 
@@ -54,6 +56,7 @@ class Llama:
             architectures=["LlamaForCausalLM"],
             attention_bias=False,
             hidden_act="silu",
+            is_causal=True,
             mlp_bias=False,
             partial_rotary_factor=1,
             quantization_config=None,
@@ -61,9 +64,12 @@ class Llama:
             sliding_window=None,
         )
         self._sizes = _read_sizes(checkpoint)
-        self._end_tokens = _read_end_tokens(checkpoint)
-        self._chat = ChatTemplate(checkpoint)
-        self.tokenizer = checkpoint.tokenizer(self._sizes.vocabulary)
+        self._rules = Rules(checkpoint, self._sizes.vocabulary)
+        self._warn = checkpoint.warn
+        settings = read_settings(checkpoint)
+        self._chat = ChatTemplate(checkpoint, settings)
+        self.tokenizer = read_tokenizer(checkpoint, settings)
+        self.tokenizer.no_truncation()
         self._share = _share_of(self._sizes, group)
         weights = _read_weights(checkpoint, self._sizes, group, int8=quantize == "int8")
         self._weights: Weights = self._placed(weights)
@@ -87,15 +93,21 @@ class Llama:
         """Compiles the step, and returns the tokens of all the prompts as they are produced.
 
         A sequence ends with an end-of-text token (unless `ignore_end`), after `max_tokens`, or
-        where the model's context does.
+        where the model's context does. The checkpoint's penalty and bans on tokens apply.
         """
         if max_tokens < 1 or batch_size < 1:
             raise ValueError("max_tokens and batch_size must be 1 or more")
+        if sampling is GREEDY and self._rules.sampling:
+            self._warn(
+                f"it asks for sampling ({self._rules.sampling}), but the default is greedy; "
+                "give a temperature, which may be 0"
+            )
         requests = [self._request(i, prompt, max_tokens) for i, prompt in enumerate(prompts)]
+        lengths = [len(prompt) for prompt in prompts]
         scheduler = Scheduler(requests, batch_size, self._sizes.context)
         # Each prompt has its own stream, so its answer does not depend on how it is batched.
         streams = np.random.default_rng(sampling.seed).spawn(len(requests))
-        end_tokens = frozenset() if ignore_end else self._end_tokens
+        end_tokens = frozenset(() if ignore_end else self._rules.end_tokens)
         cache = self._placed(self._new_cache(scheduler.page_count))
 
         def run() -> Iterator[Token]:
@@ -107,6 +119,8 @@ class Llama:
                 for request, logits in zip(members, rows, strict=True):
                     if request.cached < len(request.tokens):
                         continue  # The rest of its prompt comes in a later step.
+                    asked, penalty = lengths[request.index], sampling.repetition_penalty
+                    self._rules.apply(logits, request.tokens, asked, penalty)
                     token = choose(logits, sampling, streams[request.index])
                     if group := self._weights.group:
                         token = group.broadcast(token)  # Ranks may have different seeds.
@@ -119,6 +133,14 @@ class Llama:
         sample, _ = Scheduler([Request(0, [0], 2)], 1, self._sizes.context).next_step()
         self.step.compile(self._weights, cache, sample)
         return run()
+
+    def _refuse_if_huge(self, index: int, prompt: str) -> None:
+        """Spares tokenising all of a text that is far beyond the context."""
+        context = self._sizes.context
+        if len(prompt) > context and prompt != shortened(self.tokenizer, prompt, context):
+            raise ValueError(
+                f"prompt {index + 1} is far too long; the model takes 1 to {context - 1} tokens"
+            )
 
     def _request(self, index: int, prompt: Sequence[int], max_tokens: int) -> Request:
         context, vocabulary = self._sizes.context, self._sizes.vocabulary
@@ -199,17 +221,12 @@ def _read_sizes(checkpoint: Checkpoint) -> _Sizes:
     return sizes
 
 
-def _read_end_tokens(checkpoint: Checkpoint) -> frozenset[int]:
-    generation = checkpoint.read_json("generation_config.json", optional=True)
-    ids = generation.get("eos_token_id", checkpoint.config.get("eos_token_id"))
-    return frozenset([ids] if isinstance(ids, int) else ids or ())
-
-
-def _read_frequencies(checkpoint: Checkpoint, dim: int) -> Array:
-    rope = checkpoint.config.get("rope_parameters") or checkpoint.config.get("rope_scaling") or {}
+def _read_frequencies(checkpoint: Checkpoint, sizes: _Sizes) -> Array:
+    # The older key wins, as in transformers: users add it to stretch a model's context.
+    rope = checkpoint.section("rope_scaling") or checkpoint.section("rope_parameters")
     number = partial(checkpoint.positive, kind=float, section=rope)
     theta = number("rope_theta", default=checkpoint.positive("rope_theta", float, 10000.0))
-    frequencies: Array = 1 / theta ** (np.arange(0, dim, 2) / dim)
+    frequencies: Array = 1 / theta ** (np.arange(0, sizes.dim, 2) / sizes.dim)
     kind = rope.get("rope_type", rope.get("type", "default"))
     if rope.get("partial_rotary_factor", 1) != 1:
         raise checkpoint.error("partial_rotary_factor is not supported")
@@ -217,7 +234,9 @@ def _read_frequencies(checkpoint: Checkpoint, dim: int) -> Array:
         frequencies /= number("factor")
     elif kind == "llama3":
         # Slow rotations are stretched by the factor, fast ones kept, and those between blended.
-        turns = frequencies * number("original_max_position_embeddings") / (2 * np.pi)
+        key = "original_max_position_embeddings"
+        trained = checkpoint.positive(key, float, number(key, default=float(sizes.context)))
+        turns = frequencies * trained / (2 * np.pi)
         kept = np.interp(turns, [number("low_freq_factor"), number("high_freq_factor")], [0, 1])
         frequencies *= kept + (1 - kept) / number("factor")
     elif kind != "default":
@@ -228,6 +247,9 @@ def _read_frequencies(checkpoint: Checkpoint, dim: int) -> Array:
 def _read_weights(
     checkpoint: Checkpoint, sizes: _Sizes, group: ts.dist.Group | None, *, int8: bool
 ) -> Weights:
+    # Whatever may be refused comes before the first use of the weights, which downloads them.
+    frequencies = _read_frequencies(checkpoint, sizes)
+    eps = checkpoint.positive("rms_norm_eps", float, 1e-6)
     layers, hidden, inner = sizes.layers, sizes.hidden, sizes.inner
     q, kv = sizes.heads * sizes.dim, sizes.kv_heads * sizes.dim
     share = _share_of(sizes, group)
@@ -235,13 +257,14 @@ def _read_weights(
         range(share.kv_heads.start * width, share.kv_heads.stop * width)
         for width in (q // sizes.kv_heads, sizes.dim)
     )
-    linear = partial(checkpoint.linear, int8=int8, stream=True)
+    linear = partial(checkpoint.linear, int8=int8)
     layer = "model.layers.{}."
     attention, mlp = f"{layer}self_attn.", f"{layer}mlp."
     qkv = {f"{attention}q_proj": q, f"{attention}k_proj": kv, f"{attention}v_proj": kv}
     embedding = linear({"model.embed_tokens": sizes.vocabulary}, 1, hidden)
     head = None
-    if not checkpoint.config.get("tie_word_embeddings", False):
+    is_tied = checkpoint.config.get("tie_word_embeddings", False)
+    if not is_tied or checkpoint.differs("lm_head.weight", "model.embed_tokens.weight"):
         head = linear({"lm_head": sizes.vocabulary}, 1, hidden, rows=[share.vocabulary])
     elif group is not None:
         own = np.s_[:, share.vocabulary.start : share.vocabulary.stop]
@@ -249,8 +272,8 @@ def _read_weights(
             embedding.weight[own], None if embedding.scale is None else embedding.scale[own]
         )
     return Weights(
-        frequencies=_read_frequencies(checkpoint, sizes.dim),
-        eps=checkpoint.positive("rms_norm_eps", float, 1e-6),
+        frequencies=frequencies,
+        eps=eps,
         embedding=embedding,
         attention_norm=checkpoint.vectors(f"{layer}input_layernorm.weight", layers, hidden),
         qkv=linear(qkv, layers, hidden, rows=[own_q, own_kv, own_kv]),
