@@ -1,6 +1,7 @@
 """The arrays of NumPy, PyTorch, CuPy and other DLPack libraries."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,13 @@ Conversion = Callable[[object], object]
 # DLPack's numbers for the host's memory, plain and pinned, and for CUDA's, plain and managed.
 _ON_HOST = (1, 3)
 _ON_GPU = (2, 13)
+
+_TENSOR_OPERATIONS = (
+    "__torch_dispatch__",
+    "__getitem__",
+    "__setitem__",
+    *(name for name, part in vars(np.lib.mixins.NDArrayOperatorsMixin).items() if callable(part)),
+)
 
 
 def is_array(obj: object) -> bool:
@@ -48,9 +56,10 @@ def source_of(array: Any, name: str) -> _core.ArraySource:
             )
         return NDARRAY
     if is_tensor(array):
-        if problem := _tensor_problem(array):
+        if problem := _subclass_problem(kind) or _tensor_problem(array):
             raise TypeError(f"{name} {problem}")
-        return _core.ArraySource(_export_tensor, True, _torch_stream)
+        count_write = sys.modules["torch"].autograd.graph.increment_version
+        return _core.ArraySource(_export_tensor, True, _torch_stream, count_write)
     if _is_cupy(array):
         return _core.ArraySource(_export_unordered, True, _cupy_stream)
     if array.__dlpack_device__()[0] not in _ON_HOST + _ON_GPU:
@@ -59,14 +68,37 @@ def source_of(array: Any, name: str) -> _core.ArraySource:
     return _core.ArraySource(None, not kind.__module__.startswith("jax"))
 
 
+def _subclass_problem(kind: type) -> str | None:
+    """A subclass of `Tensor` is read as plain memory, so it must have no operations of its own."""
+    torch = sys.modules["torch"]
+    if kind in (torch.Tensor, torch.nn.Parameter):
+        return None
+    for name in _TENSOR_OPERATIONS:
+        if inspect.getattr_static(kind, name, None) is not inspect.getattr_static(
+            torch.Tensor, name, None
+        ):
+            return f"is a {kind.__name__}, which has its own {name}; pass a plain tensor"
+    return None
+
+
 def _tensor_problem(tensor: Any) -> str | None:
-    if tensor.requires_grad:
-        return "requires grad, and Tilestitch computes no gradients; pass its .detach()"
+    torch = sys.modules["torch"]
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return (
+            "requires grad, and Tilestitch computes no gradients; call under torch.no_grad(), "
+            "or pass its .detach()"
+        )
+    forward = torch.autograd.forward_ad
+    # The level is private, but testing it first spares nearly every call the unpacking.
+    if getattr(forward, "_current_level", 0) >= 0 and forward.unpack_dual(tensor)[1] is not None:
+        return "has a tangent, and Tilestitch computes no gradients; pass its .detach()"
+    if tensor.is_nested:
+        return "is a nested tensor; pass its .unbind(), or its values and offsets"
     if not (tensor.is_cpu or tensor.is_cuda):
         return f"is on the device {tensor.device}, for which there is no back end; pass its .cpu()"
     if tensor.is_neg():
         return "is a lazily negated view; pass its .resolve_neg()"
-    if tensor.layout is not sys.modules["torch"].strided:
+    if tensor.layout is not torch.strided:
         return f"has the layout {tensor.layout}; pass its .to_dense()"
     return None
 
@@ -116,7 +148,7 @@ def _gpu_tensor(result: _core.DeviceArray) -> Any:
 def to_tensor(result: object) -> object:
     """A tensor over the memory of an array. Anything else is left as it is."""
     if isinstance(result, _core.DeviceArray):
-        return _gpu_tensor(result)
+        return _rejoined(_gpu_tensor(result), result._base)
     if not isinstance(result, np.ndarray):
         return result
     torch = sys.modules["torch"]
@@ -124,5 +156,20 @@ def to_tensor(result: object) -> object:
     if not result.flags.writeable or min(result.strides, default=0) < 0:
         result = result.copy()
     if result.dtype == ml_dtypes.bfloat16:
-        return torch.from_numpy(result.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(result)
+        return _rejoined(torch.from_numpy(result.view(np.int16)).view(torch.bfloat16), result.base)
+    return _rejoined(torch.from_numpy(result), result.base)
+
+
+def _rejoined(view: Any, base: object) -> object:
+    """A view of a tensor must share its version, or autograd would miss a write to either.
+
+    The core gives such a view a `base` that is a tuple, and starts with the tensor.
+    """
+    if type(base) is not tuple or view.numel() == 0:
+        return view
+    whole = base[0].detach()
+    storage = whole.untyped_storage()
+    offset = view.data_ptr() - storage.data_ptr()
+    if view.dtype != whole.dtype or not 0 <= offset < storage.nbytes():
+        return view  # It is a copy, or the tensor has been given other memory.
+    return whole.as_strided(view.shape, view.stride(), offset // view.itemsize)

@@ -102,6 +102,21 @@ def test_pytorch_on_a_side_stream():
             assert torch.equal(doubled, x[:7] * 2) and torch.equal(flipped, x.flip(0))
 
 
+@needs_hardware
+def test_pytorch_counts_writes_to_its_tensors_and_their_views():
+    torch = pytest.importorskip("torch")
+
+    def double(x):
+        x *= 2
+        return x[1]
+
+    x = torch.ones(2, 3, device="cuda")
+    row = ts.jit(double)(x)
+    assert x._version == 1
+    row += 1
+    assert (x._version, x.tolist()) == (2, [[2, 2, 2], [3, 3, 3]])
+
+
 def test_an_operator_promises_its_results_on_the_gpu():
     torch = pytest.importorskip("torch")
     from tilestitch.torch import custom_op
