@@ -77,4 +77,5 @@ NB_MODULE(_core, module) {
   python::bind_flow(module);
   python::bind_device_array(module);
   python::bind_calls(module);
+  python::bind_result_shapes(module);
 }

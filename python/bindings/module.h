@@ -12,6 +12,7 @@ void bind_operations(nanobind::module_& module);
 void bind_flow(nanobind::module_& module);
 void bind_device_array(nanobind::module_& module);
 void bind_calls(nanobind::module_& module);
+void bind_result_shapes(nanobind::module_& module);
 void bind_saving(nanobind::module_& module, nanobind::class_<Variant>& variant);
 
 }  // namespace tilestitch::python

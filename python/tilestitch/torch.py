@@ -1,131 +1,53 @@
-"""Jitted functions as PyTorch operators."""
+"""Jitted functions and loaded programs as PyTorch operators."""
 
 import inspect
 import itertools
 import re
 import weakref
-from dataclasses import dataclass
+import zlib
 from typing import Any
 
 import numpy as np
 import torch
 
-from tilestitch import _core, _interface, _interop, _plain
-from tilestitch._front.trace import trace
+from tilestitch import _interop
+from tilestitch._front.parameters import binder_for
 from tilestitch._jit import Jitted, Program
-from tilestitch._options import options
+from tilestitch._saved import LoadedProgram
+from tilestitch._torch_facts import Facts, JittedCallee, LoadedCallee, stand_in
 
 __all__ = ["custom_op"]
 
 _SCALAR_TYPES = {bool: "bool", int: "SymInt", float: "float", str: "str", type(None): "Tensor?"}
-_SOME_LENGTH = 8
-"""Stands in for a length that PyTorch itself does not know yet."""
-_FORMULA_FUNCTIONS = {
-    "min": torch.sym_min,
-    "max": torch.sym_max,
-    "where": lambda condition, yes, no: yes if condition else no,
-    "quotient": lambda a, b: 0 if isinstance(b, int) and b == 0 else a // b,
-    "modulo": lambda a, b: 0 if isinstance(b, int) and b == 0 else a % b,
-}
+#: A call runs its control program on the host, which a replayed CUDA graph would leave out.
+#: PyTorch has had the tag, and a way to give it, since 2.8.
+_TAGS = {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
+#: In bytes. Inductor's kernels assume it of every operator's results.
+_ALIGNMENT = 16
 _numbers = itertools.count()
 
 
-def custom_op(f: Jitted[..., Any], /, *example: Any, name: str | None = None) -> Any:
-    """Makes a `torch.library` operator of a jitted function, for use inside `torch.compile`.
+def custom_op(f: Jitted[..., Any] | Program, /, *example: Any, name: str | None = None) -> Any:
+    """Makes a `torch.library` operator, for use inside `torch.compile`.
 
     Its schema, the arguments that it mutates and the shapes of its results come from the program.
     So it is registered at its first call, or at once if example arguments follow `f`.
 
     Args:
-        f: Takes tensors, lists of tensors, numbers, strings and None. Returns None, an array, a
-            number, or a tuple of arrays and numbers; numbers become tensors of rank 0.
+        f: A function from `ts.jit`, or a program from `ts.load`. It takes tensors, lists of
+            tensors, numbers, strings and None. It returns None, an array, a number, or a tuple of
+            arrays and numbers; numbers become tensors of rank 0.
         name: "namespace::name". By default one is made up in the namespace `tilestitch`.
     """
-    if not isinstance(f, Jitted):
-        raise TypeError(f"custom_op takes a function from ts.jit, not {f!r}")
-    if name is None:
-        name = f"tilestitch::{re.sub('[^A-Za-z0-9]', '_', 'op_' + f._name)}_{next(_numbers)}"
-    if not re.fullmatch(r"\w+::\w+", name, re.ASCII):
+    if not isinstance(f, Jitted | LoadedProgram):
+        raise TypeError(f"custom_op takes a function from ts.jit or ts.load, not {f!r}")
+    callee = JittedCallee(f) if isinstance(f, Jitted) else LoadedCallee(f)
+    if name is not None and not re.fullmatch(r"\w+::\w+", name, re.ASCII):
         raise ValueError(f'name must look like "namespace::name", not {name!r}')
-    operator = _Operator(f, name)
+    operator = _Operator(callee, name)
     if example:
-        operator._register(f._bind(*example))
+        operator._register(operator._bind(*example))
     return operator
-
-
-@dataclass(frozen=True)
-class _Facts:
-    """What the program for some arguments does, found without running or building it."""
-
-    mutated: set[str]
-    is_tuple: bool
-    results: list[tuple[Any, list[Any]]]
-    """The dtype and the shape of each. A length is None if only a run can tell it."""
-
-
-def _stand_in(value: Any) -> Any:
-    """For a tensor, memory that is never touched. It puts no guard on a symbolic number."""
-    if isinstance(value, torch.Tensor):
-        dtype = str(value.dtype).removeprefix("torch.")
-        return np.empty([_stand_in(length) for length in value.shape], dtype)
-    if isinstance(value, list | tuple):
-        return [_stand_in(item) for item in value]
-    if isinstance(value, torch.SymInt):
-        return _SOME_LENGTH if value.node.hint is None else int(value.node.hint)
-    return float(value) if isinstance(value, torch.SymFloat) else value
-
-
-def _facts(f: Jitted[..., Any], arguments: tuple[Any, ...]) -> _Facts:
-    traced = trace(f.__wrapped__, f._signature, tuple(map(_stand_in, arguments)), f._specialisation)
-    with options(interpret=True):
-        program = Program(traced, f._bind, f._name)
-    signature, by_name = (
-        program._signature(),
-        dict(zip(f._signature.parameters, arguments, strict=True)),
-    )
-    paths = _interface.argument_paths(traced.guards, list(by_name))
-    shapes: list[Any] = [array.shape for array in signature.arrays]
-    scalars, mutated = [], set()
-    for number, guard in enumerate(traced.guards, 1):
-        is_written = guard.test is _core.Test.Array and signature.arrays[guard.parameter].written
-        if number not in paths:
-            if is_written:
-                name = traced.guard_names[number - 1]
-                raise TypeError(f"{f._name} writes {name}, which PyTorch cannot see; pass it in")
-            continue
-        parameter, *steps = paths[number]
-        value = by_name[parameter]
-        for _, index in steps:
-            value = value[index]
-        if is_written:
-            mutated.add(parameter)
-        # What the program compiles in must be constant for PyTorch too.
-        if guard.test is _core.Test.Array:
-            for length, fixed in zip(value.shape, shapes[guard.parameter], strict=True):
-                torch._check(fixed is None or length == fixed)
-            shapes[guard.parameter] = value.shape
-        elif guard.test is _core.Test.Scalar:
-            scalars.append(value)
-        elif isinstance(value, torch.SymInt):
-            torch._check(value == guard.expected)
-
-    # The formulas are the compiler's own text, and hold none of the user's.
-    names = _FORMULA_FUNCTIONS | {"shapes": shapes, "scalars": scalars}
-    results = [
-        (getattr(torch, result.dtype.name), [text and eval(text, names) for text in formulas])
-        for result, formulas in zip(
-            signature.results, _core.result_shapes(traced.function), strict=True
-        )
-    ]
-    leaves = [_plain.Leaf(position) for position in range(len(results))]
-    returned: Any = traced.assemble(leaves) if traced.assemble else leaves[0]
-    is_tuple = isinstance(returned, list | tuple)
-    parts = list(returned) if is_tuple else [] if returned is None else [returned]
-    if [part if isinstance(part, _plain.Leaf) else None for part in parts] != leaves:
-        raise TypeError(
-            f"as an operator, {f._name} must return None, an array or a tuple of arrays"
-        )
-    return _Facts(mutated, is_tuple, results)
 
 
 def _schema_type(name: str, value: Any, alias: str) -> str:
@@ -134,9 +56,9 @@ def _schema_type(name: str, value: Any, alias: str) -> str:
     if isinstance(value, list | tuple):
         if all(isinstance(item, torch.Tensor) for item in value):
             return f"Tensor{alias}[]"
-        if all(type(_stand_in(item)) is int for item in value):
+        if all(type(stand_in(item)) is int for item in value):
             return "SymInt[]"
-    if (kind := type(_stand_in(value))) in _SCALAR_TYPES:
+    if (kind := type(stand_in(value))) in _SCALAR_TYPES:
         return _SCALAR_TYPES[kind]
     raise TypeError(
         f"{name} is a {type(value).__name__}, but an operator takes only tensors, numbers, "
@@ -153,17 +75,20 @@ def _detached(value: Any) -> Any:
 class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
     """It becomes a whole `CustomOpDef` once it has seen arguments."""
 
-    def __init__(self, f: Jitted[..., Any], name: str) -> None:
+    def __init__(self, callee: JittedCallee | LoadedCallee, name: str | None) -> None:
         variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-        if any(parameter.kind in variadic for parameter in f._signature.parameters.values()):
-            raise TypeError(f"an operator cannot take *args or **kwargs, as {f._name} does")
-        self._namespace, self._name = name.split("::")
-        self._jitted = f
-        self._declared: _Facts | None = None
-        self._checked: weakref.WeakSet[Program] = weakref.WeakSet()
+        if any(parameter.kind in variadic for parameter in callee.signature.parameters.values()):
+            raise TypeError(f"an operator cannot take *args or **kwargs, as {callee.name} does")
+        made_up = f"tilestitch::op_{re.sub('[^A-Za-z0-9]', '_', callee.name)}_{next(_numbers)}"
+        self._namespace, self._name = (name or made_up).split("::")
+        self._is_named = name is not None
+        self._callee = callee
+        self._bind = binder_for(callee.signature, callee.name)
+        self._declared: Facts | None = None
+        self._checked = weakref.WeakKeyDictionary[Program, Facts]()
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            arguments = f._bind(*args, **kwargs)
+            arguments = self._bind(*args, **kwargs)
             declared = self._declared or self._register(arguments)
             result = self._opoverload(*arguments)
             return (result,) if declared.is_tuple and len(declared.results) == 1 else result
@@ -182,11 +107,11 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
             )
         raise AttributeError(f"an operator has no attribute {name!r}")
 
-    def _register(self, arguments: tuple[Any, ...]) -> _Facts:
-        named = list(zip(self._jitted._signature.parameters, arguments, strict=True))
+    def _register(self, arguments: tuple[Any, ...]) -> Facts:
+        named = list(zip(self._callee.signature.parameters, arguments, strict=True))
         for name, value in named:
             _schema_type(name, value, "")
-        facts = _facts(self._jitted, arguments)
+        facts = self._callee.facts(arguments)
         parameters = [
             f"{_schema_type(name, value, f'(a{i}!)' if name in facts.mutated else '')} "
             + (name if name.isascii() else f"argument{i}")
@@ -194,18 +119,22 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
         ]
         results = ", ".join(["Tensor"] * len(facts.results))
         schema = f"({', '.join(parameters)}) -> ({results})"
-        super().__init__(self._namespace, self._name, schema, self._run)
+        if not self._is_named:
+            # Inductor's cache on disk knows an operator only by its name, and would give an edited
+            # function the shapes of the old one.
+            self._name += f"_{zlib.crc32((schema + facts.promise).encode()):08x}"
+        super().__init__(self._namespace, self._name, schema, self._run, **_TAGS)
         self.register_kernel(("cpu", "cuda"))(self._run)
         self.register_fake(self._run_fake)
         self._declared = facts
         return facts
 
-    def _facts_within_schema(self, arguments: tuple[Any, ...]) -> _Facts:
-        facts, declared = _facts(self._jitted, arguments), self._declared
+    def _facts_within_schema(self, arguments: tuple[Any, ...]) -> Facts:
+        facts, declared = self._callee.facts(arguments), self._declared
         assert declared
         if not facts.mutated <= declared.mutated or len(facts.results) != len(declared.results):
             raise TypeError(
-                f"for these arguments {self._jitted._name} writes other arguments, or has other "
+                f"for these arguments {self._callee.name} writes other arguments, or has other "
                 "results, than when it was registered; make another operator for them"
             )
         return facts
@@ -217,22 +146,21 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
         results = self._facts_within_schema(arguments).results
         device = _device_of(_tensors_in(arguments))
         return _unpacked(
-            [torch.empty([*map(length, s)], dtype=dtype, device=device) for dtype, s in results]
+            [torch.empty([*map(length, r.shape)], dtype=r.dtype, device=device) for r in results]
         )
 
     def _run(self, *arguments: Any) -> Any:
-        """An operator's results are contiguous, and share memory with nothing."""
+        """An operator's results are contiguous and aligned, and share memory with nothing."""
         arguments = tuple(map(_detached, arguments))
-        program = self._jitted._add_variant(arguments)
-        if program not in self._checked:
-            self._facts_within_schema(arguments)
-            self._checked.add(program)
-        returned = program._run(arguments)
-        parts = returned if isinstance(returned, list | tuple) else [returned]
-        taken = _tensors_in(arguments)
-        for part in [] if returned is None else parts:
-            taken.append(_own_tensor(part, taken))
-        return _unpacked(taken[len(taken) - len(program._weak()) :])
+        program = self._callee.program_for(arguments)
+        if (facts := self._checked.get(program)) is None:
+            facts = self._checked[program] = self._facts_within_schema(arguments)
+        returned = self._callee.run(program, arguments)
+        parts = returned if facts.is_tuple else [returned]
+        given, results = _tensors_in(arguments), list[Any]()
+        for part, result in zip(parts, facts.results, strict=False):
+            results.append(_own_tensor(part, given + results, copy=result.may_be_captured))
+        return _unpacked(results)
 
 
 def _tensors_in(arguments: tuple[Any, ...]) -> list[Any]:
@@ -248,11 +176,14 @@ def _unpacked(results: list[Any]) -> Any:
     return results[0] if len(results) == 1 else tuple(results) or None
 
 
-def _own_tensor(result: Any, others: list[Any]) -> Any:
+def _own_tensor(result: Any, others: list[Any], *, copy: bool) -> Any:
     if not isinstance(result, torch.Tensor):
         result = _interop.to_tensor(np.asarray(result))
     result = result.to(_device_of(others))
     storages = (other.untyped_storage() for other in others)
     shares = any(0 <= result.data_ptr() - s.data_ptr() < s.nbytes() for s in storages)
-    fresh = not shares and not any(result is other for other in others) and result.is_contiguous()
-    return result if fresh else result.clone(memory_format=torch.contiguous_format)
+    shares = shares or any(result is other for other in others)
+    is_plain = result.is_contiguous() and result.data_ptr() % _ALIGNMENT == 0
+    if is_plain and not shares and not copy:
+        return result
+    return result.clone(memory_format=torch.contiguous_format)

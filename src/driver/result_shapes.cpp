@@ -1,6 +1,9 @@
 #include "driver/result_shapes.h"
 
+#include <algorithm>
+
 #include "codegen/text.h"
+#include "driver/ir_format.h"
 #include "ir/walk.h"
 
 namespace tilestitch::driver {
@@ -11,6 +14,8 @@ using codegen::cat;
 
 class Speller {
  public:
+  explicit Speller(const std::vector<Constant>& stored) : stored_(stored) {}
+
   void define(const Let& let) { lets_[let.var->expr] = let.value; }
 
   Formula spell(Expr e) {
@@ -26,8 +31,14 @@ class Speller {
   }
 
  private:
+  std::string size(int array, int axis) const {
+    const auto next = std::ranges::lower_bound(stored_, array, {}, &Constant::parameter);
+    if (next != stored_.end() && next->parameter == array) return cat(next->array.shape[axis]);
+    return cat("shapes[", array - (next - stored_.begin()), "][", axis, "]");
+  }
+
   Formula variable(const Var& var) {
-    if (var.kind == Var::Kind::Size) return cat("shapes[", var.argument, "][", var.axis, "]");
+    if (var.kind == Var::Kind::Size) return size(var.argument, var.axis);
     if (var.kind == Var::Kind::Scalar) return cat("scalars[", var.argument, "]");
     const auto found = lets_.find(var.expr);
     return found == lets_.end() ? std::nullopt : spell(found->second);
@@ -57,33 +68,63 @@ class Speller {
     return sum + ")";
   }
 
+  const std::vector<Constant>& stored_;
   ExprMap<Expr> lets_;
   ExprMap<Formula> spelled_;
 };
 
-}  // namespace
+/// Whether a slot may come to hold an argument's memory.
+bool rebinds_an_argument(const ir::Function& function) {
+  bool found = false;
+  for_each_stmt(function.body, [&](const Stmt& stmt) {
+    if (const auto* rebind = stmt.as<Rebind>()) {
+      found |= std::ranges::count(rebind->sources, Buffer::Storage::Argument, &Buffer::storage) > 0;
+    }
+  });
+  return found;
+}
 
-std::vector<std::vector<Formula>> result_shapes(const tilestitch::Function& function) {
-  std::vector<std::vector<Formula>> shapes;
-  for (const ResultType& type : function->signature.results) {
-    shapes.emplace_back(type.rank.value_or(0));
+std::vector<ResultShape> shapes_of(const ir::Function& function,
+                                   const std::vector<Constant>& stored) {
+  std::vector<ResultShape> shapes;
+  shapes.reserve(function.signature.results.size());
+  for (const ResultType& type : function.signature.results) {
+    shapes.push_back({std::vector<Formula>(type.rank.value_or(0))});
   }
-  Speller speller;
+  const bool slots_may_be_views = rebinds_an_argument(function);
+  const auto may_be_view = [&](const Buffer* buffer) {
+    if (buffer == nullptr) return false;
+    if (buffer->storage == Buffer::Storage::Slot) return slots_may_be_views;
+    return buffer->storage == Buffer::Storage::Argument;
+  };
+  Speller speller(stored);
   bool first = true;
-  for_each_stmt(function->body, [&](const Stmt& stmt) {
+  for_each_stmt(function.body, [&](const Stmt& stmt) {
     if (const auto* let = stmt.as<Let>()) speller.define(*let);
     const auto* node = stmt.as<Return>();
     if (!node) return;
     for (std::size_t result = 0; result < shapes.size(); ++result) {
-      for (std::size_t axis = 0; axis < shapes[result].size(); ++axis) {
-        const Formula formula = speller.spell(node->outputs[result].shape[axis]);
-        Formula& known = shapes[result][axis];
+      const Output& output = node->outputs[result];
+      shapes[result].may_be_view |= may_be_view(output.buffer);
+      for (std::size_t axis = 0; axis < shapes[result].lengths.size(); ++axis) {
+        const Formula formula = speller.spell(output.shape[axis]);
+        Formula& known = shapes[result].lengths[axis];
         known = first || known == formula ? formula : std::nullopt;
       }
     }
     first = false;
   });
   return shapes;
+}
+
+}  // namespace
+
+std::vector<ResultShape> result_shapes(const tilestitch::Function& function) {
+  return shapes_of(*function, {});
+}
+
+std::vector<ResultShape> result_shapes(const SavedProgram& saved) {
+  return shapes_of(decode_ir(saved.ir, saved.signature), saved.constants);
 }
 
 }  // namespace tilestitch::driver

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "program/saved_program.h"
 #include "tilestitch/program.h"
 
 namespace tilestitch::driver {
@@ -14,7 +15,13 @@ namespace tilestitch::driver {
 /// it takes.
 using Formula = std::optional<std::string>;
 
-/// A formula for each axis of each result.
-std::vector<std::vector<Formula>> result_shapes(const tilestitch::Function& function);
+struct ResultShape {
+  std::vector<Formula> lengths;
+  bool may_be_view = false;  ///< Of an argument, or of a stored array.
+};
+
+std::vector<ResultShape> result_shapes(const tilestitch::Function& function);
+/// The formulas count only the arrays that the caller passes, and not the stored ones.
+std::vector<ResultShape> result_shapes(const SavedProgram& saved);
 
 }  // namespace tilestitch::driver

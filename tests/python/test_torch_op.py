@@ -82,3 +82,83 @@ def test_what_pytorch_cannot_express_is_refused():
     assert x.tolist() == [1, 1, 1]
     with pytest.raises(AttributeError, match="call it once"):
         torch.library.opcheck(custom_op(normalise), arguments(2))
+
+
+def test_it_stays_out_of_cuda_graphs():
+    op = custom_op(normalise, *arguments(4))
+    assert torch.Tag.cudagraph_unsafe in op._opoverload.tags
+
+
+@pytest.mark.usefixtures("interpreting")
+def test_results_are_aligned_and_are_not_the_functions_own_arrays():
+    table = np.arange(8, dtype=np.float32)
+
+    def parts(x):
+        chosen = table
+        for _ in range(len(x) - 5):
+            chosen = chosen + 1
+        return (x + 1)[1:], x.sum(), table, table[4:], chosen
+
+    results = custom_op(ts.jit(parts, dynamic=True))(torch.zeros(5))
+    assert [result.data_ptr() % 16 for result in results] == [0] * 5
+    assert results[0].tolist() == [1] * 4
+    for result in results:
+        result.zero_()  # Inductor reuses a result's memory.
+    assert table.tolist() == list(range(8))
+
+
+@pytest.fixture
+def loaded(tmp_path, interpreting):
+    weight = np.arange(6, dtype=np.float32).reshape(3, 2)
+
+    def project(x, seen, rows, *, relu=True):
+        seen += len(x)
+        y = x @ weight
+        return np.maximum(y, 0) if relu else y, np.ones((rows, len(weight)))
+
+    f = ts.jit(
+        lambda *, x, seen, rows, relu=True: project(x, seen, rows, relu=relu), dynamic={"x": 0}
+    )
+    f.compile(x=torch.ones(4, 3), seen=torch.zeros(1), rows=2).save(tmp_path / "f.tsp")
+    program = ts.load(tmp_path / "f.tsp")
+    (tmp_path / "f.tsp").unlink()
+    return custom_op(program), torch.from_numpy(weight)
+
+
+def test_a_loaded_program_is_an_operator(loaded):
+    op, weight = loaded
+
+    @torch.compile(fullgraph=True, dynamic=True, backend="aot_eager")
+    def model(x, seen):
+        y, ones = op(x=x.sin(), seen=seen, rows=len(x) + 1)
+        return y, ones.sum()
+
+    seen = torch.zeros(1)
+    for rows in (4, 9):
+        x = torch.randn(rows, 3)
+        y, count = model(x, seen)
+        torch.testing.assert_close(y, (x.sin() @ weight).relu())
+        assert count == 3 * (rows + 1)
+    assert seen == 13
+    assert set(torch.library.opcheck(op, (x, seen, 2, True)).values()) == {"SUCCESS"}
+
+
+def test_a_loaded_program_takes_only_what_it_was_compiled_for(loaded):
+    op, seen = loaded[0], torch.zeros(1)
+    with pytest.raises(TypeError, match="relu is False, but the program was compiled for True"):
+        op(x=torch.ones(2, 3), seen=seen, rows=1, relu=False)
+    with pytest.raises(TypeError, match=r"x is torch.int64\[2, 3\], but .* float32\[\?, 3\]"):
+        op(x=torch.ones(2, 3).long(), seen=seen, rows=1)
+    with pytest.raises(ValueError, match=r"x is torch.float32\[2, 4\], but"):
+        op(x=torch.ones(2, 4), seen=seen, rows=1)
+
+
+def test_a_made_up_name_tells_apart_functions_with_other_results():
+    """Inductor's cache, which outlives the process, goes by the name."""
+
+    def suffix(f):
+        return custom_op(ts.jit(f, dynamic=True), torch.ones(4))._name.rpartition("_")[2]
+
+    same, others = [lambda x: x + 1, lambda x: x * 2], [lambda x: x[1:], lambda x: x > 0]
+    assert len({*map(suffix, same)}) == 1
+    assert len({*map(suffix, same + others)}) == 3
