@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "codegen/text.h"
+#include "program/processors.h"
 #include "tilestitch/errors.h"
 
 namespace tilestitch::codegen {
@@ -94,6 +95,7 @@ std::string start_of(const std::filesystem::path& log) {
 void run_together(const std::vector<std::vector<std::string>>& commands,
                   const std::filesystem::path& log, const InterruptCheck& interrupted) {
   constexpr int kWaitsPerCheck = 25;
+  const Unbound unbound;
   std::list<Child> children;
   for (const auto& command : commands) children.emplace_back(command, log);
   int waits = 0;
