@@ -206,8 +206,8 @@ void bind_guards(nb::module_& module) {
       .value("Scalar", Guard::Test::Scalar)
       .value("Array", Guard::Test::Array);
   nb::class_<ArraySource>(module, "ArraySource")
-      .def(nb::init<nb::object, bool, nb::object>(), "exporter"_a.none(), "writable"_a,
-           "stream"_a.none() = nb::none());
+      .def(nb::init<nb::object, bool, nb::object, nb::object>(), "exporter"_a.none(), "writable"_a,
+           "stream"_a.none() = nb::none(), "on_write"_a.none() = nb::none());
   nb::class_<Guard>(module, "Guard")
       .def(nb::init<std::size_t, Guard::Access, nb::object, Guard::Test, nb::object, std::size_t,
                     ArraySource>(),

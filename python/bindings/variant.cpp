@@ -122,6 +122,7 @@ nb::object Variant::run(const Call& call, Stats* stats) const {
   options.interrupted = interrupted;
   if (gpu_) options.stream = call.choose_stream();
   call.check_copies(program_.signature());
+  call.announce_writes(program_.signature());
   std::vector<Result> results = without_gil([&] {
     return program_.run({call.arrays, call.scalars}, options, stats);
   });
@@ -148,6 +149,7 @@ int Variant::traverse(visitproc visit, void* arg) const {
     Py_VISIT(guard.expected.ptr());
     Py_VISIT(guard.source.exporter.ptr());
     Py_VISIT(guard.source.stream.ptr());
+    Py_VISIT(guard.source.on_write.ptr());
   }
   Py_VISIT(assemble_.ptr());
   return 0;
