@@ -48,11 +48,17 @@ TILESTITCH_DEVICE void reduce(i64 results, i64 rows, i64 length, T identity, Com
   for (i64 first = 0; first < results; first += groups) {
     const i64 result = first + group;
     T total = identity;
-    for_overlapped<kDepth>(member, size, result < results ? packs : 0, [&](i64 at) {
-      return fetch_pack<N>(at, rows, length, [&](i64 row, i64 x, int count) {
-        return fetch(result, total, row, x, count);
+    // In stretches, since a long sum of floats drifts if they are added one after another.
+    const i64 stretch = i64{size} * kDepth * 64;
+    for (i64 begin = 0; result < results && begin < packs; begin += stretch) {
+      T part = identity;
+      for_overlapped<kDepth>(begin + member, size, minimum(begin + stretch, packs), [&](i64 at) {
+        return fetch_pack<N>(at, rows, length, [&](i64 row, i64 x, int count) {
+          return fetch(result, part, row, x, count);
+        });
       });
-    });
+      total = combine(total, part);
+    }
     total = combine_group(total, kAcross ? groups : 1, size, combine);
     if (member == 0 && result < results) store_result(result, total);
   }
