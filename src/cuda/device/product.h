@@ -31,28 +31,40 @@ struct Product {
 /// The rows whose sums a thread keeps at once. Later ones find the right operand in the cache.
 constexpr int kRowsAtOnce = 4;
 
-/// Few rows, with `b` adjacent along k. A warp takes two rows of `b` at a time.
-template <class A, class B, class C>
+/// Whether every pack of N along its rows is one access, if the rows are `length` long.
+template <int N, class T>
+TILESTITCH_DEVICE bool has_whole_packs(const Matrix<T>& matrix, i64 rows, i64 length) {
+  return length % N == 0 && (rows == 1 || matrix.row_stride % N == 0) &&
+         Pack<T, N>::moves_whole(matrix.data, N, matrix.column_stride);
+}
+
+/// Few rows, with `b` adjacent along k. A warp takes two rows of `b` at a time. Both forms add the
+/// same terms in the same order, and the one for `kWhole` packs is a fraction of the code.
+template <bool kWhole, class A, class B, class C>
 TILESTITCH_ROUTINE void multiply_by_dots(const Product<A, B, C> p) {
   constexpr int N = 16 / sizeof(B);
+  constexpr int kInFlight = !kWhole ? 1 : N > 8 ? 2 : 3;
   const int lane = thread_index() % kWarp;
+  const auto load_from = [&]<class T>(const Matrix<T>& matrix, i64 row, i64 x) {
+    if constexpr (kWhole) {
+      return *reinterpret_cast<const Pack<T, N>*>(matrix.at(row, 0) + x);
+    } else {
+      return load_pack<N>(matrix.at(row, x), lanes_within<N>(p.k - x), matrix.column_stride);
+    }
+  };
   for (i64 j = thread_index() / kWarp * 2; j < p.n; j += kThreads / kWarp * 2) {
     const i64 columns[] = {j, minimum(j + 1, p.n - 1)};
     for (int i = 0; i < p.m; i += kRowsAtOnce) {
       C sums[kRowsAtOnce][2] = {};
-      for_overlapped<(N > 8 ? 2 : 3)>(lane * N, kWarp * N, p.k, [&](i64 x) {
-        const int count = lanes_within<N>(p.k - x);
-        const Pack<B, N> first = load_pack<N>(p.b.at(columns[0], 0) + x, count);
-        const Pack<B, N> second = load_pack<N>(p.b.at(columns[1], 0) + x, count);
-        const auto load_row = [=, &p](int r) {
-          return load_pack<N>(p.a.at(i + r, x), count, p.a.column_stride);
-        };
-        const Pack<A, N> top = load_row(0);  // Often the only row, and then all loads overlap.
+      for_overlapped<kInFlight>(lane * N, kWarp * N, p.k, [&](i64 x) {
+        const Pack<B, N> first = load_from(p.b, columns[0], x);
+        const Pack<B, N> second = load_from(p.b, columns[1], x);
+        const Pack<A, N> top = load_from(p.a, i, x);  // Often the only row: all loads then overlap.
         return [=, &p, &sums] {
           TILESTITCH_UNROLL
           for (int r = 0; r < kRowsAtOnce; ++r) {
-            if (i + r >= p.m) continue;
-            const Pack<A, N> row = r == 0 ? top : load_row(r);
+            if (i + r >= p.m) break;
+            const Pack<A, N> row = r == 0 ? top : load_from(p.a, i + r, x);
             TILESTITCH_UNROLL
             for (int l = 0; l < N; ++l) {
               sums[r][0] = fma(C(row[l]), C(first[l]), sums[r][0]);
@@ -61,12 +73,14 @@ TILESTITCH_ROUTINE void multiply_by_dots(const Product<A, B, C> p) {
           }
         };
       });
+      // Even lanes add up the first column, and odd ones the second.
+      const bool odd = lane % 2 != 0;
       TILESTITCH_UNROLL
-      for (int s = 0; s < 2 * kRowsAtOnce; ++s) {
-        if (i + s / 2 >= p.m) continue;
-        const C sum =
-            combine_group(sums[s / 2][s % 2], 1, kWarp, [](C x, C y) { return add(x, y); });
-        if (lane == 0) *p.c.at(i + s / 2, columns[s % 2]) = sum;
+      for (int r = 0; r < kRowsAtOnce; ++r) {
+        if (i + r >= p.m) break;
+        const C pair = add(odd ? sums[r][1] : sums[r][0], from_lane(odd ? sums[r][0] : sums[r][1], 1));
+        const C sum = combine_group(pair, 2, kWarp / 2, [](C x, C y) { return add(x, y); });
+        if (lane < 2 && j + lane < p.n) *p.c.at(i + r, j + lane) = sum;
       }
     }
   }
@@ -124,111 +138,177 @@ TILESTITCH_ROUTINE void multiply_by_strips(const Product<A, B, C> p) {
 template <class T, int N, int kDepth>
 class Panel {
  public:
-  TILESTITCH_DEVICE Panel(const Matrix<T>& matrix, i64 first_row, i64 rows, i64 depth)
-      : matrix_{matrix.at(first_row, 0), matrix.row_stride, matrix.column_stride},
+  TILESTITCH_DEVICE Panel(const Matrix<T>& matrix, i64 first_row, i64 rows)
+      : along_depth_(matrix.column_stride == 1 || matrix.row_stride != 1),
         rows_(lanes_within<kSide>(rows - first_row)),
-        depth_(depth),
-        along_depth_(matrix.column_stride == 1 || matrix.row_stride != 1) {}
+        next_(matrix.at(first_row + row_of(0), column_of(0))),
+        column_stride_(matrix.column_stride),
+        pack_stride_(along_depth_ ? kRowsInPass * matrix.row_stride
+                                  : kColumnsInPass * matrix.column_stride),
+        whole_(row_of(kPacks - 1) + (along_depth_ ? 1 : N) <= rows_ && pack_stride_ % N == 0 &&
+               Pack<T, N>::moves_whole(next_, N, lane_stride())) {}
 
-  TILESTITCH_DEVICE void fetch(i64 from) {
-    const int depth = lanes_within<kDepth>(depth_ - from);
-    TILESTITCH_UNROLL
-    for (int i = 0; i < kPacks; ++i) {
-      const int row = row_of(i);
-      const int column = column_of(i);
-      const bool inside = row < rows_ && column < depth;
-      const int count = inside ? minimum(N, along_depth_ ? depth - column : rows_ - row) : 0;
-      packs_[i] = load_pack<N>(matrix_.at(row, from + column), count,
-                               along_depth_ ? matrix_.column_stride : 1);
+  /// Loads the next panel, of which so many columns exist.
+  TILESTITCH_DEVICE void fetch(int depth) {
+    if (whole_ && depth == kDepth) {
+      TILESTITCH_UNROLL
+      for (int i = 0; i < kPacks; ++i) {
+        packs_[i] = *reinterpret_cast<const Pack<T, N>*>(next_ + i * pack_stride_);
+      }
+    } else {
+      TILESTITCH_UNROLL
+      for (int i = 0; i < kPacks; ++i) {
+        const int rows = rows_ - row_of(i);
+        const int columns = depth - column_of(i);
+        const int count = rows > 0 && columns > 0 ? minimum(N, along_depth_ ? columns : rows) : 0;
+        packs_[i] = load_pack<N>(next_ + i * pack_stride_, count, lane_stride());
+      }
     }
+    next_ += kDepth * column_stride_;
   }
 
-  /// Writes `convert(element)` to `out[row * kRowStep + column * kColumnStep]`.
-  template <int kRowStep, int kColumnStep, class S, class Convert>
-  TILESTITCH_DEVICE void stage(S* out, Convert convert) const {
+  /// Writes `convert(element)` to `out[place(row, column)]`. Within a pack, that place must move by
+  /// these steps.
+  template <int kRowStep, int kColumnStep, class S, class Place, class Convert>
+  TILESTITCH_DEVICE void stage(S* out, Place place, Convert convert) const {
     TILESTITCH_UNROLL
     for (int i = 0; i < kPacks; ++i) {
       Pack<S, N> pack{};
       TILESTITCH_UNROLL
       for (int l = 0; l < N; ++l) pack.put(l, convert(packs_[i].stored(l)));
-      store_pack<N>(out + row_of(i) * kRowStep + column_of(i) * kColumnStep, pack, N,
-                    along_depth_ ? kColumnStep : kRowStep);
+      S* const first = out + place(row_of(i), column_of(i));
+      if (along_depth_ == (kColumnStep == 1)) {
+        *reinterpret_cast<Pack<S, N>*>(first) = pack;
+        continue;
+      }
+      TILESTITCH_UNROLL
+      for (int l = 0; l < N; ++l) first[l * kRowStep * kColumnStep] = pack.stored(l);
     }
   }
 
  private:
   static constexpr int kPacks = kSide * kDepth / N / kThreads;
+  // What one pack of each thread covers.
+  static constexpr int kRowsInPass = kSide / kPacks;
+  static constexpr int kColumnsInPass = kDepth / kPacks;
 
   TILESTITCH_DEVICE int row_of(int i) const {
-    const int first = (i * kThreads + thread_index()) * N;
-    return along_depth_ ? first / kDepth : first % kSide;
+    const u32 first = thread_index() * N;
+    return along_depth_ ? first / kDepth + i * kRowsInPass : first % kSide;
   }
   TILESTITCH_DEVICE int column_of(int i) const {
-    const int first = (i * kThreads + thread_index()) * N;
-    return along_depth_ ? first % kDepth : first / kSide;
+    const u32 first = thread_index() * N;
+    return along_depth_ ? first % kDepth : first / kSide + i * kColumnsInPass;
   }
+  TILESTITCH_DEVICE i64 lane_stride() const { return along_depth_ ? column_stride_ : 1; }
 
-  Matrix<T> matrix_;
-  int rows_;
-  i64 depth_;
   bool along_depth_;
+  int rows_;
+  const T* next_;
+  i64 column_stride_;
+  i64 pack_stride_;
+  bool whole_;  ///< Each of this thread's packs is one access, in a panel of full depth.
   Pack<T, N> packs_[kPacks];
 };
 
 /// Steps through k, with the next panels in flight while `use` works on those that `stage` wrote.
 template <int N, int kDepth, class A, class B, class C, class Stage, class Use>
 TILESTITCH_DEVICE void for_panels(const Product<A, B, C>& p, i64 i, i64 j, Stage stage, Use use) {
-  Panel<A, N, kDepth> a(p.a, i, p.m, p.k);
-  Panel<B, N, kDepth> b(p.b, j, p.n, p.k);
-  for (i64 from = -kDepth; from < p.k; from += kDepth) {
-    if (from >= 0) {
-      stage(a, b);
-      barrier();
+  Panel<A, N, kDepth> a(p.a, i, p.m);
+  Panel<B, N, kDepth> b(p.b, j, p.n);
+  a.fetch(lanes_within<kDepth>(p.k));
+  b.fetch(lanes_within<kDepth>(p.k));
+  for (i64 left = p.k; left > 0; left -= kDepth) {
+    stage(a, b);
+    barrier();
+    if (left > kDepth) {
+      a.fetch(lanes_within<kDepth>(left - kDepth));
+      b.fetch(lanes_within<kDepth>(left - kDepth));
     }
-    a.fetch(from + kDepth);
-    b.fetch(from + kDepth);
-    if (from >= 0) {
-      use(lanes_within<kDepth>(p.k - from));
-      barrier();
-    }
+    use(lanes_within<kDepth>(left));
+    barrier();
   }
 }
 
-/// The square at (i, j). Each thread keeps 4 by 4 results.
+/// Where an element of a panel lies in shared memory. Fours of rows stay together, but are permuted
+/// from one four of columns to the next, so that a warp's stores fall into different banks.
+TILESTITCH_DEVICE int swizzled(int row, int column) { return column * kSide + (row ^ (column & ~3)); }
+
+/// The square at (i, j). The more results a thread keeps, the fewer loads each needs, so where
+/// registers allow it keeps 8 by 8. Four teams then share the summed axis, and add up at the end.
 template <class A, class B, class C>
 TILESTITCH_DEVICE void multiply_square(const Product<A, B, C>& p, i64 i, i64 j) {
+  using Four = Pack<C, 4>;
   constexpr int kDepth = 128 / sizeof(C);
-  constexpr int kPitch = kSide + 4;
-  static_assert(2 * kDepth * kPitch * sizeof(C) <= kWorkspaceBytes);
+  constexpr int kEach = sizeof(C) == 4 ? 8 : 4;
+  constexpr int kAcross = kSide / kEach;
+  constexpr int kTeams = kThreads / (kAcross * kAcross);
+  static_assert(2 * kDepth * kSide * sizeof(C) <= kWorkspaceBytes);
   C* left = reinterpret_cast<C*>(shared().workspace);
-  C* right = left + kDepth * kPitch;
-  const int row = thread_index() / 16 * 4;
-  const int column = thread_index() % 16 * 4;
-  C sums[4][4] = {};
+  C* right = left + kDepth * kSide;
+  const int team = thread_index() / (kAcross * kAcross);
+  const int row = thread_index() / kAcross % kAcross * kEach;
+  const auto column = [&](int c) { return (thread_index() % kAcross + c / 4 * kAcross) * 4; };
+  const bool has_rows = i + row < p.m;
+  C sums[kEach][kEach] = {};
   const auto stage = [&](const auto& a, const auto& b) {
+    const auto place = [](int r, int c) { return swizzled(r, c); };
     const auto widen = [](auto element) { return C(decode(element)); };
-    a.template stage<1, kPitch>(left, widen);
-    b.template stage<1, kPitch>(right, widen);
+    a.template stage<1, kSide>(left, place, widen);
+    b.template stage<1, kSide>(right, place, widen);
   };
   for_panels<4, kDepth>(p, i, j, stage, [&](int depth) {
-    for (int from = 0; from < depth && i + row < p.m; from += 8) {
+    for (int from = 4 * team; from < depth && has_rows; from += 4 * kTeams) {
       TILESTITCH_UNROLL
-      for (int x = from; x < from + 8; ++x) {
-        const auto a = *reinterpret_cast<const Pack<C, 4>*>(left + x * kPitch + row);
-        const auto b = *reinterpret_cast<const Pack<C, 4>*>(right + x * kPitch + column);
+      for (int x = 0; x < 4; ++x) {
+        Four a[kEach / 4], b[kEach / 4];
         TILESTITCH_UNROLL
-        for (int s = 0; s < 16; ++s)
-          sums[s / 4][s % 4] = fma(a[s / 4], b[s % 4], sums[s / 4][s % 4]);
+        for (int s = 0; s < kEach; s += 4) {
+          a[s / 4] = *reinterpret_cast<const Four*>(left + swizzled(row + s, from) + x * kSide);
+          b[s / 4] = *reinterpret_cast<const Four*>(right + swizzled(column(s), from) + x * kSide);
+        }
+        TILESTITCH_UNROLL
+        for (int s = 0; s < kEach * kEach; ++s) {
+          const int r = s / kEach;
+          const int c = s % kEach;
+          sums[r][c] = fma(a[r / 4][r % 4], b[c / 4][c % 4], sums[r][c]);
+        }
       }
     }
   });
-  TILESTITCH_UNROLL
-  for (int r = 0; r < 4; ++r) {
-    Pack<C, 4> pack{};
+
+  const auto four_sums = [&](int r, int c) {
+    Four four{};
     TILESTITCH_UNROLL
-    for (int l = 0; l < 4; ++l) pack.put(l, sums[r][l]);
-    const int count = i + row + r < p.m ? lanes_within<4>(p.n - j - column) : 0;
-    store_pack<4>(p.c.at(i + row + r, j + column), pack, count, p.c.column_stride);
+    for (int l = 0; l < 4; ++l) four.put(l, sums[r][c + l]);
+    return four;
+  };
+  const auto store_four = [&](int r, int c, const Four& four) {
+    const int count = i + r < p.m ? lanes_within<4>(p.n - j - c) : 0;
+    store_pack<4>(p.c.at(i + r, j + c), four, count, p.c.column_stride);
+  };
+  TILESTITCH_UNROLL
+  for (int round = 0; round < 4; ++round) {
+    if constexpr (kTeams == 1) {
+      store_four(row + round, column(0), four_sums(round, 0));
+    } else {
+      // Every thread passes on four of its fours, and adds up the one that its team's number names.
+      Four* const passed = reinterpret_cast<Four*>(left) + thread_index() % (kAcross * kAcross);
+      const auto slot = [](int from, int to) { return (from * kTeams + to) * kAcross * kAcross; };
+      TILESTITCH_UNROLL
+      for (int to = 0; to < kTeams; ++to) {
+        passed[slot(team, to)] = four_sums(2 * round + to / 2, to % 2 * 4);
+      }
+      barrier();
+      Four total{};
+      TILESTITCH_UNROLL
+      for (int l = 0; l < 4; ++l) {
+        total.put(l, add(add(passed[slot(0, team)][l], passed[slot(1, team)][l]),
+                         add(passed[slot(2, team)][l], passed[slot(3, team)][l])));
+      }
+      store_four(row + 2 * round + team / 2, column(team % 2 * 4), total);
+      barrier();
+    }
   }
 }
 
@@ -248,8 +328,9 @@ TILESTITCH_DEVICE void multiply_square_of_halves(const Product<H, H, f32>& p, i6
   f32 sums[4][4] = {};
   const auto stage = [&](const auto& a, const auto& b) {
     const auto keep = [](H element) { return element; };
-    a.template stage<kPitch, 1>(left, keep);
-    b.template stage<kPitch, 1>(right, keep);
+    const auto place = [](int r, int c) { return r * kPitch + c; };
+    a.template stage<kPitch, 1>(left, place, keep);
+    b.template stage<kPitch, 1>(right, place, keep);
   };
   for_panels<8, kDepth>(p, i, j, stage, [&](int depth) {
     for (int x = 0; x < depth; x += 16) {
@@ -297,7 +378,12 @@ template <class A, class B, class C>
 TILESTITCH_DEVICE void matmul(i64 m, i64 n, i64 k, Matrix<A> a, Matrix<B> b, Matrix<C> c) {
   const bool few = m <= (kSame<A, B> && kIsHalf<A> ? kRowsAtOnce : kFewRows);
   if (few && b.column_stride == 1) {
-    multiply_by_dots<A, B, C>({m, n, k, a, b, c});
+    constexpr int N = 16 / sizeof(B);
+    if (has_whole_packs<N>(a, m, k) && has_whole_packs<N>(b, n, k)) {
+      multiply_by_dots<true, A, B, C>({m, n, k, a, b, c});
+    } else {
+      multiply_by_dots<false, A, B, C>({m, n, k, a, b, c});
+    }
   } else if (few && b.row_stride == 1) {
     multiply_by_strips<A, B, C>({m, n, k, a, b, c});
   } else {
