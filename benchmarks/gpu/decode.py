@@ -75,6 +75,7 @@ class Decode:
             head=None,
             frequencies=frequencies,
             eps=EPS,
+            on_gpu=True,
         )
         keys, values = (
             x.float().view(layers, KV_HEADS, PAGES, PAGE, DIM).transpose(1, 2)

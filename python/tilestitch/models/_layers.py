@@ -41,7 +41,7 @@ def look_up(table: Linear, rows: Array) -> Array:
 
 def start_attention(rows: int, dim: int) -> tuple[Array, Array, Array]:
     """Each query's largest score, sum of weights and weighted sum of values, before any key."""
-    peak = np.full((rows, 1), -np.inf, np.float32)
+    peak = np.full((rows, 1), np.finfo(np.float32).min)  # Finite, in case all keys are masked.
     return peak, np.zeros((rows, 1), np.float32), np.zeros((rows, dim), np.float32)
 
 
@@ -54,3 +54,10 @@ def attend(
     fade = np.exp(peak - new_peak)
     new_mass = mass * fade + weights.sum(axis=1, keepdims=True)
     return new_peak, new_mass, mixed * fade + weights @ values
+
+
+def merge_attention(peaks: Array, masses: Array, mixtures: Array) -> Array:
+    """The result of several online softmaxes, along axis -2, each over its own share of the keys."""
+    fades = np.exp(peaks - peaks.max(axis=-2, keepdims=True))
+    merged: Array = (fades * mixtures).sum(axis=-2) / (fades * masses).sum(axis=-2)
+    return merged

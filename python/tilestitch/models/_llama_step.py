@@ -6,10 +6,13 @@ import numpy as np
 
 import tilestitch as ts
 
-from ._layers import BLOCK, Array, Linear, attend, look_up, project, start_attention
+from ._layers import BLOCK, Array, Linear, attend, look_up, merge_attention, project, start_attention
 
 #: Tokens in a page of the KV cache.
 PAGE = 64
+#: On a GPU, a step of few tokens shares each sequence's pages among up to so many tasks, and so
+#: comes to about so many tasks for each KV head.
+MOST_SHARES, WANTED_TASKS = 8, 128
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Weights:
     eps: float
     # With a group, the projections and `head` hold only this rank's share.
     group: ts.dist.Group | None = None
+    on_gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,19 +60,27 @@ def rotate(x: Array, cos: Array, sin: Array) -> Array:
     return np.concatenate([low * cos - high * sin, high * cos + low * sin], axis=-1)
 
 
-def paged_attention(q: Array, keys: Array, values: Array, batch: Batch, group: int) -> Array:
+def paged_attention(
+    q: Array, keys: Array, values: Array, batch: Batch, group: int, on_gpu: bool
+) -> Array:
     """Causal attention. q is [KV heads, tokens * group, dim]: queries that share keys are rows."""
-    heads, _, dim = q.shape
-    out = np.empty_like(q)
+    heads, rows, dim = q.shape
+    if on_gpu:
+        shares = max(1, min(MOST_SHARES, WANTED_TASKS // max(len(batch.tokens), 1)))
+        peaks = np.empty((heads, rows, shares, 1), np.float32)
+        masses, mixtures = np.empty_like(peaks), np.empty((heads, rows, shares, dim), np.float32)
+    else:
+        shares, out = 1, np.empty_like(q)
     for s in range(len(batch.lengths)):
         first, last = batch.starts[s] * group, batch.starts[s + 1] * group
         shift = batch.lengths[s] - batch.starts[s + 1]  # Row r is at position r // group + shift.
-        for h in range(heads):
+        for task in range(shares * heads):
+            share, h = divmod(task, heads) if on_gpu else (0, task)
             for i in range(first, last, BLOCK):
                 end = min(i + BLOCK, last)
                 seen = (end - 1) // group + shift + 1
                 peak, mass, mixed = start_attention(end - i, dim)
-                for at in range(0, seen, PAGE):
+                for at in range(share * PAGE, seen, shares * PAGE):
                     page = batch.table[s, at // PAGE]
                     n = min(PAGE, seen - at)
                     scores = q[h, i:end] @ keys[page, h, :, :n] * dim**-0.5
@@ -76,12 +88,16 @@ def paged_attention(q: Array, keys: Array, values: Array, batch: Batch, group: i
                         position = np.arange(i, end)[:, None] // group + shift
                         scores = np.where(position >= np.arange(at, at + n), scores, -np.inf)
                     peak, mass, mixed = attend(scores, values[page, h, :n], peak, mass, mixed)
-                out[h, i:end] = mixed / mass
-    return out
+                if on_gpu:
+                    peaks[h, i:end, share], masses[h, i:end, share] = peak, mass
+                    mixtures[h, i:end, share] = mixed
+                else:
+                    out[h, i:end] = mixed / mass
+    return merge_attention(peaks, masses, mixtures) if on_gpu else out
 
 
 def self_attention(
-    qkv: Array, cos: Array, sin: Array, keys: Array, values: Array, batch: Batch
+    qkv: Array, cos: Array, sin: Array, keys: Array, values: Array, batch: Batch, on_gpu: bool
 ) -> Array:
     """Adds the batch's keys and values to one layer's cache, then attends to that cache."""
     tokens = len(qkv)
@@ -96,7 +112,8 @@ def self_attention(
     values[batch.pages, :, offsets] = qkv[:, heads + kv_heads :]
     q = rotate(qkv[:, :heads], cos, sin).reshape(tokens, kv_heads, group, dim)
     rows = q.swapaxes(0, 1).copy().reshape(kv_heads, tokens * group, dim)
-    out = paged_attention(rows, keys, values, batch, group).reshape(kv_heads, tokens, group * dim)
+    out = paged_attention(rows, keys, values, batch, group, on_gpu)
+    out = out.reshape(kv_heads, tokens, group * dim)
     return out.swapaxes(0, 1).copy().reshape(tokens, heads * dim)
 
 
@@ -124,7 +141,8 @@ def step(weights: Weights, cache: Cache, batch: Batch) -> Array:
     for layer in range(len(cache.keys)):
         h = ts.rms_norm(x, weights.attention_norm[layer], eps=weights.eps)
         qkv = project(h, weights.qkv, layer)
-        h = self_attention(qkv, cos, sin, cache.keys[layer], cache.values[layer], batch)
+        keys, values = cache.keys[layer], cache.values[layer]
+        h = self_attention(qkv, cos, sin, keys, values, batch, weights.on_gpu)
         x = x + summed(weights, project(h, weights.output, layer))
         h = ts.rms_norm(x, weights.mlp_norm[layer], eps=weights.eps)
         h = ts.silu(project(h, weights.gate, layer)) * project(h, weights.up, layer)

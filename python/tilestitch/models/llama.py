@@ -72,7 +72,7 @@ class Llama:
         self.tokenizer.no_truncation()
         self._share = _share_of(self._sizes, group)
         weights = _read_weights(checkpoint, self._sizes, group, int8=quantize == "int8")
-        self._weights: Weights = self._placed(weights)
+        self._weights: Weights = self._placed(replace(weights, on_gpu=bool(self._gpu)))
         #: Each model has its own, so that its sizes stay constants beside another model's.
         self.step = ts.jit(step, dynamic={"batch": 0, "cache": 1})
 
