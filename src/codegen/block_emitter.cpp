@@ -5,6 +5,7 @@
 
 #include "codegen/block_nest.h"
 #include "codegen/block_operations.h"
+#include "codegen/rows_ahead.h"
 
 namespace tilestitch::codegen {
 namespace {
@@ -56,6 +57,20 @@ class BlockPrinter : public KernelPrinter {
 
   std::string stop_condition() const override {
     return alone_ ? "leader_must_stop()" : "must_stop()";
+  }
+
+  /// A block has nothing to do while it waits for memory, so its last warp asks for rows early.
+  void start_iteration(const For& loop) override {
+    if (alone_) return;
+    for (const RowAhead& row : rows_ahead(loop)) {
+      if (is_scratch(row.buffer)) continue;
+      open("if (thread_index() >= kThreads - kWarp)");
+      open(cat("if (", scalar(row.wanted), ")"));
+      const std::string place = scalars({row.offset, row.length});
+      line("prefetch_row(", pointer(row.buffer), ", ", place, ");");
+      close();
+      close();
+    }
   }
 
   /// A block orders all that it adds before it ends. Whatever follows it, its own next iteration

@@ -14,6 +14,17 @@ TILESTITCH_DEVICE i64 peel(i64& point, i64 length) {
   return whole - point * length;
 }
 
+/// One warp calls it.
+template <class T>
+TILESTITCH_DEVICE void prefetch_row(const T* base, i64 offset, i64 length) {
+  constexpr int kPieceBytes = 64;
+  const u64 first = reinterpret_cast<u64>(base) + offset * sizeof(T);
+  const int bytes = int(length * sizeof(T));
+  for (int at = thread_index() % kWarp * kPieceBytes; at < bytes; at += kWarp * kPieceBytes) {
+    prefetch(first + at);
+  }
+}
+
 /// Calls `fetch(row, first, count)` for pack number `at` of rows of the given length.
 template <int N, class Fetch>
 TILESTITCH_DEVICE auto fetch_pack(i64 at, i64 rows, i64 length, Fetch fetch) {

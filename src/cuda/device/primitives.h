@@ -86,6 +86,11 @@ TILESTITCH_STORE(store_host_release, "release.sys")
 TILESTITCH_ATOMIC(add_relaxed, "relaxed.gpu.global.add.u64")
 TILESTITCH_ATOMIC(min_relaxed, "relaxed.gpu.global.min.u64")
 
+/// Into the second-level cache. Any address will do.
+TILESTITCH_DEVICE void prefetch(u64 address) {
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+
 TILESTITCH_DEVICE u64 nanoseconds() {
   u64 time;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));

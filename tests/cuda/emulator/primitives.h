@@ -41,6 +41,8 @@ T* in_global(void* address) {
   return static_cast<T*>(address);
 }
 
+inline void prefetch(Atom /*address*/) {}
+
 // Each has the memory order of its instruction and no stronger, which ThreadSanitizer then checks.
 inline Atom load_relaxed(const Atom* word) { return __atomic_load_n(word, __ATOMIC_RELAXED); }
 inline Atom load_acquire(const Atom* word) { return __atomic_load_n(word, __ATOMIC_ACQUIRE); }
