@@ -8,7 +8,7 @@ file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE Tilestitch::compiler Python::NumPy)
 target_include_directories(_core PRIVATE "${PROJECT_SOURCE_DIR}/src")
-target_compile_definitions(_core PRIVATE TILESTITCH_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(_core PRIVATE TILESTITCH_VERSION="${PROJECT_VERSION}" TILESTITCH_FRONT_END)
 
 # A module of its own, so that only `tilestitch.dist` loads MPI.
 set(modules _core)

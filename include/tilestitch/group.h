@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tilestitch/array.h"
+#include "tilestitch/errors.h"
 #include "tilestitch/options.h"
 
 namespace tilestitch::dist {
@@ -25,14 +26,15 @@ struct GroupOptions {
   InterruptCheck interrupted = nullptr;  ///< For making it, `zeros` and `close`.
 };
 
-/// One thread at a time may use a group, and only that thread calls MPI for it.
+/// One thread at a time may use a group, and only that thread calls MPI for it. MPI's thread level
+/// must allow that thread to.
 class Group {
  public:
   /// Collective over `communicator`, which it duplicates. MPI must have been initialised.
   explicit Group(MPI_Comm communicator, const GroupOptions& options = {});
   Group(const Group&) = delete;
   Group& operator=(const Group&) = delete;
-  /// Tells the others that this rank has left. Without `close`, the windows last until exit.
+  /// Tells the others that this rank has left. Without `close`, the windows last until MPI ends.
   ~Group();
 
   int rank() const;

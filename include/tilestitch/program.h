@@ -7,9 +7,11 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tilestitch/array.h"
+#include "tilestitch/errors.h"
 #include "tilestitch/options.h"
 #include "tilestitch/signature.h"
 

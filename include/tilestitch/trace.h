@@ -6,6 +6,8 @@
 #include <memory>
 #include <string>
 
+#include "tilestitch/errors.h"
+
 namespace tilestitch {
 
 /// Records each call that has it as its `RunOptions::trace`. Any number of threads may share one.

@@ -6,17 +6,23 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
 #include "tilestitch/array.h"
+#include "tilestitch/errors.h"
+#include "tilestitch/source_line.h"
 
 namespace tilestitch {
 
 namespace builder {
 class State;
+class Watch;
 struct ValueData;
 }  // namespace builder
+
+using builder::At;
 
 class Value;
 struct Slice;
@@ -40,14 +46,19 @@ class Value {
 
   /// C++ literals are weak scalars.
   template <std::integral T>
-  Value(T number)
-      : Value(Scalar::of_integer(static_cast<std::int64_t>(number),
-                                 std::same_as<T, bool> ? DType::Bool : DType::Int64),
-              Kind::Weak) {}
+  Value(T number) : Value(Scalar::of_integer(number, literal_dtype(number)), Kind::Weak) {}
   template <std::floating_point T>
   Value(T number) : Value(Scalar::of_real(number), Kind::Weak) {}
   explicit Value(Scalar number, Kind kind = Kind::Scalar);
-  explicit Value(std::shared_ptr<const builder::ValueData> data) : data_(std::move(data)) {}
+  explicit Value(std::shared_ptr<const builder::ValueData> data);
+
+  // A `Builder` watches these, to find the variables that a body changes without carrying them.
+  Value(const Value& other) noexcept;
+  ~Value();
+  /// Makes the variable name another value, as in Python. It stores no elements.
+  Value& operator=(const Value& other) &;
+  /// For `x(0) = 9`, write `assign(x, {0}, 9)`.
+  Value& operator=(const Value& other) && = delete;
 
   Kind kind() const;
   bool is_array() const { return kind() == Kind::Array; }
@@ -56,7 +67,7 @@ class Value {
   int ndim() const;
   Shape shape() const;
   /// The length of one axis; a negative axis counts from the end.
-  Value shape(int axis) const;
+  Value shape(int axis, builder::SourceLine line = builder::Here::current()) const;
   Value size() const;
   /// The number, if this is a scalar that is known while building.
   std::optional<Scalar> constant() const;
@@ -68,11 +79,21 @@ class Value {
 
   /// NumPy's `x[items...]`.
   template <class... Items>
-  Value operator()(const Items&... items) const;
+  Value operator()(const builder::Located<Index>& first, const Items&... rest) const;
+  Value operator()(builder::SourceLine line = builder::Here::current()) const;
 
   const builder::ValueData& data() const { return *data_; }
 
  private:
+  template <std::integral T>
+  static DType literal_dtype(T number) {
+    if (std::same_as<T, bool>) return DType::Bool;
+    const bool needs_last_bit = std::is_unsigned_v<T> && static_cast<std::int64_t>(number) < 0;
+    return needs_last_bit ? DType::UInt64 : DType::Int64;
+  }
+  Value subscript_at(builder::SourceLine line, const std::vector<Index>& items) const;
+
+  friend class builder::Watch;
   std::shared_ptr<const builder::ValueData> data_;
 };
 
@@ -98,11 +119,11 @@ class Context {
 };
 
 /// NumPy's `x[items]`: a view, or a copy where an item is an array, or one element.
-Value subscript(const Value& x, const std::vector<Index>& items);
+Value subscript(At<Value> x, const std::vector<Index>& items);
 
 template <class... Items>
-Value Value::operator()(const Items&... items) const {
-  return subscript(*this, {Index(items)...});
+Value Value::operator()(const builder::Located<Index>& first, const Items&... rest) const {
+  return subscript_at(first.line, {first.value, Index(rest)...});
 }
 
 }  // namespace tilestitch

@@ -2,10 +2,18 @@
 
 #include <utility>
 
+#include "builder/step.h"
+#include "builder/watch.h"
+
 namespace tilestitch {
 namespace {
 
+using builder::Step;
+using builder::Watch;
 using Paths = std::vector<std::vector<Value>>;
+
+constexpr const char* kLeftOpen =
+    "an exception has left a loop or branch half built; start again with a new Builder";
 
 std::vector<Value> values_of(const Carried& carried) { return {carried.begin(), carried.end()}; }
 
@@ -38,29 +46,54 @@ void set_merged(const Carried& carried, const Flow::Values& merged,
 
 }  // namespace
 
-Value Builder::array(std::string name, DType dtype, std::vector<Dim> shape, Layout layout) {
+Value Builder::array(std::string name, DType dtype, std::vector<Dim> shape, Layout layout,
+                     Line line) {
+  const Step step(line, flow_);
   return flow_.array(std::move(name), dtype, std::move(shape), layout);
 }
 
-Value Builder::scalar(std::string name, DType dtype) {
+Value Builder::scalar(std::string name, DType dtype, Line line) {
+  const Step step(line, flow_);
   return flow_.scalar(std::move(name), dtype, Value::Kind::Scalar);
 }
 
-void Builder::for_range(const Range& range, const std::function<void(Value)>& body) {
-  for_range(range, {}, body);
+Value Builder::adopt(const Value& value, Line line) const {
+  const Step step(line, flow_, value);
+  return flow_.adopt(value);
+}
+
+void Builder::for_range(const Range& range, const std::function<void(Value)>& body, Line line) {
+  for_range(range, {}, body, line);
 }
 
 void Builder::for_range(const Range& range, const Carried& carried,
-                        const std::function<void(Value)>& body) {
-  loop(range, carried, [&](const Flow::Values& head) { body(head.back().value()); });
+                        const std::function<void(Value)>& body, Line line) {
+  const Step step(line, flow_, range.start, range.stop, range.step, carried);
+  const Watch bookkeeping;
+  loop(range, carried, [&](const Flow::Values& head) {
+    run_body("for_range", true, carried, [&] { body(head.back().value()); });
+  });
+  Watch::carried(carried);
 }
 
 void Builder::while_loop(const std::function<Value()>& condition, const Carried& carried,
-                         const Body& body) {
+                         const Body& body, Line line) {
+  const Step step(line, flow_, carried);
+  if (const auto* fixed = condition.target<Value>(); fixed != nullptr && !fixed->is_array()) {
+    flow_.state().fail(ErrorKind::Type,
+                       "the condition of while_loop is a Value, which no iteration can change; "
+                       "pass a function that computes it");
+  }
+  const Watch bookkeeping;
   loop(std::nullopt, carried, [&](const Flow::Values&) {
-    break_if(to_bool(flow_.adopt(condition())) == false);
-    body();
+    run_body("while_loop", true, carried, [&] {
+      const Value holds = condition();
+      break_if(Step(line, flow_, holds).run([&] { return to_bool(flow_.adopt(holds)) == false; }),
+               line);
+      body();
+    });
   });
+  Watch::carried(carried);
 }
 
 void Builder::loop(const std::optional<Range>& range, const Carried& carried,
@@ -70,6 +103,7 @@ void Builder::loop(const std::optional<Range>& range, const Carried& carried,
   const std::size_t earlier_returns = returns_.paths.size();
   Paths examples{values_of(carried)};
   loops_.emplace_back();
+  ++depth_;
   while (true) {
     std::vector<Flow::Variable> variables = variables_of(examples, "carried value");
     for (Flow::Variable& variable : variables) variable.changes = true;
@@ -92,51 +126,95 @@ void Builder::loop(const std::optional<Range>& range, const Carried& carried,
   if (range) arrive(loops_.back().end, values_of(carried));
   close(loops_.back().end);
   loops_.pop_back();
+  --depth_;
 }
 
-void Builder::if_then(const Value& condition, const Body& yes, const Body& no) {
-  if_then(condition, {}, yes, no);
+void Builder::if_then(const Value& condition, const Body& yes, const Body& no, Line line) {
+  if_then(condition, Carried(), yes, no, line);
+}
+
+void Builder::if_then(const Value& condition, std::initializer_list<Carried::value_type> carried,
+                      const Body& yes, const Body& no, Line line) {
+  if_then(condition, Carried(carried), yes, no, line);
 }
 
 void Builder::if_then(const Value& condition, const Carried& carried, const Body& yes,
-                      const Body& no) {
+                      const Body& no, Line line) {
+  const Step step(line, flow_, condition);
+  if (yes.target<Value>() != nullptr || no.target<Value>() != nullptr) {
+    flow_.state().fail(ErrorKind::Type,
+                       "a side of if_then is a Value, but must be a function; put what is carried "
+                       "in braces, or choose between two values with `select`");
+  }
+  const Watch bookkeeping;
   const std::vector<Value> before = values_of(carried);
   Meeting end{flow_.open_if(condition), carried};
-  if (yes) yes();
+  ++depth_;
+  run_body("if_then", false, carried, yes);
   arrive(end, values_of(carried));
   flow_.open_else();
   set(carried, before);
-  if (no) no();
+  run_body("if_then", false, carried, no);
   arrive(end, values_of(carried));
   close(end);
+  --depth_;
+  Watch::carried(carried);
 }
 
-void Builder::break_if(const Value& condition) {
-  Meeting& end = innermost_loop().end;
-  arrive_if(condition, end, values_of(end.carried));
+void Builder::run_body(const char* construct, bool repeats, const Carried& carried,
+                       const Body& body) {
+  builder::State& state = flow_.state();
+  const int depth = depth_;
+  // The body's own operations give their lines.
+  const std::string place = std::exchange(state.place, {});
+  Watch watch(Watch::Body{construct, place, repeats});
+  if (body) body();
+  state.place = place;
+  if (depth_ != depth) state.fail(ErrorKind::Compile, kLeftOpen);
+  for (const Value& value : carried) builder::require_usable(state, value);
+  watch.finish(carried);
 }
 
-void Builder::continue_if(const Value& condition) {
-  Meeting& next = innermost_loop().next;
-  arrive_if(condition, next, values_of(next.carried));
+void Builder::break_if(const Value& condition, Line line) {
+  leave_loop_if(condition, &Loop::end, line);
 }
 
-void Builder::return_if(const Value& condition, const std::vector<Value>& results) {
+void Builder::continue_if(const Value& condition, Line line) {
+  leave_loop_if(condition, &Loop::next, line);
+}
+
+void Builder::leave_loop_if(const Value& condition, Meeting Loop::*where, Line line) {
+  const Step step(line, flow_, condition);
+  if (loops_.empty()) {
+    flow_.state().fail(ErrorKind::Compile, "break_if or continue_if outside a loop");
+  }
+  Meeting& meeting = loops_.back().*where;
+  for (const Value& value : meeting.carried) builder::require_usable(flow_.state(), value);
+  Watch::path_leaves();
+  const Watch bookkeeping;
+  arrive_if(condition, meeting, values_of(meeting.carried));
+}
+
+void Builder::return_if(const Value& condition, const std::vector<Value>& results, Line line) {
+  const Step step(line, flow_, condition, results);
+  const Watch bookkeeping;
   arrive_if(condition, returns_, results);
 }
 
-void Builder::check(const Value& condition, const Text& message) {
+void Builder::check(const Value& condition, const Text& message, Line line) {
+  const Step step(line, flow_, condition, message);
   flow_.check(condition, ErrorKind::Assertion, message);
 }
 
-Function Builder::finish(const std::vector<Value>& results) {
+Function Builder::finish(const std::vector<Value>& results, Line line) {
+  const Step step(line, flow_, results);
+  if (depth_ != 0) {
+    flow_.state().fail(ErrorKind::Compile,
+                       "finish is called inside a loop or branch, or " + std::string(kLeftOpen));
+  }
+  const Watch bookkeeping;
   arrive(returns_, results);
-  return flow_.finish(variables_of(returns_.paths, "result"));
-}
-
-Builder::Loop& Builder::innermost_loop() {
-  if (loops_.empty()) throw Error(ErrorKind::Compile, "break_if or continue_if outside a loop");
-  return loops_.back();
+  return step.run([&] { return flow_.finish(variables_of(returns_.paths, "result")); });
 }
 
 void Builder::arrive(Meeting& meeting, std::vector<Value> values) {

@@ -291,15 +291,22 @@ class Flow::Stack {
   std::vector<Mark> marks;
 };
 
-Flow::Flow() : Context(std::make_shared<State>()), stack_(std::make_unique<Stack>(state())) {}
+Flow::Flow() : Context(std::make_shared<State>()), stack_(std::make_unique<Stack>(state())) {
+  state().ended = &stack_->ended;
+}
 
-Flow::~Flow() = default;
+Flow::~Flow() { state().ended = nullptr; }
 
 Value Flow::array(std::string name, DType dtype, std::vector<Dim> shape, Layout layout) {
   const auto is_negative = [](const Dim& length) { return length && *length < 0; };
   if (shape.size() > kMaxRank || std::ranges::any_of(shape, is_negative)) {
     state().fail(ErrorKind::Value, name + " must have at most " + std::to_string(kMaxRank) +
                                        " axes, and none of negative length");
+  }
+  if (layout.unit_axis && (*layout.unit_axis < 0 || *layout.unit_axis >= std::ssize(shape))) {
+    state().fail(ErrorKind::Value, name + " has " + std::to_string(shape.size()) +
+                                       " axes, but the unit_axis of its layout is " +
+                                       std::to_string(*layout.unit_axis));
   }
   ir::Function& function = *state().function();
   ir::Buffer buffer{.storage = ir::Buffer::Storage::Argument,
@@ -323,6 +330,8 @@ Value Flow::array(std::string name, DType dtype, std::vector<Dim> shape, Layout 
 }
 
 Value Flow::scalar(std::string name, DType dtype, Value::Kind kind) {
+  if (kind == Value::Kind::Array)
+    state().fail(ErrorKind::Type, "a scalar cannot be of Kind::Array");
   std::vector<ScalarParameter>& scalars = state().function()->signature.scalars;
   const ir::Var* var = state().pool().add_var(
       {.kind = ir::Var::Kind::Scalar, .name = name, .argument = static_cast<int>(scalars.size())},
@@ -454,6 +463,7 @@ Function Flow::finish(const Variables& results) {
     }
     if (!merged.empty()) append_return(state(), merged, types);
   }
+  state().ended = nullptr;
   return state().finish();
 }
 

@@ -18,6 +18,8 @@ namespace tilestitch::builder {
 using ir::Expr;
 using ir::i64;
 
+class Ended;
+
 /// A buffer seen through an index map.
 struct View {
   const ir::Buffer* buffer = nullptr;
@@ -35,6 +37,8 @@ struct ValueData {
   Scalar literal;  ///< A scalar without a state.
   Expr scalar;     ///< A scalar with a state: free of loads, and of dtype `held_as(dtype)`.
   View view;       ///< An array. Its buffer's dtype differs from `dtype` after `.view(dtype)`.
+  /// If not empty, why it may not be used: a body left it in a variable that was not carried.
+  std::string fault;
 };
 
 /// The dtype of a scalar's expression: int32 scalars are computed in 64 bits.
@@ -70,6 +74,8 @@ class State : public std::enable_shared_from_this<State> {
   /// Given to each statement and each error from now on: "model.py:41", or empty.
   std::string place;
   std::string caller;  ///< Given to each statement too.
+  /// What has gone out of scope. Null once the program is finished, or its `Flow` is gone.
+  const Ended* ended = nullptr;
 
   /// Adds to the innermost open block, and forgets the loads that the statement may change.
   void append(decltype(ir::Stmt::node) node);

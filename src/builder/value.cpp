@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "builder/elements.h"
+#include "builder/step.h"
+#include "builder/watch.h"
 
 namespace tilestitch {
 
@@ -22,10 +24,33 @@ void require_member(const State& state, const Value& value) {
   }
 }
 
+Value literal(Scalar number, Value::Kind kind) {
+  if (kind == Value::Kind::Array) {
+    throw Error(ErrorKind::Type, "a number cannot be of Kind::Array; `full` makes an array of one");
+  }
+  // Python's numbers have 64 bits.
+  if (kind == Value::Kind::Weak && number.dtype != DType::Bool && size_of(number.dtype) < 8) {
+    number.dtype = is_float(number.dtype) ? DType::Float64 : DType::Int64;
+  }
+  return from_data({.kind = kind, .dtype = number.dtype, .literal = number});
+}
+
 }  // namespace
 
-Value::Value(Scalar number, Kind kind)
-    : Value(from_data({.kind = kind, .dtype = number.dtype, .literal = number})) {}
+Value::Value(Scalar number, Kind kind) : Value(literal(number, kind)) {}
+
+Value::Value(std::shared_ptr<const ValueData> data) : data_(std::move(data)) { Watch::made(*this); }
+
+Value::Value(const Value& other) noexcept : Value(other.data_) { Watch::read(other); }
+
+Value::~Value() { Watch::destroyed(*this); }
+
+Value& Value::operator=(const Value& other) & {
+  Watch::read(other);
+  Watch::assigning(*this);
+  data_ = other.data_;
+  return *this;
+}
 
 Value::Kind Value::kind() const { return data_->kind; }
 DType Value::dtype() const { return data_->dtype; }
@@ -33,28 +58,41 @@ int Value::ndim() const { return static_cast<int>(data_->view.axes.size()); }
 const std::string& Value::name() const { return data_->name; }
 
 Shape Value::shape() const {
+  inspect(*this);
   Shape shape;
   for (const Expr length : extents_of(*this)) shape.push_back(make_weak(*data_->state, length));
   return shape;
 }
 
-Value Value::shape(int axis) const {
-  State& state = state_of({*this});
-  return make_weak(state, extents_of(*this)[normal_axis(state, axis, ndim())]);
+Value Value::shape(int axis, SourceLine line) const {
+  return Step(line).run([&] {
+    inspect(*this);
+    State& state = state_of({*this});
+    return make_weak(state, extents_of(*this)[normal_axis(state, axis, ndim())]);
+  });
+}
+
+Value Value::operator()(SourceLine line) const { return subscript_at(line, {}); }
+
+Value Value::subscript_at(SourceLine line, const std::vector<Index>& items) const {
+  return Step(line, *this, items).run([&] { return subscript(*this, items); });
 }
 
 Value Value::size() const {
+  inspect(*this);
   if (!data_->state) return 1;
   return make_weak(*data_->state, ir::product(data_->state->pool(), extents_of(*this)));
 }
 
 std::optional<Scalar> Value::constant() const {
+  inspect(*this);
   if (!data_->state) return data_->literal;
   if (is_array() || data_->scalar->op != ir::Op::Const) return std::nullopt;
   return converted(data_->scalar->value, dtype());
 }
 
 Value Value::named(std::string name) const {
+  Watch::read(*this);
   // A buffer keeps its first name, except that a variable's replaces the text of an expression,
   // unless an argument has that name too.
   const auto is_variable = [&](const std::string& text) {
