@@ -9,6 +9,7 @@
 #include <array>
 
 #include "dist/session.h"
+#include "mpi/turns.h"
 #include "tilestitch/group.h"
 
 namespace tilestitch::python {
@@ -25,6 +26,38 @@ bool has_signal_raised() {
   if (gettid() != getpid()) return false;
   const nb::gil_scoped_acquire gil;
   return PyErr_Occurred() != nullptr || PyErr_CheckSignals() < 0;
+}
+
+/// Of the lines of the user's frames on this thread.
+std::uint32_t hash_stack() {
+  const nb::gil_scoped_acquire gil;
+  const nb::error_scope pending;
+  std::uint32_t hash = 0;
+  nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  while (frame.is_valid()) {
+    auto* const raw = reinterpret_cast<PyFrameObject*>(frame.ptr());
+    const nb::object module = nb::steal(PyFrame_GetGlobals(raw)).attr("get")("__name__");
+    if (std::string name; !nb::try_cast(module, name) || !name.starts_with("tilestitch.")) {
+      hash = (hash ^ PyFrame_GetLineNumber(raw)) * 0x01000193;  // FNV-1a's step.
+    }
+    frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(raw)));
+  }
+  return hash;
+}
+
+/// Once all ranks are about to do `what`, calls `collective` with the group's communicator.
+nb::object run_plain(const Group& group, const std::string& what, const nb::callable& collective) {
+  dist::Channel& channel = group.channel();
+  nb::object result;
+  const nb::gil_scoped_release released;
+  if (!channel.is_closed()) dist::check_thread_level();
+  // MPI's collectives would hang on a rank that is absent, or that does something else.
+  dist::agree(channel, what, has_signal_raised);
+  channel.window().in_turn([&] {
+    const nb::gil_scoped_acquire gil;
+    result = collective(channel.window().communicator());
+  });
+  return result;
 }
 
 DType dtype_named(const std::string& name) {
@@ -78,6 +111,7 @@ void bind_group(nb::module_& module) {
              std::optional<int> ranks_per_node) {
             new (self) Group(MPI_Comm_f2c(communicator),
                              {window_bytes, Seconds(timeout), ranks_per_node, has_signal_raised});
+            self->channel().hash_stack = hash_stack;
           },
           "communicator"_a, "window_bytes"_a, "timeout"_a, "ranks_per_node"_a.none(), WithoutGil())
       .def_prop_ro("rank", &Group::rank)
@@ -92,12 +126,7 @@ void bind_group(nb::module_& module) {
                  nb::find(self));
            })
       .def("zeros", zeros)
-      .def(
-          "agree",
-          [](const Group& self, const std::string& what) {
-            dist::agree(self.channel(), what, has_signal_raised);
-          },
-          WithoutGil())
+      .def("run_plain", run_plain)
       .def("take_failure", [](const Group& self) { return self.channel().take_failure(); })
       .def("leave", [](const Group& self) { self.channel().leave(); })
       .def("close", &Group::close, WithoutGil());

@@ -61,7 +61,7 @@ Purpose Purpose::of(std::string what, std::span<const Site> sites) {
   return {std::move(what), hash, sites};
 }
 
-Channel::Channel(std::unique_ptr<Window> window, Index heap_bytes)
+Channel::Channel(std::shared_ptr<Window> window, Index heap_bytes)
     : window_(std::move(window)),
       rank_(window_->rank()),
       size_(window_->size()),
@@ -99,6 +99,7 @@ void Channel::acquire() {
   if (getpid() != process_) {
     throw Error(ErrorKind::Value, "a forked process cannot use its parent's group");
   }
+  if (window_->is_open()) window_->check_thread();
   if (in_use_.exchange(true, std::memory_order_acquire)) {
     throw Error(ErrorKind::Value,
                 "the group is in use: by another thread, or as another argument of this call");
@@ -108,7 +109,7 @@ void Channel::acquire() {
   throw Error(ErrorKind::Value, "the group has been closed, or MPI has been finalized");
 }
 
-void Channel::begin(const Purpose& purpose) {
+void Channel::begin(const Purpose& purpose, CallId call) {
   ++epoch_;
   purpose_ = &purpose;
   held_.clear();
@@ -116,8 +117,10 @@ void Channel::begin(const Purpose& purpose) {
   const Index offset =
       mailbox_offset(rank_) + Index{offsetof(Mailbox, entries)} + epoch_ % 2 * Index{sizeof(Entry)};
   for (int peer = 0; peer < size_; ++peer) {
-    post(peer, offset, sizeof(Entry), 1, true, [&](std::byte* entry) {
+    post(peer, offset, sizeof(Entry), stamp(epoch_, 1), true, [&](std::byte* entry) {
       std::memcpy(entry + offsetof(Entry, fingerprint), &purpose.fingerprint, sizeof(Stamp));
+      std::memcpy(entry + offsetof(Entry, call), &call, sizeof call);
+      std::memcpy(entry + offsetof(Entry, failed_before), &failed_call, sizeof failed_call);
       write_text(entry + offsetof(Entry, what), sizeof(Entry::what), purpose.what);
     });
   }
@@ -125,12 +128,12 @@ void Channel::begin(const Purpose& purpose) {
 
 void Channel::end_well() {
   for (int peer = 0; peer < size_; ++peer) {
-    post(peer, ending_offset(rank_, epoch_), sizeof(Stamp), Ending::kSucceeded, true,
+    post(peer, ending_offset(rank_, epoch_), sizeof(Stamp), stamp(epoch_, Ending::kSucceeded), true,
          [](std::byte*) {});
   }
 }
 
-void Channel::end_with(const Error& error) {
+void Channel::end_with(const Error& error, CallId call) {
   const bool own = dynamic_cast<const PeerError*>(&error) == nullptr;
   const int in_job = window_->rank_in_job();
   const std::string who = "rank " + to_string(rank_) +
@@ -139,15 +142,24 @@ void Channel::end_with(const Error& error) {
   const auto kind = static_cast<std::int64_t>(error.kind());
   for (int peer = 0; peer < size_; ++peer) {
     post(peer, ending_offset(rank_, epoch_), sizeof(Ending),
-         own ? Ending::kFailed : Ending::kFailedForAnother, true, [&](std::byte* ending) {
+         stamp(epoch_, own ? Ending::kFailed : Ending::kFailedForAnother), true,
+         [&](std::byte* ending) {
            std::memcpy(ending + offsetof(Ending, error_kind), &kind, sizeof kind);
+           std::memcpy(ending + offsetof(Ending, call), &call, sizeof call);
            write_text(ending + offsetof(Ending, message), sizeof(Ending::message), message);
          });
   }
 }
 
-bool Channel::leave() noexcept try {
-  if (getpid() != process_ || !window_->is_open()) return true;
+void Channel::announce_waiting(CallId call) {
+  const Index offset = mailbox_offset(rank_) + Index{offsetof(Mailbox, waiting)};
+  for (int peer = 0; peer < size_; ++peer) {
+    post(peer, offset, sizeof(Stamp), std::bit_cast<Stamp>(call), true, [](std::byte*) {});
+  }
+}
+
+void Channel::leave() noexcept try {
+  if (getpid() != process_ || !window_->is_open()) return;
   if (!std::exchange(left_, true)) {
     const Index offset = mailbox_offset(rank_) + Index{offsetof(Mailbox, has_left)};
     for (int peer = 0; peer < size_; ++peer) {
@@ -156,13 +168,9 @@ bool Channel::leave() noexcept try {
   }
   // Ranks on other nodes may not be listening, and will then time out instead.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(200);
-  while (!window_->progress()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    sched_yield();
-  }
-  return true;
+  while (!window_->progress() && std::chrono::steady_clock::now() < deadline) sched_yield();
 } catch (const std::exception&) {
-  return false;
+  // So will all, if this thread cannot call MPI.
 }
 
 const Mailbox& Channel::mailbox(int peer) const {
@@ -219,6 +227,33 @@ std::optional<PeerError> Channel::trouble() const {
   return std::nullopt;
 }
 
+bool Channel::has_any_failed() const {
+  for (int peer = 0; peer < size_; ++peer) {
+    if (outcome_of(peer) > Ending::kSucceeded) return true;
+  }
+  return false;
+}
+
+Standing Channel::standing_of(int peer) const {
+  const Entry& entry = mailbox(peer).entries[epoch_ % 2];
+  Standing standing{.has_begun = number_in(read_word(entry.begun), epoch_) != 0,
+                    .has_left = has_left(peer)};
+  if (!standing.has_begun) return standing;
+  standing.call = entry.call;
+  standing.failed_before = entry.failed_before;
+  // A rank clears this word before it begins the call that waited, and after it has ended one that
+  // it gave up. So read between the two stamps, it speaks of a later call than this one.
+  const auto waiting = std::bit_cast<CallId>(read_word(mailbox(peer).waiting));
+  if (outcome_of(peer) > Ending::kSucceeded) {
+    const Ending& ending = mailbox(peer).endings[epoch_ % 2];
+    standing.call = ending.call;
+    standing.has_given_up = gives_up(static_cast<ErrorKind>(ending.error_kind));
+  }
+  standing.waiting = waiting;
+  standing.has_given_up |= static_cast<bool>(waiting);
+  return standing;
+}
+
 void Channel::write_tag(std::byte* cell, const Tag& tag) {
   std::memcpy(cell + offsetof(Cell, tag), &tag, sizeof tag);
 }
@@ -246,11 +281,10 @@ const Cell* Channel::received(int peer, Index round) const {
 
 void Channel::signal(int peer, int number) {
   Stamp& sent = sent_signals_[peer][number];
-  const Index count = number_in(sent, epoch_) + 1;
-  sent = stamp(epoch_, count);
+  sent = stamp(epoch_, number_in(sent, epoch_) + 1);
   const Index offset =
       mailbox_offset(rank_) + Index{offsetof(Mailbox, signals)} + number * Index{sizeof(Stamp)};
-  post(peer, offset, sizeof(Stamp), count, false, [](std::byte*) {});
+  post(peer, offset, sizeof(Stamp), sent, false, [](std::byte*) {});
 }
 
 Index Channel::signals(int number, std::optional<int> source) const {

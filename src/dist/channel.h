@@ -6,6 +6,8 @@
 
 #include <atomic>
 #include <chrono>
+#include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -28,6 +30,11 @@ class PeerError : public Error {
   using Error::Error;
 };
 
+/// Whether a call that fails so returns without waiting for the other ranks.
+constexpr bool gives_up(ErrorKind kind) {
+  return kind == ErrorKind::Timeout || kind == ErrorKind::Interrupt;
+}
+
 /// What all ranks of a group must be doing in one call.
 struct Purpose {
   std::string what;  ///< For people.
@@ -39,7 +46,7 @@ struct Purpose {
 
 class Channel {
  public:
-  Channel(std::unique_ptr<Window> window, Index heap_bytes);
+  Channel(std::shared_ptr<Window> window, Index heap_bytes);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
 
@@ -59,7 +66,10 @@ class Channel {
 
   std::chrono::duration<double> timeout{};
   /// Calls that this rank gave up before it began them, and that the others have yet to learn of.
-  Index missed_calls = 0;
+  std::deque<CallId> missed_calls;
+  CallId failed_call;  ///< The latest call, if it failed.
+  /// If set, gives a hash of the caller's stack, which is the same in every process.
+  std::function<std::uint32_t()> hash_stack;
 
   // The calling thread uses these.
 
@@ -67,24 +77,28 @@ class Channel {
   void acquire();
   void release() { in_use_.store(false, std::memory_order_release); }
   /// Every rank must have ended the call before. `purpose` must outlast this one's tasks.
-  void begin(const Purpose& purpose);
+  void begin(const Purpose& purpose, CallId call);
   void end_well();
-  void end_with(const Error& error);
+  void end_with(const Error& error, CallId call);
+  /// Tells the others which call waits for them to end the latest, or that none does.
+  void announce_waiting(CallId call);
   void note_failure() { failed_thread_ = std::this_thread::get_id(); }
   /// Whether the latest call was this thread's, of a program, and failed. It says so only once.
   bool take_failure() {
     std::thread::id own = std::this_thread::get_id();
     return failed_thread_.compare_exchange_strong(own, {});
   }
-  /// Tells the others that this rank will make no more calls. Says whether all its transfers are
-  /// done.
-  bool leave() noexcept;
+  /// Tells the others that this rank will make no more calls.
+  void leave() noexcept;
   bool is_closed() const { return left_ || !window_->is_open(); }
 
   /// The first rank that has not ended the latest call, and has not left.
   std::optional<int> first_running() const;
   /// What keeps the call from succeeding: a rank has failed, has left, or runs something else.
   std::optional<PeerError> trouble() const;
+  /// Whether a rank has failed the latest call.
+  bool has_any_failed() const;
+  Standing standing_of(int peer) const;
 
   // Tasks use these too.
 
@@ -96,8 +110,8 @@ class Channel {
   /// Lets `fill` write `bytes` of data into this rank's cell at a peer, and then announces them.
   template <class Fill>
   void send(int peer, Index round, const Tag& tag, Index bytes, const Fill& fill) {
-    post(peer, cell_offset(size_, rank_, round), offsetof(Cell, data) + bytes, round + 1, false,
-         [&](std::byte* cell) {
+    post(peer, cell_offset(size_, rank_, round), offsetof(Cell, data) + bytes,
+         stamp(epoch_, round + 1), false, [&](std::byte* cell) {
            write_tag(cell, tag);
            fill(cell + offsetof(Cell, data));
          });
@@ -117,15 +131,15 @@ class Channel {
  private:
   /// Writes a record of `bytes` into a peer's window, and then its first word, the stamp.
   template <class Fill>
-  void post(int peer, Index offset, std::size_t bytes, Index number, bool follows_all,
+  void post(int peer, Index offset, std::size_t bytes, Stamp first, bool follows_all,
             const Fill& fill) {
     if (std::byte* memory = window_->memory_of(peer)) {
       fill(memory + offset);
-      return publish(memory + offset, stamp(epoch_, number));
+      return publish(memory + offset, first);
     }
     std::vector<std::byte> record(bytes);
     fill(record.data());
-    submit(peer, offset, std::move(record), stamp(epoch_, number), follows_all);
+    submit(peer, offset, std::move(record), first, follows_all);
   }
   static void write_tag(std::byte* cell, const Tag& tag);
   static void publish(std::byte* word, Stamp value);
@@ -136,7 +150,7 @@ class Channel {
   bool has_left(int peer) const;
   PeerError failure_of(int peer) const;
 
-  std::unique_ptr<Window> window_;
+  std::shared_ptr<Window> window_;
   const int rank_, size_;
   std::byte* const own_;
   const Index heap_bytes_;

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "dist/realign.h"
 #include "program/exchange_abi.h"
 #include "tilestitch/array.h"
 
@@ -30,7 +31,8 @@ constexpr Index number_in(Stamp word, std::uint32_t epoch) {
 struct alignas(64) Entry {
   Stamp begun;
   std::uint64_t fingerprint;
-  std::array<char, 240> what;
+  CallId call, failed_before;  ///< Known only once a call has failed.
+  std::array<char, 224> what;
 };
 
 /// The fingerprint of a rank that takes part in a call only to report an error.
@@ -41,7 +43,8 @@ struct alignas(64) Ending {
   enum Outcome : std::uint8_t { kRunning, kSucceeded, kFailed, kFailedForAnother };
   Stamp outcome;
   std::int64_t error_kind;
-  std::array<char, 1008> message;
+  CallId call;
+  std::array<char, 1000> message;
 };
 
 /// What a tile belongs to. The ranks must agree on it, except that their sites need only be alike.
@@ -70,6 +73,7 @@ struct Mailbox {
   std::array<Ending, 2> endings;
   std::array<Stamp, abi::kMostSignals> signals;
   std::uint64_t has_left;
+  std::uint64_t waiting;  ///< The `CallId` of a call that waits for the one before to end.
 };
 
 /// How many rounds of collectives may be under way. Each pair of ranks has twice as many cells.

@@ -10,9 +10,9 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Tells the other ranks of the exception that is being handled, and gives its kind.
-ErrorKind announce_current_exception(std::span<Channel* const> channels) {
+ErrorKind announce_current_exception(std::span<Channel* const> channels, CallId call) {
   const auto announce = [&](const Error& error) {
-    for (Channel* channel : channels) channel->end_with(error);
+    for (Channel* channel : channels) channel->end_with(error, call);
     return error.kind();
   };
   try {
@@ -65,37 +65,108 @@ Session::~Session() {
 
 void Session::run(const std::function<void()>& work) try {
   catch_up();
-  for (Channel* channel : channels_) channel->begin(purpose_);
+  for (Channel* channel : channels_)
+    channel->begin(purpose_, channel->failed_call ? id() : CallId());
   try {
+    for (Channel* channel : channels_) {
+      if (channel->failed_call || channel->has_any_failed()) realign(*channel);
+    }
     work();
     end_well();
   } catch (...) {
     end_badly();
   }
+  for (Channel* channel : channels_) channel->failed_call = {};
 } catch (...) {
+  for (Channel* channel : channels_) channel->failed_call = id();
   if (!purpose_.sites.empty()) std::ranges::for_each(channels_, &Channel::note_failure);
   throw;
 }
 
+CallId Session::id() {
+  if (!id_) {
+    const bool sees_stack = !channels_.empty() && channels_.front()->hash_stack;
+    id_ = {static_cast<std::uint32_t>(purpose_.fingerprint >> 32) | 1,
+           sees_stack ? channels_.front()->hash_stack() : 0};
+  }
+  return id_;
+}
+
 /// A call that timed out or was interrupted did not wait for the others. If this one gives up here,
 /// before it has begun, a later one fails it for them, or the ranks would stay one call apart.
-void Session::catch_up() try {
+void Session::catch_up() {
+  const auto is_behind = [](const Channel* channel) {
+    return channel->first_running() || !channel->missed_calls.empty();
+  };
+  if (std::ranges::none_of(channels_, is_behind)) return;
   static const Purpose kMissed{"a call that it gave up", kFailedToStart};
-  for (bool behind = true; std::exchange(behind, false);) {
-    for (Channel* channel : channels_) {
-      if (channel->first_running()) await_endings(*channel, "the call before");
+  for (Channel* channel : channels_) channel->announce_waiting(id());
+  try {
+    while (std::ranges::any_of(channels_, is_behind)) {
+      for (Channel* channel : channels_) {
+        if (channel->first_running()) await_endings(*channel, "the call before");
+      }
+      for (Channel* channel : channels_) {
+        if (channel->missed_calls.empty()) continue;
+        const CallId missed = channel->missed_calls.front();
+        channel->missed_calls.pop_front();
+        channel->begin(kMissed, missed);
+        channel->end_with({ErrorKind::Timeout, "it gave this call up, waiting for an earlier one"},
+                          missed);
+      }
     }
+  } catch (...) {
     for (Channel* channel : channels_) {
-      if (channel->missed_calls == 0) continue;
-      --channel->missed_calls;
-      channel->begin(kMissed);
-      channel->end_with({ErrorKind::Timeout, "it gave this call up, waiting for an earlier one"});
-      behind = true;
+      channel->missed_calls.push_back(id());
+      channel->announce_waiting({});
     }
+    send_last_words();
+    throw;
   }
-} catch (...) {
-  for (Channel* channel : channels_) ++channel->missed_calls;
-  throw;
+  for (Channel* channel : channels_) channel->announce_waiting({});
+}
+
+/// Passes over the calls that this rank has skipped. No work has been done, so it can begin again.
+void Session::realign(Channel& channel) {
+  for (Alignment found = await_alignment(channel); found != Alignment::Level;
+       found = await_alignment(channel)) {
+    if (found == Alignment::Behind) {
+      throw PeerError(ErrorKind::Value,
+                      "a rank has skipped a call, and so " + purpose_.what +
+                          " has failed there already; the ranks are now in step again");
+    }
+    channel.end_with(PeerError(ErrorKind::Value,
+                               "rank " + std::to_string(channel.rank()) + " has skipped this call"),
+                     id());
+    try {
+      await_endings(channel, "the call before");
+    } catch (...) {
+      channel.missed_calls.push_back(id());
+      throw;
+    }
+    channel.begin(purpose_, id());
+  }
+}
+
+Alignment Session::await_alignment(Channel& channel) {
+  const Standing own{.call = id(), .failed_before = channel.failed_call};
+  Alignment found = Alignment::Unknown;
+  poll_until([&](Seconds waited) {
+    std::vector<Standing> others;
+    std::string absent = "a rank";
+    for (int peer = 0; peer < channel.size(); ++peer) {
+      if (peer == channel.rank()) continue;
+      others.push_back(channel.standing_of(peer));
+      if (!others.back().has_begun) absent = "rank " + std::to_string(peer);
+    }
+    found = alignment_of(own, others);
+    if (found != Alignment::Unknown || waited <= channel.timeout)
+      return found != Alignment::Unknown;
+    if (const auto error = channel.trouble()) throw PeerError(*error);
+    throw Error(ErrorKind::Timeout,
+                timed_out_in(channel) + ": " + absent + " has not begun this call");
+  });
+  return found;
 }
 
 /// One group at a time, so that an error which one of them brings goes on to the next.
@@ -109,12 +180,11 @@ void Session::end_well() {
 }
 
 void Session::end_badly() {
-  const ErrorKind kind = announce_current_exception(std::span(channels_).subspan(ended_));
+  const ErrorKind kind = announce_current_exception(std::span(channels_).subspan(ended_), id());
   // A rank that comes late must not succeed where this one has given up.
-  const bool gave_up = kind == ErrorKind::Timeout || kind == ErrorKind::Interrupt;
-  if (gave_up) {
-    announce_current_exception(std::span(channels_).first(ended_));
-    poll_until([&](Seconds waited) { return progress() || waited > 200ms; });
+  if (gives_up(kind)) {
+    announce_current_exception(std::span(channels_).first(ended_), id());
+    send_last_words();
     throw;
   }
   try {
@@ -125,16 +195,24 @@ void Session::end_badly() {
   throw;
 }
 
+/// Between nodes, nothing moves once the call has returned. But the others may not be listening.
+void Session::send_last_words() {
+  poll_until([&](Seconds waited) { return progress() || waited > 200ms; });
+}
+
 void Session::await_endings(Channel& channel, const char* which_call) {
   poll_until([&](Seconds waited) {
     const std::optional<int> running = channel.first_running();
     if (!running) return channel.window().progress() || waited > 1s;
     if (waited <= channel.timeout) return false;
-    throw Error(ErrorKind::Timeout, "rank " + std::to_string(channel.rank()) + " " +
-                                        timed_out(channel.timeout) + " in " + purpose_.what +
-                                        ": rank " + std::to_string(*running) + " has not ended " +
-                                        which_call);
+    throw Error(ErrorKind::Timeout, timed_out_in(channel) + ": rank " + std::to_string(*running) +
+                                        " has not ended " + which_call);
   });
+}
+
+std::string Session::timed_out_in(const Channel& channel) const {
+  return "rank " + std::to_string(channel.rank()) + " " + timed_out(channel.timeout) + " in " +
+         purpose_.what;
 }
 
 void Session::poll_until(const std::function<bool(Seconds)>& is_over) {

@@ -43,14 +43,21 @@ class Session {
  private:
   /// Also lets data move.
   void poll_until(const std::function<bool(Seconds)>& is_over);
+  std::string timed_out_in(const Channel& channel) const;
   void await_endings(Channel& channel, const char* which_call);
+  /// It may walk the caller's stack, so only a failure asks for it.
+  CallId id();
   void catch_up();
+  void realign(Channel& channel);
+  Alignment await_alignment(Channel& channel);
+  void send_last_words();
   void end_well();
   [[noreturn]] void end_badly();
 
   std::vector<Channel*> channels_;
   const Purpose purpose_;
   const InterruptCheck& interrupted_;
+  CallId id_;
   std::size_t ended_ = 0;  ///< The channels before it have been told of success.
 };
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -42,6 +43,10 @@ class Window {
   virtual int rank_in_job() const = 0;
   /// Whether it has not been freed, and MPI has not ended.
   virtual bool is_open() const = 0;
+  /// Throws if `progress` needs MPI, and this thread may not call it.
+  virtual void check_thread() const = 0;
+  /// The group's own communicator, as Fortran names it.
+  virtual std::int64_t communicator() const = 0;
 
   /// Aligned to a page, with its stamps cleared. Null if that rank is on another node.
   virtual std::byte* memory_of(int rank) const = 0;
@@ -49,7 +54,9 @@ class Window {
   /// Advances this rank's transfers, and those of others to it. Says whether its own are all done.
   virtual bool progress() = 0;
 
-  // These are collective, and block.
+  /// Collective. Runs `calls` while no other group's thread is in MPI, if its thread level asks so.
+  virtual void in_turn(const std::function<void()>& calls) = 0;
+  // These are collective, and block, so they are for `in_turn`.
   virtual void take_greatest(std::span<int> values) = 0;
   virtual void free() = 0;
 };

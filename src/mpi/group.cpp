@@ -6,6 +6,7 @@
 
 #include "dist/session.h"
 #include "mpi/mpi_window.h"
+#include "mpi/turns.h"
 
 namespace tilestitch::dist {
 namespace {
@@ -15,7 +16,8 @@ using std::to_string;
 constexpr Index kArrayAlignment = 64;
 constexpr Index kLargestWindow = Index{1} << 50;
 
-void check_communicator(MPI_Comm communicator) {
+/// Gives its size.
+int check_communicator(MPI_Comm communicator) {
   int initialised = 0;
   int finalized = 0;
   MPI_Initialized(&initialised);
@@ -23,11 +25,15 @@ void check_communicator(MPI_Comm communicator) {
   if (initialised == 0 || finalized != 0) {
     throw Error(ErrorKind::Value, "a group needs MPI to be initialised, and not yet finalized");
   }
+  const Turn turn;
   int between_groups = 0;
   if (communicator != MPI_COMM_NULL) MPI_Comm_test_inter(communicator, &between_groups);
   if (communicator == MPI_COMM_NULL || between_groups != 0) {
     throw Error(ErrorKind::Value, "a group needs an intracommunicator that this rank belongs to");
   }
+  int ranks = 0;
+  MPI_Comm_size(communicator, &ranks);
+  return ranks;
 }
 
 bool is_valid(Seconds timeout) { return timeout.count() > 0; }
@@ -40,10 +46,13 @@ auto greatest_of_all(MPI_Comm communicator, const GroupOptions& options,
   // A collective cannot be cancelled, so one that is given up keeps its memory.
   auto* greatest = new std::array(values);
   MPI_Request request = MPI_REQUEST_NULL;
-  check_mpi(MPI_Iallreduce(MPI_IN_PLACE, greatest->data(), N, MPI_INT64_T, MPI_MAX, communicator,
-                           &request),
-            "MPI_Iallreduce");
   poll_until(options.interrupted, [&](Seconds waited) {
+    const Turn turn;
+    if (request == MPI_REQUEST_NULL) {
+      check_mpi(MPI_Iallreduce(MPI_IN_PLACE, greatest->data(), N, MPI_INT64_T, MPI_MAX,
+                               communicator, &request),
+                "MPI_Iallreduce");
+    }
     int done = 0;
     check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE), "MPI_Test");
     if (done != 0 || waited <= timeout) return done != 0;
@@ -96,7 +105,7 @@ struct Group::State {
     std::vector<int> held;
     held.reserve(blocks.size());
     for (const Block& block : blocks) held.push_back(block.owner.expired() ? 0 : 1);
-    if (!held.empty()) window.take_greatest(held);
+    if (!held.empty()) window.in_turn([&] { window.take_greatest(held); });
     std::vector<Block> kept;
     for (std::size_t i = 0; i < blocks.size(); ++i) {
       if (held[i] != 0) kept.push_back(blocks[i]);
@@ -110,22 +119,15 @@ struct Group::State {
 
 Group::Group(MPI_Comm communicator, const GroupOptions& options)
     : state_(std::make_unique<State>(State{options.interrupted})) {
-  check_communicator(communicator);
+  const int ranks = check_communicator(communicator);
   check_options(communicator, options);
-  int ranks = 0;
-  MPI_Comm_size(communicator, &ranks);
   channel_ = std::make_unique<Channel>(
       open_window(communicator, heap_offset(ranks) + options.window_bytes, options.ranks_per_node),
       options.window_bytes);
   channel_->timeout = options.timeout;
 }
 
-Group::~Group() {
-  if (!channel_->leave()) {
-    // MPI may still use the memory of the transfers that are under way.
-    [[maybe_unused]] const Channel* kept = channel_.release();
-  }
-}
+Group::~Group() { channel_->leave(); }
 
 int Group::rank() const { return channel_->rank(); }
 int Group::size() const { return channel_->size(); }
@@ -142,6 +144,7 @@ Array Group::zeros(DType dtype, const std::vector<std::int64_t>& shape) {
     what += (axis > 0 ? ", " : "") + to_string(shape[axis]);
   }
   what += "]";
+  if (!channel_->is_closed()) check_thread_level();
   agree(*channel_, what, state_->interrupted);
   if (shape.size() > kMaxRank || std::ranges::any_of(shape, [](Index n) { return n < 0; })) {
     throw Error(ErrorKind::Value, what + ": an array has at most " + to_string(kMaxRank) +
@@ -173,9 +176,11 @@ Array Group::zeros(DType dtype, const std::vector<std::int64_t>& shape) {
 
 void Group::close() {
   if (channel_->is_closed()) return;
+  check_thread_level();
   agree(*channel_, "close", state_->interrupted);
   state_->collect(channel_->window());
-  if (state_->blocks.empty()) channel_->window().free();
+  Window& window = channel_->window();
+  if (state_->blocks.empty()) window.in_turn([&] { window.free(); });
   channel_->leave();
 }
 

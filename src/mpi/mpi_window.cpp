@@ -3,11 +3,15 @@
 #include <sys/statvfs.h>
 
 #include <array>
+#include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 
 #include "dist/layout.h"
+#include "dist/patience.h"
 #include "mpi/outbox.h"
+#include "mpi/turns.h"
 #include "tilestitch/errors.h"
 
 namespace tilestitch::dist {
@@ -40,26 +44,96 @@ bool node_has_room(std::int64_t bytes, int ranks) {
          static_cast<double>(room.f_bavail) * static_cast<double>(room.f_frsize);
 }
 
+/// The windows that have not been freed. MPI must not end with any, so it frees them as it does.
+class OpenWindows {
+ public:
+  /// The rank in the job of a group's first rank, and that rank's count of windows. All ranks sort
+  /// windows alike by it, in whatever order their threads made them, so freeing cannot deadlock.
+  using Key = std::array<int, 2>;
+
+  /// Never destroyed, since MPI may end in an exit handler.
+  static OpenWindows& of_process() {
+    static auto* const windows = new OpenWindows;
+    return *windows;
+  }
+
+  Key new_key() {
+    const std::lock_guard lock(mutex_);
+    return {rank_in(MPI_COMM_WORLD), made_++};
+  }
+  void add(const Key& key, std::shared_ptr<Window> window) {
+    const std::lock_guard lock(mutex_);
+    windows_[key] = std::move(window);
+  }
+  void remove(const Key& key) {
+    const std::lock_guard lock(mutex_);
+    windows_.erase(key);
+  }
+
+ private:
+  /// MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF, while all of MPI still works.
+  OpenWindows() {
+    int name = MPI_KEYVAL_INVALID;
+    check_mpi(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &name, nullptr),
+              "MPI_Comm_create_keyval");
+    check_mpi(MPI_Comm_set_attr(MPI_COMM_SELF, name, this), "MPI_Comm_set_attr");
+    MPI_Comm_free_keyval(&name);
+  }
+
+  static int on_finalize(MPI_Comm /*self*/, int /*name*/, void* windows, void* /*extra*/) try {
+    static_cast<OpenWindows*>(windows)->free_all();
+    return MPI_SUCCESS;
+  } catch (const std::exception&) {
+    return MPI_ERR_OTHER;
+  }
+
+  void free_all() {
+    const Turn turn;
+    std::unique_lock lock(mutex_);
+    const auto windows = std::exchange(windows_, {});
+    lock.unlock();
+    // Another rank may be waiting for any of these transfers, so all go before any call blocks.
+    poll_until(nullptr, [&](Seconds) {
+      bool done = true;
+      for (const auto& [key, window] : windows) done &= window->progress();
+      return done;
+    });
+    for (const auto& [key, window] : windows) window->free();
+  }
+
+  std::mutex mutex_;
+  int made_ = 0;
+  std::map<Key, std::shared_ptr<Window>> windows_;
+};
+
 class MpiWindow final : public Window {
  public:
   MpiWindow(MPI_Comm communicator, std::int64_t bytes, std::optional<int> ranks_per_node) {
     check_mpi(MPI_Comm_dup(communicator, &group_), "MPI_Comm_dup");
     MPI_Comm_set_errhandler(group_, MPI_ERRORS_RETURN);
+    handle_ = MPI_Comm_c2f(group_);
     rank_ = rank_in(group_);
     memory_.resize(size_in(group_));
     find_node(ranks_per_node);
+    check_mpi(MPI_Bcast(key_.data(), key_.size(), MPI_INT, 0, group_), "MPI_Bcast");
     share_memory(bytes);
     if (size_in(node_) < size_in(group_)) expose_memory(bytes);
   }
 
+  const OpenWindows::Key& key() const { return key_; }
+
   int rank() const override { return rank_; }
   int size() const override { return static_cast<int>(memory_.size()); }
-  int rank_in_job() const override { return rank_in(MPI_COMM_WORLD); }
+  int rank_in_job() const override { return rank_in_job_; }
   bool is_open() const override {
     int finalized = 0;
     MPI_Finalized(&finalized);
     return finalized == 0 && group_ != MPI_COMM_NULL;
   }
+  void check_thread() const override {
+    if (!outboxes_.empty()) check_thread_level();
+  }
+  std::int64_t communicator() const override { return handle_; }
 
   std::byte* memory_of(int rank) const override { return memory_[rank]; }
 
@@ -70,6 +144,9 @@ class MpiWindow final : public Window {
 
   bool progress() override {
     if (outboxes_.empty()) return true;
+    // A thread that has the turn serves the other ranks too.
+    const Turn turn(std::try_to_lock);
+    if (!turn) return false;
     {
       const std::lock_guard lock(mutex_);
       for (auto& transfer : submitted_) {
@@ -87,6 +164,8 @@ class MpiWindow final : public Window {
     return done;
   }
 
+  void in_turn(const std::function<void()>& calls) override { in_common_turn(group_, calls); }
+
   void take_greatest(std::span<int> values) override {
     check_mpi(MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT,
                             MPI_MAX, group_),
@@ -94,13 +173,13 @@ class MpiWindow final : public Window {
   }
 
   void free() override {
-    if (exposed_ != MPI_WIN_NULL) {
-      check_mpi(MPI_Win_unlock_all(exposed_), "MPI_Win_unlock_all");
-      check_mpi(MPI_Win_free(&exposed_), "MPI_Win_free");
-    }
+    poll_until(nullptr, [&](Seconds) { return progress(); });
+    if (!outboxes_.empty()) check_mpi(MPI_Win_unlock_all(exposed_), "MPI_Win_unlock_all");
+    if (exposed_ != MPI_WIN_NULL) check_mpi(MPI_Win_free(&exposed_), "MPI_Win_free");
     if (shared_ != MPI_WIN_NULL) check_mpi(MPI_Win_free(&shared_), "MPI_Win_free");
     MPI_Comm_free(&node_);
     MPI_Comm_free(&group_);
+    OpenWindows::of_process().remove(key_);
   }
 
  private:
@@ -151,6 +230,9 @@ class MpiWindow final : public Window {
     int known = 0;
     if (made == MPI_SUCCESS) MPI_Win_get_attr(exposed_, MPI_WIN_MODEL, &model, &known);
     if (on_any_rank(known == 0 || *model != MPI_WIN_UNIFIED)) {
+      // Freeing is collective, so a window that only some ranks have must be left.
+      if (on_any_rank(made != MPI_SUCCESS)) exposed_ = MPI_WIN_NULL;
+      free();
       throw Error(ErrorKind::Runtime,
                   "this MPI gives no one-sided window between the group's nodes. Over TCP, Open "
                   "MPI 4 needs `mpirun --mca osc sm,pt2pt`, and a thread level below "
@@ -165,6 +247,9 @@ class MpiWindow final : public Window {
   MPI_Comm node_ = MPI_COMM_NULL;
   MPI_Win shared_ = MPI_WIN_NULL;
   MPI_Win exposed_ = MPI_WIN_NULL;  ///< The same memory, if the group has several nodes.
+  MPI_Fint handle_ = 0;
+  OpenWindows::Key key_ = OpenWindows::of_process().new_key();
+  const int rank_in_job_ = rank_in(MPI_COMM_WORLD);
   int rank_ = 0;
   int ranks_on_machine_ = 1;
   std::vector<std::byte*> memory_;
@@ -175,9 +260,14 @@ class MpiWindow final : public Window {
 
 }  // namespace
 
-std::unique_ptr<Window> open_window(MPI_Comm communicator, std::int64_t bytes,
+std::shared_ptr<Window> open_window(MPI_Comm communicator, std::int64_t bytes,
                                     std::optional<int> ranks_per_node) {
-  return std::make_unique<MpiWindow>(communicator, bytes, ranks_per_node);
+  std::shared_ptr<MpiWindow> window;
+  in_common_turn(communicator, [&] {
+    window = std::make_shared<MpiWindow>(communicator, bytes, ranks_per_node);
+    OpenWindows::of_process().add(window->key(), window);
+  });
+  return window;
 }
 
 void check_mpi(int result, const char* function) {

@@ -11,8 +11,8 @@
 
 namespace tilestitch::dist {
 
-/// Collective. Throws on all ranks or on none.
-std::unique_ptr<Window> open_window(MPI_Comm communicator, std::int64_t bytes,
+/// Collective. Throws on all ranks or on none. The window lasts until `free`, or until MPI ends.
+std::shared_ptr<Window> open_window(MPI_Comm communicator, std::int64_t bytes,
                                     std::optional<int> ranks_per_node);
 
 /// Throws `ErrorKind::Runtime` unless the result of the MPI function is success.

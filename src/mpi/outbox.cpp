@@ -7,7 +7,7 @@
 namespace tilestitch::dist {
 namespace {
 
-/// A put of up to this many bytes is made as a swap, whose reply says that it has arrived.
+/// A put of up to this many bytes is read back, which is quicker than a flush.
 constexpr std::size_t kSmallPut = 4096;
 /// MPI counts in `int`.
 constexpr std::int64_t kLargestPart = std::int64_t{1} << 30;
@@ -103,18 +103,25 @@ void Outbox::start_batch() {
 
 void Outbox::start_requests(Transfer& transfer) {
   for_each_part(transfer, [&](const Part& part) {
-    MPI_Request* request = &requests_.emplace_back();
-    if (transfer.is_get) {
-      check_mpi(MPI_Rget(part.data, part.bytes, MPI_BYTE, peer_, part.offset, part.count, part.type,
-                         window_, request),
-                "MPI_Rget");
-      return;
-    }
-    check_mpi(MPI_Rget_accumulate(part.data, part.bytes, MPI_BYTE, reply_of(part.bytes), part.bytes,
-                                  MPI_BYTE, peer_, part.offset, part.count, part.type, MPI_REPLACE,
-                                  window_, request),
-              "MPI_Rget_accumulate");
+    if (!transfer.is_get)
+      return write_and_read_back(part.data, part.bytes, MPI_BYTE, part.bytes, part.offset);
+    check_mpi(MPI_Rget(part.data, part.bytes, MPI_BYTE, peer_, part.offset, part.count, part.type,
+                       window_, &requests_.emplace_back()),
+              "MPI_Rget");
   });
+}
+
+/// By default, MPI keeps the order of one rank's accumulating operations on the same elements. So
+/// once the read has its answer, the write is in the peer's window. The two travel together, and
+/// unlike a flush they do not block if the peer stops calling MPI.
+void Outbox::write_and_read_back(const void* data, int count, MPI_Datatype type, int bytes,
+                                 MPI_Aint offset) {
+  check_mpi(MPI_Raccumulate(data, count, type, peer_, offset, count, type, MPI_REPLACE, window_,
+                            &requests_.emplace_back()),
+            "MPI_Raccumulate");
+  check_mpi(MPI_Rget_accumulate(nullptr, 0, type, reply_of(bytes), count, type, peer_, offset,
+                                count, type, MPI_NO_OP, window_, &requests_.emplace_back()),
+            "MPI_Rget_accumulate");
 }
 
 void Outbox::move_and_flush() {
@@ -132,15 +139,11 @@ void Outbox::move_and_flush() {
   check_mpi(MPI_Win_flush(peer_, window_), "MPI_Win_flush");
 }
 
-/// By default, MPI keeps the order of accumulating operations on one word.
 void Outbox::store_words() {
   for (const auto& transfer : batch_) {
-    if (!transfer->then) continue;
-    check_mpi(
-        MPI_Rget_accumulate(&transfer->then->word, 1, MPI_UINT64_T, reply_of(sizeof(std::uint64_t)),
-                            1, MPI_UINT64_T, peer_, transfer->then->offset, 1, MPI_UINT64_T,
-                            MPI_REPLACE, window_, &requests_.emplace_back()),
-        "MPI_Rget_accumulate");
+    if (const auto& store = transfer->then) {
+      write_and_read_back(&store->word, 1, MPI_UINT64_T, sizeof store->word, store->offset);
+    }
   }
 }
 

@@ -2,7 +2,8 @@
 //
 // Some MPIs serve such an operation only while its target calls MPI. So completion is learnt from
 // requests, which can be tested, and the one call that blocks, a flush, is made only to a rank that
-// has just answered.
+// has just answered. The request of a write says nothing of its target, so a write that is not
+// flushed is read back.
 #pragma once
 
 #include <mpi.h>
@@ -29,6 +30,8 @@ class Outbox {
 
   void start_batch();
   void start_requests(Transfer& transfer);
+  void write_and_read_back(const void* data, int count, MPI_Datatype type, int bytes,
+                           MPI_Aint offset);
   void move_and_flush();
   void store_words();
   /// Room for what an operation fetches, until the batch is done.

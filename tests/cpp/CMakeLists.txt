@@ -1,9 +1,9 @@
 find_package(GTest REQUIRED)
 
 # One test program for each folder here, linked with the library of the same name.
-foreach(folder tileops runtime ir builder passes codegen driver)
+foreach(folder tileops runtime ir builder passes codegen driver mpi)
   file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
-  if(sources)
+  if(sources AND TARGET tilestitch_${folder})
     add_executable(test_${folder} ${sources})
     target_include_directories(test_${folder} PRIVATE "${PROJECT_SOURCE_DIR}/src"
                                "${PROJECT_SOURCE_DIR}/include")

@@ -4,7 +4,7 @@ import atexit
 import operator
 import sys
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, NoReturn, Self, final
 
@@ -57,7 +57,6 @@ class Group:
             float(timeout),
             None if ranks_per_node is None else _clamped(ranks_per_node, 2**30),
         )
-        self._comm = comm.Dup()
         self._argument = self._native.argument()
         live.add(self)
 
@@ -95,8 +94,6 @@ class Group:
     def close(self) -> None:
         """Collective. Frees the windows, unless a rank still holds a symmetric array."""
         self._native.close()
-        if self._comm and not load()[0].Is_finalized():
-            self._comm.Free()
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> Array:
         """Collective. A symmetric array: every rank has one, for the others' `put` and `get`."""
@@ -110,16 +107,16 @@ class Group:
         """Combines the arrays of all ranks, element by element."""
         with self._sharing_errors():
             array, op = _array(x), checked_op(op)
-        self._agree(f"all_reduce by {op}", array.dtype, array.shape)
-        return _like(x, plain.all_reduce(self._comm, array, op))
+        what = _described(f"all_reduce by {op}", array.dtype, array.shape)
+        return _like(x, self._run(what, plain.all_reduce, array, op))
 
     def all_gather(self, x: ArrayLike, axis: int = 0) -> Any:
         """Concatenates the arrays of all ranks. Scalars make a vector."""
         with self._sharing_errors():
             array = np.atleast_1d(_array(x))
             axis = normalize_axis_index(axis, array.ndim)
-        self._agree(f"all_gather along axis {axis}", array.dtype, array.shape)
-        return _like(x, plain.all_gather(self._comm, array, axis))
+        what = _described(f"all_gather along axis {axis}", array.dtype, array.shape)
+        return _like(x, self._run(what, plain.all_gather, array, axis))
 
     def reduce_scatter(self, x: ArrayLike, op: Op = "sum", axis: int = 0) -> Any:
         """This rank's part of `all_reduce`, which is cut into equal parts along `axis`."""
@@ -131,8 +128,8 @@ class Group:
                     f"reduce_scatter: the array is {list(array.shape)}, and axis {axis} does not "
                     f"divide among {self.size} ranks"
                 )
-        self._agree(f"reduce_scatter by {op} along axis {axis}", array.dtype, array.shape)
-        return _like(x, plain.reduce_scatter(self._comm, array, op, axis))
+        what = _described(f"reduce_scatter by {op} along axis {axis}", array.dtype, array.shape)
+        return _like(x, self._run(what, plain.reduce_scatter, array, op, axis))
 
     def broadcast(self, x: ArrayLike, root: int = 0) -> Any:
         """A copy of the root's array. The others pass one of the same shape and dtype."""
@@ -142,8 +139,8 @@ class Group:
                 raise IndexError(
                     f"broadcast: the root is {root}, but the group has ranks 0 to {self.size - 1}"
                 )
-        self._agree(f"broadcast from root {root}", array.dtype, array.shape)
-        return _like(x, plain.broadcast(self._comm, array, root))
+        what = _described(f"broadcast from root {root}", array.dtype, array.shape)
+        return _like(x, self._run(what, plain.broadcast, array, root))
 
     def all_to_all(self, x: ArrayLike, counts: ArrayLike) -> tuple[Any, Any]:
         """Sends the first `counts[0]` rows to rank 0, the next `counts[1]` to rank 1, and so on.
@@ -154,13 +151,11 @@ class Group:
             array, sent = _array(x), _array(counts)
             _check_counts(array, sent, self.size)
             array, sent = np.ascontiguousarray(array), sent.astype(np.int64)
-        self._agree("all_to_all of rows", array.dtype, array.shape[1:])
-        received = plain.counts_received(self._comm, sent)
+        what = _described("all_to_all of rows", array.dtype, array.shape[1:])
+        received = self._run(what, plain.counts_received, sent)
         with self._sharing_errors():
             rows = np.empty((received.sum(), *array.shape[1:]), array.dtype)
-        self._agree("all_to_all of rows", array.dtype, array.shape[1:])
-        if 0 not in array.shape[1:]:
-            plain.all_to_all(self._comm, array, sent, rows, received)
+        self._run(what, plain.all_to_all, array, sent, rows, received)
         return _like(x, rows), _like(x, received)
 
     def put(self, target: Array, source: ArrayLike, to: int) -> None:
@@ -186,9 +181,12 @@ class Group:
         """
         _only_compiled("wait_until")
 
-    def _agree(self, what: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
-        """MPI's collectives would hang on a rank that is absent, or that does something else."""
-        self._native.agree(f"{what} of {dtype} {list(shape)}")
+    def _run(self, what: str, collective: Callable[..., object], *arguments: object) -> Any:
+        """Calls a function of `plain`, once every rank is about to do `what`."""
+        communicator = load()[0].Intracomm.f2py
+        return self._native.run_plain(
+            what, lambda handle: collective(communicator(handle), *arguments)
+        )
 
     @contextmanager
     def _sharing_errors(self) -> Iterator[None]:
@@ -217,6 +215,10 @@ def checked_op(op: Op) -> Op:
     if not isinstance(op, str) or op not in plain.OPS:
         raise ValueError(f"op must be {', '.join(map(repr, plain.OPS))}, not {op!r}")
     return op
+
+
+def _described(what: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> str:
+    return f"{what} of {dtype} {list(shape)}"
 
 
 def _clamped(number: int, bound: int) -> int:

@@ -3,7 +3,7 @@
 The ranks have agreed on the dtype and the shape by now.
 """
 
-import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,14 @@ from tilestitch._ranks.loading import load
 Array = NDArray[Any]
 
 OPS = ("sum", "prod", "max", "min")
+
+# The most that one call of MPI moves, in all. It counts in `int`, and within itself often in bytes.
+LARGEST_BYTES = 1 << 30
+
+
+def _pieces(length: int, bytes_each: int) -> Iterator[slice]:
+    step = max(LARGEST_BYTES // bytes_each, 1)
+    return (slice(start, start + step) for start in range(0, length, step))
 
 
 def _bytes(x: Array) -> Array:
@@ -45,7 +53,8 @@ def _reduced(x: Array, op: str, reduce: Any) -> Array:
 def all_reduce(comm: Any, x: Array, op: str) -> Array:
     def reduce(operand: Array, mpi_op: Any) -> Array:
         out = np.empty_like(operand)
-        comm.Allreduce(operand, out, mpi_op)
+        for piece in _pieces(len(out), out.itemsize):
+            comm.Allreduce(operand[piece], out[piece], mpi_op)
         return out
 
     return _reduced(x.ravel(), op, reduce).reshape(x.shape)
@@ -53,24 +62,31 @@ def all_reduce(comm: Any, x: Array, op: str) -> Array:
 
 def reduce_scatter(comm: Any, x: Array, op: str, axis: int) -> Array:
     def reduce(operand: Array, mpi_op: Any) -> Array:
-        out = np.empty(operand.shape[1:], operand.dtype)
-        comm.Reduce_scatter_block(operand, out, mpi_op)
+        out = np.empty(operand.shape[1], operand.dtype)
+        for piece in _pieces(len(out), comm.size * out.itemsize):
+            comm.Reduce_scatter_block(np.ascontiguousarray(operand[:, piece]), out[piece], mpi_op)
         return out
 
     parts = np.ascontiguousarray(np.stack(np.split(x, comm.size, axis)))
-    return _reduced(parts, op, reduce)
+    return _reduced(parts.reshape(comm.size, -1), op, reduce).reshape(parts.shape[1:])
 
 
 def all_gather(comm: Any, x: Array, axis: int) -> Array:
-    x = np.ascontiguousarray(x)
     parts = np.empty((comm.size, *x.shape), x.dtype)
-    comm.Allgather(_bytes(x), _bytes(parts))
+    own, rows = _bytes(np.ascontiguousarray(x)), _bytes(parts).reshape(comm.size, -1)
+    for piece in _pieces(len(own), comm.size):
+        columns = rows[:, piece]
+        gathered = columns if columns.flags.c_contiguous else np.empty(columns.shape, np.uint8)
+        comm.Allgather(own[piece], gathered)
+        if gathered is not columns:
+            columns[...] = gathered
     return np.concatenate(parts, axis)
 
 
 def broadcast(comm: Any, x: Array, root: int) -> Array:
     out = np.array(x, order="C")
-    comm.Bcast(_bytes(out), root)
+    for piece in _pieces(out.nbytes, 1):
+        comm.Bcast(_bytes(out)[piece], root)
     return out
 
 
@@ -81,9 +97,11 @@ def counts_received(comm: Any, counts: Array) -> Array:
 
 
 def all_to_all(comm: Any, x: Array, counts: Array, out: Array, received: Array) -> None:
-    """Of C-ordered arrays. MPI counts in `int`, so it is given rows and not bytes."""
-    row = load()[0].BYTE.Create_contiguous(x.itemsize * math.prod(x.shape[1:])).Commit()
-    try:
-        comm.Alltoallv([_bytes(x), counts, row], [_bytes(out), received, row])
-    finally:
-        row.Free()
+    """Of C-ordered arrays. MPI_Alltoallv takes even its offsets as `int`, so this sends messages."""
+    requests = [
+        start(_bytes(rows)[piece], peer, 0)
+        for start, array, lengths in [(comm.Irecv, out, received), (comm.Isend, x, counts)]
+        for peer, rows in enumerate(np.split(array, np.cumsum(lengths[:-1])))
+        for piece in _pieces(rows.nbytes, 1)
+    ]
+    load()[0].Request.Waitall(requests)
