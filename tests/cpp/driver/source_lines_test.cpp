@@ -46,5 +46,7 @@ TEST(SourceLines, ReachExplanationsTracesAndErrors) {
   }
 }
 
+TEST(Compile, RefusesAnEmptyFunction) { EXPECT_THROW(compile(Function()), Error); }
+
 }  // namespace
 }  // namespace tilestitch
