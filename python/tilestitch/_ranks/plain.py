@@ -97,7 +97,7 @@ def counts_received(comm: Any, counts: Array) -> Array:
 
 
 def all_to_all(comm: Any, x: Array, counts: Array, out: Array, received: Array) -> None:
-    """Of C-ordered arrays. MPI_Alltoallv takes even its offsets as `int`, so this sends messages."""
+    """Of C-ordered arrays. MPI_Alltoallv takes its offsets as `int`, so this sends messages."""
     requests = [
         start(_bytes(rows)[piece], peer, 0)
         for start, array, lengths in [(comm.Irecv, out, received), (comm.Isend, x, counts)]
