@@ -23,5 +23,7 @@ def draw(ratios, peer_names, path):
     axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}x"))
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    axes.set_title(f"Speed-up over the fastest peer, on {timing.THREADS} threads\n{timing.processor()}")
+    axes.set_title(
+        f"Speed-up over the fastest peer, on {timing.THREADS} threads\n{timing.processor()}"
+    )
     figure.savefig(path, dpi=120)

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <utility>
@@ -35,6 +36,14 @@ std::string read_text(const std::array<char, N>& text) {
   return {text.begin(), std::ranges::find(text, '\0')};
 }
 
+/// Ranks in C++ may build their programs from different lines, or load one that has no lines.
+bool is_in_cpp(std::string_view place) {
+  constexpr std::string_view kEndings[] = {".cpp", ".cc",  ".cxx", ".c++", ".C",   ".cu", ".cppm",
+                                           ".h",   ".hpp", ".hh",  ".hxx", ".inl", ".ipp"};
+  const std::string_view file = place.substr(0, place.rfind(':'));
+  return std::ranges::any_of(kEndings, [&](std::string_view end) { return file.ends_with(end); });
+}
+
 }  // namespace
 
 Purpose Purpose::of(std::string what, std::span<const Site> sites) {
@@ -50,7 +59,7 @@ Purpose Purpose::of(std::string what, std::span<const Site> sites) {
     add(name_of(site.dtype));
     add(kCombineNames[static_cast<int>(site.combine)]);
     add(site.signal);
-    add(site.place);
+    add(is_in_cpp(site.place) ? std::string_view() : site.place);
   }
   if (!sites.empty()) {
     const Site& first = sites.front();

@@ -6,7 +6,16 @@ import numpy as np
 
 import tilestitch as ts
 
-from ._layers import BLOCK, Array, Linear, attend, look_up, merge_attention, project, start_attention
+from ._layers import (
+    BLOCK,
+    Array,
+    Linear,
+    attend,
+    look_up,
+    merge_attention,
+    project,
+    start_attention,
+)
 
 #: Tokens in a page of the KV cache.
 PAGE = 64
