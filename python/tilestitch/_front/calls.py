@@ -10,13 +10,13 @@ import numpy as np
 
 from tilestitch import _core
 from tilestitch._core import CompileError
-from tilestitch._front import composed, numpy_math, objects, python_builtins, tree
+from tilestitch._front import composed, numpy_math, object_builtins, objects, python_builtins, tree
 from tilestitch._front.session import current
 from tilestitch._front.table import FUNCTIONS, invoke
 from tilestitch._front.traced import contains_traced
 from tilestitch._ranks.group import Group
 
-del composed, numpy_math  # Imported for their entries.
+del composed, numpy_math, python_builtins  # Imported for their entries.
 
 # What may run while compiling, because its result depends on its arguments alone.
 _PURE_PACKAGES = {"math", "cmath", "_operator", "itertools", "functools", "_functools"}
@@ -66,7 +66,7 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(callee, type) and not objects.is_library(callee):
         if issubclass(callee, tuple | enum.Enum):
             return callee(*args, **kwargs)
-        return python_builtins.construct(callee, *args, **kwargs)
+        return object_builtins.construct(callee, *args, **kwargs)
     if method := objects.user_method(callee, "__call__"):
         return method(*args, **kwargs)
     return _run_now(callee, args, kwargs)
