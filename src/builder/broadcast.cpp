@@ -31,6 +31,13 @@ std::vector<Expr> members_of(const State& state, Expr length) {
   return found == state.broadcast_members.end() ? std::vector{length} : found->second;
 }
 
+/// Notes that the program goes on only if the lengths are equal, or one is 1.
+void note_compared(State& state, Expr a, Expr b) {
+  if (a == b || a->range.high == 1 || b->range.high == 1) return;
+  state.compared_lengths[a].insert(b);
+  state.compared_lengths[b].insert(a);
+}
+
 /// A result length, and what must hold for it to be one.
 struct Combined {
   Expr length, valid;
@@ -53,11 +60,13 @@ Combined combine_stretchable(State& state, Expr a, Expr b) {
   }
   length = ir::extent(length);
   state.broadcast_members[length] = members;
+  note_compared(state, length, a);
   return {length, ir::either(ir::same(a, b), ir::either(is_one(a), is_one(b)))};
 }
 
 Combined combine(State& state, Expr a, Expr b) {
   if (a == b || a.is(1) || b.is(1)) return {a.is(1) ? b : a, state.pool().boolean(true)};
+  note_compared(state, a, b);
   const bool first = may_stretch(state, a);
   const bool second = may_stretch(state, b);
   if (first && second) return combine_stretchable(state, a, b);
@@ -69,6 +78,7 @@ Combined combine(State& state, Expr a, Expr b) {
 
 Expr equal_length(State& state, Expr a, Expr b, const Message& error) {
   state.require(ir::same(a, b), ErrorKind::Value, error);
+  note_compared(state, a, b);
   return preferred(a, b);
 }
 

@@ -1,6 +1,7 @@
 #include "builder/carry.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "tilestitch/ops.h"
@@ -54,6 +55,46 @@ Layout common_layout(const Layout& a, const Layout& b, int rank) {
   return {.dense = false, .unit_axis = unit_axis(a) == unit_axis(b) ? unit_axis(a) : std::nullopt};
 }
 
+/// The length, and all that operations have matched with it, directly or not.
+ir::ExprSet matched_with(const State& state, Expr length) {
+  ir::ExprSet found{length};
+  for (std::vector pending{length}; !pending.empty();) {
+    const auto others = state.compared_lengths.find(pending.back());
+    pending.pop_back();
+    if (others == state.compared_lengths.end()) continue;
+    for (const Expr other : others->second) {
+      if (found.insert(other).second) pending.push_back(other);
+    }
+  }
+  return found;
+}
+
+/// Whether a slot must carry its length to hold both, as after `x = x[x > 0]`. That costs fusion,
+/// so it is not done for lengths that broadcasting has matched (`h = h + y`), or that both come
+/// from the arguments' shapes (`h = w @ h`): those are only checked.
+bool may_differ(const State& state, Expr a, Expr b) {
+  if (ir::same(a, b).constant()) return false;
+  const auto is_given = [](Expr length) {
+    return length.constant() ||
+           (length->var != nullptr && length->var->kind == ir::Var::Kind::Size);
+  };
+  const ir::ExprSet like_a = matched_with(state, a);
+  return !like_a.contains(b) && !(std::ranges::any_of(like_a, is_given) &&
+                                  std::ranges::any_of(matched_with(state, b), is_given));
+}
+
+/// For lengths on that axis that are not equal.
+Message change_of_length(const std::string& name, const Value& before, const Value& after,
+                         std::size_t axis) {
+  const Expr length = extents_of(before)[axis];
+  const std::optional<ir::i64> growth = (extents_of(after)[axis] - length).constant();
+  if (!growth || length.constant()) return mismatch(name, before, after);
+  return name + (*growth > 0 ? " grows by " : " shrinks by ") + std::to_string(std::abs(*growth)) +
+         " along axis " + std::to_string(axis) +
+         ", but a carried array keeps its shape. Allocate it at its largest size before the loop "
+         "or branch, write into it, and slice it afterwards.";
+}
+
 /// A length is null where it depends on the path.
 std::vector<Expr> slot_shape(State& state, const Flow::Variable& variable, const Ended& ended,
                              Carrier::Shaped shaped) {
@@ -68,17 +109,13 @@ std::vector<Expr> slot_shape(State& state, const Flow::Variable& variable, const
       if (improves && !ended.affects(lengths[axis])) shape[axis] = lengths[axis];
     }
   }
-  for (std::size_t axis = 0; variable.any_shape && axis < shape.size(); ++axis) {
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     const auto differs = [&](const Value& value) {
-      return !shape[axis] || !ir::same(extents_of(value)[axis], shape[axis]).is(1);
+      const Expr length = extents_of(value)[axis];
+      return variable.any_shape ? !ir::same(length, shape[axis]).is(1)
+                                : may_differ(state, shape[axis], length);
     };
-    if (std::ranges::any_of(values, differs)) shape[axis] = Expr();
-  }
-  if (shaped == Carrier::Shaped::LikeFirst && std::ranges::count(shape, Expr()) > 0) {
-    state.fail(ErrorKind::Compile,
-               "the shape of " + variable.name +
-                   " is computed inside a loop or branch, but it is used outside. Compute the "
-                   "shape before the loop or branch, or move the use inside.");
+    if (shape[axis] && std::ranges::any_of(values, differs)) shape[axis] = Expr();
   }
   return shape;
 }
@@ -180,6 +217,12 @@ bool Carrier::suits(State& state, const std::optional<Value>& value) const {
       scalar_ ? make_scalar(state, state.pool().integer(0), scalar_->dtype, scalar_->kind)
               : make_array(state, buffer_);
   if (scalar_type(state, {name_, {held, value}}) != scalar_) return false;
+  for (std::size_t axis = 0; value && axis < buffer_->shape.size(); ++axis) {
+    if (!lengths_.contains(axis) &&
+        may_differ(state, buffer_->shape[axis], extents_of(*value)[axis])) {
+      return false;
+    }
+  }
   return scalar_ ||
          common_layout(buffer_->layout, layout_in_slot(value), held.ndim()) == buffer_->layout;
 }
@@ -231,9 +274,13 @@ const ir::Buffer* Carrier::source_for_slot(State& state, const std::optional<Val
   if (!value) return state.allocate(buffer_->dtype, lengths);
   for (std::size_t axis = 0; axis < lengths.size(); ++axis) {
     if (lengths_.contains(axis)) continue;
-    state.require(ir::same(lengths[axis], buffer_->shape[axis]), ErrorKind::Compile,
-                  lengths_.empty() ? mismatch(name_, make_array(state, buffer_), *value)
-                                   : "the shape of " + name_ + " must be the same on every path");
+    const Expr is_kept = ir::same(lengths[axis], buffer_->shape[axis]);
+    const Message changed = lengths_.empty()
+                                ? change_of_length(name_, make_array(state, buffer_), *value, axis)
+                                : name_ + " must have the same length along axis " +
+                                      std::to_string(axis) + " on every path";
+    if (is_kept.is(0)) state.fail(ErrorKind::Compile, changed);
+    state.check(is_kept, ErrorKind::Value, changed);
   }
   if (const ir::Buffer* whole = whole_buffer(*value)) return whole;
   const ir::Buffer* copied = whole_buffer(copy(*value));

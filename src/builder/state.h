@@ -114,6 +114,8 @@ class State : public std::enable_shared_from_this<State> {
   ir::ExprSet slice_lengths;
   /// For a length made by broadcasting, the lengths that it was made from, in order.
   ir::ExprMap<std::vector<Expr>> broadcast_members;
+  /// For a length, those that an operation has required it to match.
+  ir::ExprMap<ir::ExprSet> compared_lengths;
   /// For each group argument, the buffer that orders its tasks. `finish` allocates them first.
   std::map<int, const ir::Buffer*> order_buffers;
 
