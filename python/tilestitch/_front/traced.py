@@ -67,6 +67,9 @@ class Traced:
         scalar_type: type = self.value.dtype.type
         return type(scalar_type().item()) if self.value.kind is Kind.Weak else scalar_type
 
+    def before_update(self) -> None:
+        """Called when it is the target of an augmented assignment."""
+
     def length(self) -> Any:
         if self.value.ndim == 0:
             raise TypeError(f"{self.label} has no axes, so it has no length")
