@@ -62,6 +62,11 @@ class HostPrinter : public KernelPrinter {
       print_matmul(compute);
     } else if (compute.kind == Compute::Kind::Sort || compute.kind == Compute::Kind::ArgSort) {
       print_sort(compute);
+    } else if (compute.clears) {
+      const Buffer* buffer = compute.target->buffer;
+      const Expr bytes = product(*compute.target->pool, buffer->shape) * size_of(buffer->dtype);
+      const std::string size = scalar(bytes);
+      line("clear_lazily(", pointer(buffer), ", ", size, ");");
     } else {
       const Nest nest = plan_nest(compute);
       streams_ |= static_cast<bool>(nest.streams);

@@ -145,6 +145,15 @@ class NestPrinter {
     return length && *length <= kFewBytes / nest_.widest_bytes && is_cheap();
   }
 
+  /// Whether it adds up so many floats along `axes` that their order matters.
+  bool is_long_sum(const std::vector<Axis>& axes, i64 at_once = 1) const {
+    constexpr double kFewSteps = 128;
+    double terms = 1;
+    for (const Axis& axis : axes) terms *= static_cast<double>(axis.extent->range.high);
+    return compute_.combine == Op::Add && is_float(value_->dtype) &&
+           terms > kFewSteps * static_cast<double>(at_once);
+  }
+
   void print_reduce() {
     open("");
     for (const Axis& axis : compute_.axes) {
@@ -154,22 +163,28 @@ class NestPrinter {
     const int outer = depth_;
     const std::string_view combine = info(compute_.combine).name;
     const std::string start = literal(identity_of(compute_.combine, value_->dtype));
-    out_.line("auto total = ", start, ";");
+    // The loops outside the lanes add one term after another, which needs more than float32.
+    const bool widens = value_->dtype == DType::Float32 && is_long_sum(compute_.inner);
+    out_.line(widens ? "f64" : "auto", " total = ", start, ";");
     open_loops(compute_.inner);
-    const std::string part = nest_.lanes ? fold_lanes(combine, start) : out_.scalar(value_);
+    std::string part = nest_.lanes ? fold_lanes(combine, start) : out_.scalar(value_);
+    if (widens) part = cat("f64(", part, ")");
     if (nest_.lanes && compute_.inner.empty()) {
       out_.line("total = ", part, ";");
     } else {
       out_.line("total = ", combine, "(total, ", part, ");");
     }
     close_to(outer);
-    store("total");
+    store(widens ? "f32(total)" : "total");
     close_to(0);
   }
 
   std::string fold_lanes(std::string_view combine, const std::string& start) {
     const std::string length = start_lanes();
-    open_lanes(cat("const auto lanes = fold_lanes<N, ", is_cheap() ? "true" : "false", ">(", length,
+    constexpr i64 kPartialSums = 32;
+    const char* fold =
+        is_long_sum({*nest_.lanes}, kPartialSums) ? "fold_lanes_pairwise" : "fold_lanes";
+    open_lanes(cat("const auto lanes = ", fold, "<N, ", is_cheap() ? "true" : "false", ">(", length,
                    ", splat<N>(", start, "), [&](auto so_far, "));
     const auto padded = [&](Expr e) {
       return cat("first_lanes(", vector(e), ", count, ", start, ")");

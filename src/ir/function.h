@@ -78,6 +78,7 @@ struct Compute {
   bool is_final = false;  ///< A hint: the program never reads the target's buffer.
   bool shares_products = false;  ///< Other statements repeat them, so none may be part of an FMA.
   i64 kept = 0;  ///< A hint: only so many of an ArgSort's first (or, if negative, last) are read.
+  bool clears = false;  ///< A hint: it is a Map of zeros over the whole of a large temporary.
 };
 
 /// Raises an error at the first point of `axes`, in row-major order, where `condition` is false.
@@ -137,7 +138,8 @@ struct If {
   Block yes, no;
 };
 
-/// One result: a scalar, or a view given in elements from element zero of a buffer.
+/// One result: a scalar, or a view given in elements from element zero of a buffer. A view has
+/// the dtype in the signature, which is of the same size as the buffer's.
 struct Output {
   Expr scalar;
   const Buffer* buffer = nullptr;

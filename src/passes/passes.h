@@ -47,6 +47,7 @@ void raise_loops(ir::Function& function, const Target& target);
 void place_scalars(ir::Function& function, const Target& target);
 void split_reductions(ir::Function& function, const Target& target);
 void split_ops(ir::Function& function, const Target& target);
+void clear_lazily(ir::Function& function, const Target& target);
 void name_kernels(ir::Function& function, const Target& target);
 void lower_kernels(ir::Function& function, const Target& target);
 void mark_final_stores(ir::Function& function, const Target& target);

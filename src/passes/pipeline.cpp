@@ -30,6 +30,7 @@ constexpr Pass kPipeline[] = {
     {"split-reductions", split_reductions},
     {"split-ops", split_ops},
     {"simplify", simplify},
+    {"clear-lazily", clear_lazily},
     {"name-kernels", name_kernels},
     {"lower-kernels", lower_kernels},
     {"remove-dead-code", remove_dead_code},

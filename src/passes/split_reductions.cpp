@@ -37,6 +37,21 @@ std::optional<Axis> axis_to_cut(const Stmt& stmt, const Target& target) {
   return axis == compute->inner.end() ? std::nullopt : std::optional(*axis);
 }
 
+void combine_parts(const Compute& whole, const Axis& part, Expr partial, Writer& writer) {
+  const Op combine = whole.kind == Compute::Kind::Matmul ? Op::Add : whole.combine;
+  Compute total{Compute::Kind::Reduce, whole.axes, {part}, whole.target, {partial}, combine};
+  // Parts that are added one after another would drift. Those of column sums may: so do NumPy's.
+  const bool drifts = partial->dtype == DType::Float32 && combine == Op::Add &&
+                      part.extent->range.high > kShortestPart && runs_across_inner(total) &&
+                      whole.kind == Compute::Kind::Reduce && !runs_across_inner(whole);
+  if (!drifts) return writer.add(std::move(total));
+  const Expr wide = writer.allocate_over(whole.axes, whole.target->buffer->name, DType::Float64);
+  total.target = wide;
+  total.operands = {cast(partial, DType::Float64)};
+  writer.add(std::move(total));
+  writer.map(whole.axes, whole.target, cast(wide, DType::Float32));
+}
+
 void split(Function& function, Stmt stmt, const Axis& axis, const Target& target,
            const Aliases& aliases, Block& out) {
   Pool& pool = function.pool;
@@ -63,12 +78,7 @@ void split(Function& function, Stmt stmt, const Axis& axis, const Target& target
   launch.why = "has few results, so it is cut along its inner axis; the next kernel adds the parts";
   launch.accesses = accesses_of(launch.body, aliases);
   writer.add(std::move(launch));
-  writer.add(Compute{Compute::Kind::Reduce,
-                     whole.axes,
-                     {part},
-                     whole.target,
-                     {partial},
-                     whole.kind == Compute::Kind::Matmul ? Op::Add : whole.combine});
+  combine_parts(whole, part, partial, writer);
 }
 
 }  // namespace

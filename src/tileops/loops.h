@@ -7,6 +7,9 @@
 
 namespace tilestitch::tile {
 
+/// The C library's, under a name that cannot clash with its header's.
+int advise_memory(void* memory, __SIZE_TYPE__ bytes, int advice) __asm__("madvise");
+
 TILESTITCH_INLINE f64 infinity() { return __builtin_inf(); }
 TILESTITCH_INLINE f64 not_a_number() { return __builtin_nan(""); }
 
@@ -125,6 +128,42 @@ TILESTITCH_INLINE V fold_lanes(i64 length, V total, Step step, Merge merge) {
   }
   for (; i + N <= length; i += N) total = step(total, i, Full{});
   return i < length ? step(total, i, static_cast<int>(length - i)) : total;
+}
+
+/// The same for a sum of floats that may be long. Blocks are added up in pairs, then pairs of
+/// pairs, so the error grows only with the logarithm of the length.
+template <int N, bool kInterleave, class V, class Step, class Merge>
+TILESTITCH_INLINE V fold_lanes_pairwise(i64 length, V zero, Step step, Merge merge) {
+  constexpr i64 kBlock = i64{N} * (kInterleave ? 128 : 64);
+  if (kInterleave && length < i64{4} * N) return fold_lanes<N, false>(length, zero, step, merge);
+  V pending[56];
+  int depth = 0;
+  for (i64 first = 0;; first += kBlock) {
+    const auto in_block = [&](V total, i64 i, auto count)
+                              TILESTITCH_LAMBDA { return step(total, first + i, count); };
+    V total = fold_lanes<N, kInterleave>(minimum(length - first, kBlock), zero, in_block, merge);
+    if (__builtin_expect(length - first <= kBlock, 1)) {
+      while (depth > 0) total = merge(pending[--depth], total);
+      return total;
+    }
+    for (i64 done = first / kBlock; (done & 1) != 0; done >>= 1) {
+      total = merge(pending[--depth], total);
+    }
+    pending[depth++] = total;
+  }
+}
+
+/// Bytes that read as zero from now on. Whole pages go back to the system, and cost nothing until
+/// they are next touched. The memory must be private and anonymous.
+inline void clear_lazily(void* memory, i64 bytes) {
+  constexpr u64 kLargestPage = 64 << 10;
+  constexpr int kDontNeed = 4;
+  char* const begin = static_cast<char*>(memory);
+  const i64 lead = minimum(i64(-reinterpret_cast<u64>(begin) % kLargestPage), bytes);
+  i64 pages = (bytes - lead) / i64{kLargestPage} * i64{kLargestPage};
+  if (advise_memory(begin + lead, pages, kDontNeed) != 0) pages = 0;
+  __builtin_memset(begin, 0, lead);
+  __builtin_memset(begin + lead + pages, 0, bytes - lead - pages);
 }
 
 /// The product of sizes that are not negative, or one that no allocation can meet.
