@@ -6,6 +6,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "builder/elements.h"
+#include "builder/python_ints.h"
 #include "module.h"
 #include "numpy.h"
 #include "tilestitch/dist.h"
@@ -123,6 +125,11 @@ void bind_operations(nb::module_& module) {
   module.def("outer", nb::overload_cast<const Value&, const Value&>(outer));
   module.def("assign",
              nb::overload_cast<const Value&, const std::vector<Index>&, const Value&>(assign));
+  module.def("wrapped_as", builder::wrapped_as);
+  module.def("standing_for", builder::standing_for);
+  module.def("ordered_like", builder::ordered_like);
+  module.def("diagonal", builder::diagonal);
+  module.def("watcher_of", builder::watcher_of);
 
   // clang-format off
 #define TILESTITCH_FUNCTIONS(X)                                                                 \
@@ -134,7 +141,7 @@ void bind_operations(nb::module_& module) {
   X(copy) X(ascontiguousarray) X(concatenate) X(stack) X(hstack) X(vstack) X(repeat) X(tril)    \
   X(triu) X(pad) X(cumsum) X(cumprod) X(matmul) X(dot) X(einsum) X(sort) X(argsort)             \
   X(searchsorted) X(cov) X(bincount) X(histogram) X(sigmoid) X(silu) X(gelu) X(softmax)         \
-  X(rms_norm) X(layer_norm) X(topk) X(accumulate)
+  X(rms_norm) X(layer_norm) X(topk) X(accumulate) X(select)
   // clang-format on
 #define TILESTITCH_FUNCTION(name) module.def(#name, tilestitch::name);
   TILESTITCH_FUNCTIONS(TILESTITCH_FUNCTION)

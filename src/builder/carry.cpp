@@ -9,6 +9,8 @@
 namespace tilestitch::builder {
 namespace {
 
+constexpr ScalarType kPythonInt{DType::Int64, Value::Kind::Weak};
+
 const void* declared_by(const ir::Stmt& statement) {
   if (const auto* let = statement.as<ir::Let>()) return let->var;
   if (const auto* allocate = statement.as<ir::Allocate>()) return allocate->buffer;
@@ -95,6 +97,18 @@ Message change_of_length(const std::string& name, const Value& before, const Val
          "or branch, write into it, and slice it afterwards.";
 }
 
+/// A strided argument brings its own strides to a slot, and those are NumPy's.
+AxisOrder order_in_slot(const std::vector<Value>& values) {
+  std::optional<AxisOrder> order;
+  for (const Value& value : values) {
+    const ir::Buffer* whole = whole_buffer(value);
+    const AxisOrder own = whole != nullptr ? value.data().state->numpy_orders.of(whole)
+                                           : order_like({value}, value.ndim());
+    order = common_order(order.value_or(own), own);
+  }
+  return order.value();
+}
+
 /// A length is null where it depends on the path.
 std::vector<Expr> slot_shape(State& state, const Flow::Variable& variable, const Ended& ended,
                              Carrier::Shaped shaped) {
@@ -137,7 +151,12 @@ bool Ended::affects(Expr e) const {
 
 bool Ended::affects(const Value& value) const {
   const ValueData& data = value.data();
-  if (!value.is_array()) return data.scalar && affects(data.scalar);
+  if (!value.is_array()) {
+    const auto is_affected = [&](const Doubt& doubt) {
+      return affects(doubt.holds) || affects(doubt.good_bits);
+    };
+    return data.scalar && (affects(data.scalar) || std::ranges::any_of(data.doubts, is_affected));
+  }
   const auto affected = [&](Expr e) { return affects(e); };
   return declarations_.contains(data.view.buffer) ||
          std::ranges::any_of(data.view.index, affected) ||
@@ -208,6 +227,7 @@ Carrier::Carrier(State& state, const Flow::Variable& variable, const Ended& ende
                                        .dtype = present(variable).front().dtype(),
                                        .shape = std::move(shape),
                                        .layout = layout});
+    state.numpy_orders.set(buffer_, order_in_slot(present(variable)));
   }
   state.append(ir::Allocate{buffer_});
 }
@@ -223,6 +243,9 @@ bool Carrier::suits(State& state, const std::optional<Value>& value) const {
       return false;
     }
   }
+  if (!scalar_ && value && order_in_slot({held, *value}) != state.numpy_orders.of(buffer_)) {
+    return false;
+  }
   return scalar_ ||
          common_layout(buffer_->layout, layout_in_slot(value), held.ndim()) == buffer_->layout;
 }
@@ -234,13 +257,15 @@ Value Carrier::read(State& state) const {
       shaped.shape[axis] = ir::extent(state.let(state.pool().load(length, {})));
     }
     const ir::Buffer* slot = state.pool().add_buffer(std::move(shaped));
+    state.numpy_orders.set(slot, state.numpy_orders.of(buffer_));
     state.append(ir::Allocate{slot});
     state.append(ir::Rebind{{slot}, {buffer_}});
     return make_array(state, slot).named(name_);
   }
   if (!scalar_) return make_array(state, buffer_).named(name_);
   const Expr number = state.let(state.pool().load(buffer_, {}));
-  return make_scalar(state, number, scalar_->dtype, scalar_->kind).named(name_);
+  const Value scalar = make_scalar(state, number, scalar_->dtype, scalar_->kind).named(name_);
+  return *scalar_ == kPythonInt ? with_doubts(scalar, CarriedInts::read(state, buffer_)) : scalar;
 }
 
 void Carrier::store(State& state, std::span<const std::optional<Carrier>> carriers,
@@ -261,7 +286,12 @@ void Carrier::store(State& state, std::span<const std::optional<Carrier>> carrie
 }
 
 void Carrier::store_scalar(State& state, const std::optional<Value>& value) const {
-  const Expr number = convert(state, value.value_or(false), *scalar_).data().scalar;
+  Value stored = value.value_or(false);
+  if (*scalar_ == kPythonInt) {
+    state.carried_ints.store(state, buffer_, stored.data().doubts);
+    stored = with_doubts(stored, {});
+  }
+  const Expr number = convert(state, stored, *scalar_).data().scalar;
   state.append(ir::Compute{.target = state.pool().load(buffer_, {}), .operands = {number}});
 }
 

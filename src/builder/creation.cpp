@@ -4,6 +4,7 @@
 #include "builder/broadcast.h"
 #include "builder/promotion.h"
 #include "builder/slices.h"
+#include "ir/overflow.h"
 #include "tilestitch/ops.h"
 
 namespace tilestitch {
@@ -20,7 +21,7 @@ Value float_range(const Context& context, const Value& start, const Value& stop,
   const DType working = arithmetic_dtype(dtype);
   const Value first = astype(astype(start, dtype), working);
   const Value delta = astype(astype(start + step, dtype), working) - first;
-  const Value steps = tabulate(state, {ir::extent(integer_of(state, count))},
+  const Value steps = tabulate(state, checked_shape(state, {greater_of(count, 0)}),
                                [&](const Position& at) { return ir::cast(at[0], working); });
   return astype(first + steps * delta, dtype);
 }
@@ -50,6 +51,7 @@ Extents joined_extents(State& state, const std::vector<Value>& parts, int axis) 
     const Extents own = extents_of(parts[i]);
     if (own.size() != extents.size()) state.fail(ErrorKind::Value, error);
     for (int k = 0; k < std::ssize(own); ++k) {
+      if (k == axis) check_size(state, ir::sum_fits(extents[k], own[k]));
       extents[k] = k == axis ? ir::extent(extents[k] + own[k])
                              : equal_length(state, extents[k], own[k], error);
     }
@@ -57,11 +59,24 @@ Extents joined_extents(State& state, const std::vector<Value>& parts, int axis) 
   return extents;
 }
 
+/// Clamped, so that an index can be added to it.
+Expr diagonal_offset(State& state, const Value& k) {
+  const Expr offset = integer_of(state, k);
+  return ir::reach_of(offset).is_small() ? offset : ir::least(offset, i64{1} << 62);
+}
+
+/// Checks a shape that has been computed.
+void check_shape(State& state, const Extents& extents) {
+  Shape shape;
+  for (const Expr length : extents) shape.push_back(make_weak(state, length));
+  checked_shape(state, shape);
+}
+
 Value triangle(const Value& x, const Value& k, bool lower) {
   State& state = state_of({x, k});
   if (x.ndim() == 0) state.fail(ErrorKind::Type, "tril and triu need an array");
   const Value matrix = x.ndim() == 1 ? broadcast_to(x, {x.shape(0), x.shape(0)}) : x;
-  const Expr offset = integer_of(state, k);
+  const Expr offset = diagonal_offset(state, k);
   return tabulate(state, extents_of(matrix), [&](const Position& at) {
     const Expr diagonal = at[at.size() - 2] + offset;
     const Expr kept = lower ? ir::at_most(at.back(), diagonal) : ir::at_most(diagonal, at.back());
@@ -84,7 +99,7 @@ Expr padded_index(PadMode mode, Expr index, Expr size) {
 
 Value empty(const Context& context, const Shape& shape, DType dtype) {
   State& state = context.state();
-  return make_array(state, state.allocate(dtype, checked_extents(state, shape)));
+  return make_array(state, state.allocate(dtype, checked_shape(state, shape)));
 }
 
 Value zeros(const Context& context, const Shape& shape, DType dtype) {
@@ -115,7 +130,10 @@ Value arange(const Context& context, const Value& start, const Value& stop, cons
   const Expr delta = integer_of(state, step);
   state.require(ir::negation(ir::same(delta, state.pool().integer(0))), ErrorKind::ZeroDivision,
                 "arange: the step is zero");
-  const Expr count = range_length(first, integer_of(state, stop), delta);
+  const Expr end = integer_of(state, stop);
+  check_range_length(state, first, end, delta);
+  const Expr count = range_length(first, end, delta);
+  check_shape(state, {count});
   return tabulate(state, {count}, [&](const Position& at) {
     return ir::cast(first + at[0] * delta, dtype.value_or(natural));
   });
@@ -142,13 +160,15 @@ Value linspace(const Context& context, const Value& start, const Value& stop, co
 Value eye(const Context& context, const Value& rows, const Value& columns, const Value& k,
           DType dtype) {
   State& state = context.state();
-  return tabulate(state, checked_extents(state, {rows, columns}), [&](const Position& at) {
-    return ir::cast(ir::same(at[0] + integer_of(state, k), at[1]), dtype);
+  const Expr offset = diagonal_offset(state, k);
+  return tabulate(state, checked_shape(state, {rows, columns}), [&](const Position& at) {
+    return ir::cast(ir::same(at[0] + offset, at[1]), dtype);
   });
 }
 
 Value copy(const Value& x) {
-  return x.is_array() ? astype(x, x.dtype()) : as_array(state_of({x}), x);
+  if (!x.is_array()) return as_array(state_of({x}), x);
+  return ordered(astype(x, x.dtype()), c_order(x.ndim()));
 }
 
 Value concatenate(const std::vector<Value>& arrays, std::optional<int> axis) {
@@ -167,7 +187,7 @@ Value concatenate(const std::vector<Value>& arrays, std::optional<int> axis) {
          [&](const Position& at) { return ir::cast(element(part, at), dtype); });
     start = start + length;
   }
-  return result;
+  return ordered_like(result, parts);
 }
 
 Value stack(const std::vector<Value>& arrays, int axis) {
@@ -191,7 +211,9 @@ Value repeat(const Value& x, const Value& repeats, std::optional<int> axis) {
   const Along line = along(state, x, axis);
   const Expr count = checked_extents(state, {repeats}).front();
   Extents extents = extents_of(line.array);
+  check_size(state, ir::product_fits(extents[line.axis], count));
   extents[line.axis] = ir::extent(extents[line.axis] * count);
+  check_shape(state, extents);
   return tabulate(state, extents, [&](Position at) {
     at[line.axis] = ir::quotient(at[line.axis], count);
     return element(line.array, at);
@@ -215,18 +237,31 @@ Value pad(const Value& x, const std::vector<std::pair<Value, Value>>& widths, Pa
     const auto& [first, second] = widths[std::min(axis, widths.size() - 1)];
     const Extents width = checked_extents(state, {first, second});
     before.push_back(width[0]);
+    check_size(state, ir::sum_fits(width[0], own[axis]));
+    check_size(state, ir::sum_fits(width[0] + own[axis], width[1]));
     extents.push_back(ir::extent(width[0] + own[axis] + width[1]));
     if (mode == PadMode::Constant) continue;
     state.require(ir::either(ir::below(zero, own[axis]), ir::same(extents[axis], zero)),
                   ErrorKind::Value, "pad: can't extend empty axis " + std::to_string(axis));
   }
+  check_shape(state, extents);
+  // NumPy keeps Fortran's order here if there are no gaps, and no other.
+  AxisOrder order = order_like({array}, x.ndim());
+  if (!std::ranges::is_sorted(order.axes, std::greater<>())) {
+    std::ranges::sort(order.axes);
+  } else if (const ir::Buffer* base = array.data().view.buffer;
+             !base->layout.dense ||
+             ir::product(state.pool(), base->shape) != ir::product(state.pool(), own)) {
+    order.is_known = false;
+  }
   if (mode != PadMode::Constant) {
-    return tabulate(state, extents, [&](Position at) {
+    const Value result = tabulate(state, extents, [&](Position at) {
       for (std::size_t axis = 0; axis < own.size(); ++axis) {
         at[axis] = padded_index(mode, at[axis] - before[axis], own[axis]);
       }
       return element(array, at);
     });
+    return ordered(result, order);
   }
   const Expr border = ir::cast(scalar_of(state, fill), x.dtype());
   Value result = tabulate(state, extents, [&](const Position&) { return border; });
@@ -235,7 +270,7 @@ Value pad(const Value& x, const std::vector<std::pair<Value, Value>>& widths, Pa
     inside = narrow(inside, axis, {before[axis], state.pool().integer(1), own[axis]});
   }
   assign(inside, array);
-  return result;
+  return ordered(result, order);
 }
 
 }  // namespace tilestitch

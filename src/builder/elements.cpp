@@ -1,5 +1,8 @@
 #include "builder/elements.h"
 
+#include <algorithm>
+
+#include "ir/overflow.h"
 #include "tilestitch/ops.h"
 
 namespace tilestitch::builder {
@@ -45,6 +48,28 @@ Extents checked_extents(State& state, const Shape& shape) {
     extents.push_back(ir::extent(length));
   }
   return extents;
+}
+
+Extents checked_shape(State& state, const Shape& shape) {
+  Extents extents = checked_extents(state, shape);
+  const auto is_from_shapes = [](Expr length) {
+    const auto is_size = [](const ir::Var* var) { return var->kind == ir::Var::Kind::Size; };
+    return length.constant().value_or(0) < (1 << 20) && std::ranges::all_of(length->vars, is_size);
+  };
+  const bool is_constant = std::ranges::all_of(extents, [](Expr e) { return e->vars.empty(); });
+  if (!is_constant && std::ranges::all_of(extents, is_from_shapes)) return extents;
+  // The factor leaves room to round the size up to whole tiles.
+  Expr size = state.pool().integer(2);
+  for (const Expr length : extents) {
+    check_size(state, ir::product_fits(size, length));
+    size = size * length;
+  }
+  return extents;
+}
+
+void check_size(State& state, Expr fits) {
+  state.require(fits, ErrorKind::Value,
+                "the array is too big: it would have 2**62 elements or more");
 }
 
 int normal_axis(const State& state, int axis, int rank) {
@@ -157,6 +182,35 @@ Value assumed_copy(const Value& array, const std::string& what) {
   Value result = copy(array);
   state_of({array}).assume_copy(array.data().view.buffer, whole_buffer(result), what);
   return result;
+}
+
+Value watcher_of(const std::vector<Value>& arrays, const std::string& what) {
+  State& state = state_of(arrays);
+  Value watcher = as_array(state, adopt(state, 0.0));
+  for (const Value& array : arrays) {
+    state.forget_loads(array.data().view.buffer);
+    state.assume_copy(array.data().view.buffer, whole_buffer(watcher), what);
+  }
+  return watcher;
+}
+
+Value diagonal(const Value& x) {
+  const View& view = x.data().view;
+  Extents extents = extents_of(x);
+  std::vector<Expr> strides = view.strides;
+  extents.push_back(ir::extent(ir::least(extents[0], extents[1])));
+  strides.push_back(strides[0] + strides[1]);
+  extents.erase(extents.begin(), extents.begin() + 2);
+  strides.erase(strides.begin(), strides.begin() + 2);
+  const Value result = remap(x, extents, strides, [](Position at) {
+    const Expr along = at.back();
+    at.pop_back();
+    at.insert(at.begin(), 2, along);
+    return at;
+  });
+  View read_only = result.data().view;
+  read_only.writable = false;
+  return make_view(*x.data().state, std::move(read_only), x.dtype(), result.name());
 }
 
 // The axes keep the positions that they have in the operand, so that its loads are the same nodes

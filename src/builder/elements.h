@@ -24,6 +24,11 @@ Expr number(ir::Pool& pool, double value, DType dtype);
 /// Lengths that the user gave. A negative one is a ValueError.
 Extents checked_extents(State& state, const Shape& shape);
 
+/// The same for the shape of an array, whose size must not be absurd either.
+Extents checked_shape(State& state, const Shape& shape);
+/// Raises a ValueError at run time unless `fits`, which says that a size has not overflowed.
+void check_size(State& state, Expr fits);
+
 /// Counts a negative axis from the end. One that does not exist is a ValueError.
 int normal_axis(const State& state, int axis, int rank);
 /// For each axis, whether it is listed; all are if there is no list.
@@ -59,6 +64,11 @@ Value as_array(State& state, const Value& value);
 void fill(const Value& target, const Formula& formula);
 /// A copy of an array where NumPy may give a view. `what` names the operation.
 Value assumed_copy(const Value& array, const std::string& what);
+/// A new array of rank 0 that stands for a scalar which may, in NumPy, be one of these arrays. The
+/// program is refused if reads and writes of it could tell. It must take no part in any result.
+Value watcher_of(const std::vector<Value>& arrays, const std::string& what);
+/// The read-only view of `x[i, i]`, with that axis last.
+Value diagonal(const Value& x);
 
 /// Combines `formula` over the axes that are marked in `reduced`, into a new array.
 Value reduce_over(State& state, ir::Op combine, const Extents& extents,

@@ -31,21 +31,23 @@ Extents result_extents(State& state, Ufunc ufunc, const std::vector<Value>& oper
 }
 
 Value compute(State& state, Ufunc ufunc, const std::vector<Value>& operands,
-              const UfuncOptions& options) {
+              const UfuncOptions& options, Spelling spelling) {
   const std::vector<DType> dtypes = operand_dtypes(state, ufunc, operands, options.dtype);
   const Extents extents = result_extents(state, ufunc, operands, options.out);
   if (extents.empty()) {
-    if (auto result = apply_to_indices(state, ufunc, operands, dtypes.front())) return *result;
+    const auto result = apply_to_indices(state, ufunc, operands, dtypes.front(), spelling);
+    if (result) return *result;
   }
   for (std::size_t i = 0; i < operands.size(); ++i) check_fits(state, operands[i], dtypes[i]);
   if (ufunc == Ufunc::Power && is_integer(dtypes.back())) check_exponent(state, operands.back());
-  return tabulate_or_scalar(state, extents, [&](const Position& at) {
+  const Value result = tabulate_or_scalar(state, extents, [&](const Position& at) {
     std::vector<Expr> elements;
     for (std::size_t i = 0; i < operands.size(); ++i) {
       elements.push_back(broadcast_element(state, operands[i], extents, at, dtypes[i]));
     }
     return apply_ufunc(ufunc, std::move(elements));
   });
+  return options.out ? result : ordered_like(result, operands);
 }
 
 /// A Python int beyond the range of `dtype` clips nothing, and is no error.
@@ -61,10 +63,14 @@ Value clip_bound(const Value& bound, DType dtype, ir::Op side) {
 Value call(Ufunc ufunc, const std::vector<Value>& operands, const UfuncOptions& options) {
   std::vector<Value> involved = operands;
   if (options.out) involved.push_back(*options.out);
-  Value result = compute(state_of(involved), ufunc, operands, options);
+  Value result = compute(state_of(involved), ufunc, operands, options, Spelling::Function);
   if (!options.out) return result;
   assign_result(*options.out, result);
   return *options.out;
+}
+
+Value builder::apply_operator(Ufunc ufunc, const std::vector<Value>& operands, Spelling spelling) {
+  return compute(state_of(operands), ufunc, operands, {}, spelling);
 }
 
 Value outer(Ufunc ufunc, const Value& a, const Value& b) {
@@ -78,11 +84,12 @@ Value where(const Value& condition, const Value& yes, const Value& no) {
   State& state = state_of({condition, yes, no});
   const DType dtype = result_type({yes, no});
   const Extents extents = broadcast(state, {condition, yes, no}, "where");
-  return tabulate(state, extents, [&](const Position& at) {
+  const Value result = tabulate(state, extents, [&](const Position& at) {
     return ir::apply(ir::Op::Where, {broadcast_element(state, condition, extents, at, DType::Bool),
                                      broadcast_element(state, yes, extents, at, dtype),
                                      broadcast_element(state, no, extents, at, dtype)});
   });
+  return ordered_like(result, {condition, yes, no});
 }
 
 Value clip(const Value& x, const std::optional<Value>& low, const std::optional<Value>& high) {
@@ -100,8 +107,8 @@ Value clip(const Value& x, const std::optional<Value>& low, const std::optional<
 Value astype(const Value& x, DType dtype) {
   State& state = state_of({x});
   if (x.is_array()) {
-    return tabulate(state, extents_of(x),
-                    [&](const Position& at) { return ir::cast(element(x, at), dtype); });
+    const auto converted = [&](const Position& at) { return ir::cast(element(x, at), dtype); };
+    return ordered_like(tabulate(state, extents_of(x), converted), {x});
   }
   check_fits(state, x, dtype);
   const Expr e = scalar_of(state, x);

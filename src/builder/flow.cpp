@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "builder/carry.h"
+#include "builder/slices.h"
 #include "builder/state.h"
+#include "ir/overflow.h"
 #include "ir/walk.h"
 #include "tilestitch/ops.h"
 
@@ -87,11 +89,17 @@ ir::For counted_loop(State& state, const Range& range) {
   Expr stop = builder::integer_of(state, range.stop);
   // `range(i, sys.maxsize, 2)` never gets to its end, and its count must not wrap.
   constexpr ir::i64 kNever = ir::i64{1} << 62;
-  const bool is_endless = stop.constant() > kNever && step.constant().value_or(0) < (1 << 20) &&
-                          start.constant().value_or(0) < kNever / 2;
-  if (is_endless) stop = state.pool().integer(kNever);
+  if (const ir::i64 end = stop.constant().value_or(0); end > kNever || end < -kNever) {
+    const auto is_near = [](Expr e, ir::i64 limit) {
+      return -limit < e.constant().value_or(0) && e.constant().value_or(0) < limit;
+    };
+    if (is_near(step, 1 << 20) && is_near(start, kNever / 2)) {
+      stop = state.pool().integer(std::clamp(end, -kNever, kNever));
+    }
+  }
   state.require(ir::negation(ir::same(step, state.pool().integer(0))), ErrorKind::Value,
                 "the step of a range must not be zero");
+  builder::check_range_length(state, start, stop, step);
   Expr low, high, count;
   if (step->range.low > 0) {
     low = start;
@@ -109,6 +117,14 @@ ir::For counted_loop(State& state, const Range& range) {
           .start = start,
           .step = step,
           .count = ir::extent(count)};
+}
+
+/// Passes cut a loop that nothing leaves into parts, and round its count up to do so.
+void check_countable(State& state, const ir::For& loop) {
+  const Expr fits = ir::sum_fits(loop.count, state.pool().integer(kLongestAxis));
+  if (fits.is(1) || !ir::Effects::of(loop.body).exits.empty()) return;
+  state.check(fits, ErrorKind::Overflow,
+              builder::Message("a loop of ") + loop.count + " iterations would never end");
 }
 
 /// A loop that fills its scope can be left directly, unless it has taken an inner scope's label.
@@ -415,6 +431,7 @@ std::optional<Flow::Values> Flow::close_loop(const std::optional<Values>& next) 
     return Values(loop.carriers.size());
   }
   loop.counted->body = std::move(body);
+  check_countable(state(), *loop.counted);
   stack_->emit({std::move(*loop.counted), loop.place});
   return read(state(), loop.carriers);
 }

@@ -16,7 +16,8 @@ namespace {
 void require_writable(const State& state, const Value& x) {
   if (!x.is_array()) state.fail(ErrorKind::Type, "a scalar cannot be written to");
   if (!x.data().view.writable) {
-    state.fail(ErrorKind::Value, name_or(x, "the target") + " is broadcast, and so read-only");
+    state.fail(ErrorKind::Value,
+               name_or(x, "the target") + " is read-only, as a broadcast or a diagonal is");
   }
 }
 
@@ -165,7 +166,8 @@ Value take(const Value& x, const Value& indices, std::optional<int> axis) {
   std::vector<Index> items(taken, Slice{});
   items.emplace_back(positions);
   const Value result = subscript(source, items);
-  return result.is_array() && !positions.is_array() ? copy(result) : result;
+  if (!result.is_array()) return result;
+  return positions.is_array() ? ordered(result, c_order(result.ndim())) : copy(result);
 }
 
 Value take_along_axis(const Value& x, const Value& indices, std::optional<int> axis) {

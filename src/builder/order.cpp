@@ -36,7 +36,7 @@ Expr search_steps(Expr size) {
 
 Value sort(const Value& x, std::optional<int> axis) {
   if (axis) normal_axis(state_of({x}), *axis, x.ndim());
-  return in_dtype(sort_along(ir::Compute::Kind::Sort, x, axis), x.dtype());
+  return in_dtype(ordered_like(sort_along(ir::Compute::Kind::Sort, x, axis), {x}), x.dtype());
 }
 
 Value argsort(const Value& x, std::optional<int> axis) {

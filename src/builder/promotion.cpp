@@ -29,17 +29,6 @@ DType promote_integers(DType a, DType b) {
   return of_size(DType::Int8, std::max(size_of(with_sign), 2 * size_of(without)));
 }
 
-Expr integer_fits(Expr value, DType dtype) {
-  ir::Pool& pool = *value->pool;
-  const Expr highest = pool.constant(ir::identity_of(ir::Op::Minimum, dtype));
-  if (value->dtype == DType::UInt64) {
-    return ir::apply(ir::Op::LessEqual, {value, ir::cast(highest, DType::UInt64)});
-  }
-  const Expr lowest = pool.integer(ir::identity_of(ir::Op::Maximum, dtype).integer);
-  if (dtype == DType::UInt64) return ir::at_most(lowest, value);
-  return ir::both(ir::at_most(lowest, value), ir::at_most(value, ir::cast(highest, DType::Int64)));
-}
-
 Expr float_fits(Expr value, DType dtype) {
   const double end = std::ldexp(1, 8 * size_of(dtype) - (is_signed(dtype) ? 1 : 0));
   const Expr lowest = number(*value->pool, is_signed(dtype) ? -end : 0, DType::Float64);
@@ -78,6 +67,18 @@ void require_same_kind(const State& state, DType from, DType to, const std::stri
   if (category_of(from) <= category_of(to) && !(is_signed(from) && is_unsigned(to))) return;
   state.fail(ErrorKind::Type, what + ": cannot cast " + std::string(name_of(from)) + " to " +
                                   std::string(name_of(to)) + " with casting rule 'same_kind'");
+}
+
+Expr integer_fits(Expr value, DType dtype) {
+  ir::Pool& pool = *value->pool;
+  if (dtype == DType::Bool) return ir::in_range(ir::cast(value, DType::Int64), pool.integer(2));
+  const Expr highest = pool.constant(ir::identity_of(ir::Op::Minimum, dtype));
+  if (value->dtype == DType::UInt64) {
+    return ir::apply(ir::Op::LessEqual, {value, ir::cast(highest, DType::UInt64)});
+  }
+  const Expr lowest = pool.integer(ir::identity_of(ir::Op::Maximum, dtype).integer);
+  if (dtype == DType::UInt64) return ir::at_most(lowest, value);
+  return ir::both(ir::at_most(lowest, value), ir::at_most(value, ir::cast(highest, DType::Int64)));
 }
 
 void check_fits(State& state, const Value& value, DType dtype) {

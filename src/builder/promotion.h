@@ -21,6 +21,8 @@ Value in_dtype(const Value& x, DType dtype);
 
 /// Raises a TypeError unless the cast keeps or widens the kind, as `casting="same_kind"` does.
 void require_same_kind(const State& state, DType from, DType to, const std::string& what);
+/// Whether an Int64 or UInt64 is a value of an integer dtype, or of Bool.
+Expr integer_fits(Expr value, DType dtype);
 /// Checks that a Python number can become a `dtype`; other values are cast without a check.
 void check_fits(State& state, const Value& value, DType dtype);
 

@@ -1,4 +1,5 @@
 // Reductions and running reductions.
+#include <algorithm>
 #include <array>
 
 #include "builder/promotion.h"
@@ -11,6 +12,9 @@ using namespace builder;
 namespace {
 
 using ir::Op;
+
+/// A count can be moved by this much without wrapping.
+constexpr i64 kFarthest = i64{1} << 62;
 
 std::string name_of(Reduction reduction) {
 #define TILESTITCH_REDUCTION(enumerator, function) #function,
@@ -66,7 +70,7 @@ class Reducer {
       return ir::apply(Op::Multiply, {distance, distance});
     };
     return over(Op::Add, squared_distance, keepdims_) /
-           make_weak(state_, ir::greatest(count() - ddof, 0));
+           make_weak(state_, ir::greatest(count() - std::clamp(ddof, -kFarthest, kFarthest), 0));
   }
 
   /// The first position, among the reduced elements in row-major order, that has the extreme.
@@ -83,7 +87,8 @@ class Reducer {
       }
       return ir::apply(Op::Where, {hit, flat, count()});
     };
-    return over(Op::Minimum, candidate, keepdims_);
+    const Value positions = over(Op::Minimum, candidate, keepdims_);
+    return ordered(positions, c_order(positions.ndim()));
   }
 
   void require_elements(const std::string& what) const {
@@ -97,8 +102,10 @@ class Reducer {
   Expr count() const { return ir::product(state_.pool(), lengths_); }
 
   Value over(Op combine, const Formula& formula, bool keepdims) const {
+    const AxisOrder order = order_like({x_}, x_.ndim());
     return scalar_if_possible(
-        reduce_over(state_, combine, extents_of(x_), reduced_, keepdims, formula));
+        ordered(reduce_over(state_, combine, extents_of(x_), reduced_, keepdims, formula),
+                keepdims ? order : without_axes(order, reduced_)));
   }
 
   Value average(DType dtype, bool keepdims) const {
@@ -133,9 +140,10 @@ Value running(Op combine, const Value& x, std::optional<int> axis, std::optional
   State& state = state_of({x});
   const Along line = along(state, x, axis);
   const DType dtype = asked.value_or(total_dtype(x.dtype()));
-  return in_dtype(compute_along(state, ir::Compute::Kind::Scan, extents_of(line.array), line.axis,
-                                terms_of(line.array, dtype), combine_for(combine, dtype)),
-                  dtype);
+  const Value totals =
+      compute_along(state, ir::Compute::Kind::Scan, extents_of(line.array), line.axis,
+                    terms_of(line.array, dtype), combine_for(combine, dtype));
+  return in_dtype(ordered_like(totals, {line.array}), dtype);
 }
 
 }  // namespace

@@ -102,9 +102,21 @@ Answer is_contiguous(const View& view, const Axes& axes) {
   return std::min(unit, can_merge(view, axes));
 }
 
-Value view_or_copy(const Value& x, Answer is_view, const std::string& what) {
-  if (is_view == Answer::Yes) return x;
-  return is_view == Answer::No ? copy(x) : assumed_copy(x, what + " of " + name_or(x, "an array"));
+/// `x` itself if both our strides and NumPy's allow a view, and else a copy.
+Value view_or_copy(const Value& x, const std::function<Answer(const View&)>& allows_view,
+                   const std::string& what) {
+  State& state = state_of({x});
+  View view = x.data().view;
+  const Answer ours = allows_view(view);
+  const std::optional<std::vector<Expr>> strides = numpy_strides(x);
+  if (strides) view.strides = *strides;
+  const Answer numpys = strides ? allows_view(view) : Answer::Unknown;
+  if (numpys != Answer::No && std::min(ours, numpys) != Answer::Yes) {
+    return assumed_copy(x, what + " of " + name_or(x, "an array"));
+  }
+  Value result = numpys == Answer::No ? copy(x) : x;
+  state.numpy_orders.rely_on(state, x, result);
+  return result;
 }
 
 Value regroup(const Value& x, const Extents& extents, const std::vector<Group>& groups) {
@@ -154,7 +166,7 @@ Extents new_extents(State& state, const Value& x, Shape shape) {
   }
   const auto unknown = std::ranges::find_if(given, is_unknown) - given.begin();
   if (unknown < std::ssize(given)) shape.erase(shape.begin() + unknown);
-  Extents extents = checked_extents(state, shape);
+  Extents extents = checked_shape(state, shape);
   if (unknown < std::ssize(given)) {
     state.require(ir::below(pool.integer(0), ir::product(pool, extents)), ErrorKind::Value, error);
     extents.insert(extents.begin() + unknown, remaining_length(pool, extents_of(x), extents));
@@ -197,17 +209,22 @@ Value reshape(const Value& x, const Shape& shape) {
   const Value array = as_array(state, x);
   const Extents extents = new_extents(state, array, shape);
   const std::vector<Group> groups = groups_of(state.pool(), extents_of(array), extents);
-  Answer is_view = Answer::Yes;
-  for (const Group& group : groups) {
-    is_view = std::min(is_view, can_merge(array.data().view, group.from));
+  if (std::ranges::all_of(groups, [](const Group& group) { return group.from.size() < 2; })) {
+    return regroup(array, extents, groups);
   }
-  return regroup(view_or_copy(array, is_view, "the reshape"), extents, groups);
+  const auto merges = [&](const View& view) {
+    Answer answer = Answer::Yes;
+    for (const Group& group : groups) answer = std::min(answer, can_merge(view, group.from));
+    return answer;
+  };
+  return regroup(view_or_copy(array, merges, "the reshape"), extents, groups);
 }
 
 Value ascontiguousarray(const Value& x) {
   if (x.ndim() == 0) return reshape(x, {1});
-  const Answer is_view = is_contiguous(x.data().view, long_axes(extents_of(x)));
-  return view_or_copy(x, is_view, "the contiguous form");
+  const Axes axes = long_axes(extents_of(x));
+  return view_or_copy(
+      x, [&](const View& view) { return is_contiguous(view, axes); }, "the contiguous form");
 }
 
 Value ravel(const Value& x) { return reshape(ascontiguousarray(x), {-1}); }

@@ -1,9 +1,12 @@
 // Scalars: index arithmetic for integers, and the rules of Python's own numbers.
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "builder/promotion.h"
+#include "builder/python_ints.h"
 #include "builder/ufuncs.h"
+#include "ir/overflow.h"
 
 namespace tilestitch::builder {
 namespace {
@@ -32,6 +35,29 @@ bool product_may_wrap(const std::vector<Value>& operands, Expr a, Expr b) {
 bool order_may_wrap(const std::vector<Value>& operands, Expr a, Expr b) {
   return a != b && magnitude(a) > 0x1p62 && (a - b).constant() &&
          !std::ranges::all_of(operands, is_weak);
+}
+
+double largest_coefficient(Expr e) {
+  const bool has_constant = e->op == ir::Op::Sum || e->op == ir::Op::Const;
+  double largest = has_constant ? std::abs(static_cast<double>(e->value.integer)) : 1;
+  for (const i64 factor : e->factors)
+    largest = std::max(largest, std::abs(static_cast<double>(factor)));
+  return largest;
+}
+
+/// The prover would take a coefficient that has wrapped for the true one.
+bool coefficient_may_wrap(Ufunc ufunc, Expr a, Expr b) {
+  const double first = largest_coefficient(a);
+  const double second = largest_coefficient(b);
+  return (ufunc == Ufunc::Multiply ? first * second : first + second) > 0x1p61;
+}
+
+/// Whether the prover knows a bound of it, which a wrap would make false.
+bool has_bound(Expr e) {
+  const ir::Range range = ir::prove_range(e);
+  const ir::Reach reach = ir::reach_of(e);
+  return range.low != ir::Range::kLowest || range.high != ir::Range::kHighest ||
+         reach.low > -0x1p62 || reach.high < 0x1p62;
 }
 
 Expr index_formula(Ufunc ufunc, Expr a, Expr b) {
@@ -91,6 +117,12 @@ Value operate_on_weak(State& state, Ufunc ufunc, std::vector<Value> operands) {
   const bool keeps_bools =
       ufunc == Ufunc::BitwiseAnd || ufunc == Ufunc::BitwiseOr || ufunc == Ufunc::BitwiseXor;
   const std::string divisor = operands.back().name();
+  const auto is_int = [](const Value& x) { return !is_float(x.dtype()); };
+  const bool inverts =
+      ufunc == Ufunc::Power && operands.back().constant().value_or(Scalar()).integer < 0;
+  const bool on_ints = std::ranges::all_of(operands, is_int) && !inverts;
+  const std::vector<Value> given = operands;
+  if (on_ints) operands = without_passing_doubts(ufunc, operands);
   for (Value& x : operands) {
     const bool counts = x.dtype() == DType::Bool && !keeps_bools;
     x = counts ? make_weak(state, integer_of(state, x)) : weaken(adopt(state, x));
@@ -103,7 +135,13 @@ Value operate_on_weak(State& state, Ufunc ufunc, std::vector<Value> operands) {
   } else if (ufunc == Ufunc::Power) {
     prepare_power(operands.front(), operands.back());
   }
-  return weaken(call(ufunc, operands));
+  Value result = weaken(apply_operator(ufunc, operands, Spelling::Python));
+  if (!on_ints || result.dtype() != DType::Int64) return result;
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const Value counted = make_weak(state, integer_of(state, operands[i]));
+    operands[i] = with_doubts(counted, given[i].data().doubts);
+  }
+  return with_doubts(result, doubts_of_result(state, ufunc, operands));
 }
 
 /// Python's conversions take an array only if it has a single element.
@@ -138,7 +176,7 @@ Value extreme_of(Ufunc ufunc, Ufunc beats, const Value& a, const Value& b) {
 }  // namespace
 
 std::optional<Value> apply_to_indices(State& state, Ufunc ufunc, const std::vector<Value>& operands,
-                                      DType dtype) {
+                                      DType dtype, Spelling spelling) {
   const auto is_uint64 = [](const Value& x) { return x.dtype() == DType::UInt64; };
   if (held_as(dtype) != DType::Int64 || std::ranges::any_of(operands, is_uint64)) {
     return std::nullopt;
@@ -149,15 +187,29 @@ std::optional<Value> apply_to_indices(State& state, Ufunc ufunc, const std::vect
                     ufunc == Ufunc::Absolute || ufunc == Ufunc::Multiply;
   if (adds && (may_fill_64_bits(operands.front(), a) || may_fill_64_bits(operands.back(), b)))
     return std::nullopt;
+  if (adds && coefficient_may_wrap(ufunc, a, b)) return std::nullopt;
   if (ufunc == Ufunc::Multiply && dtype == DType::Int64 && product_may_wrap(operands, a, b)) {
     return std::nullopt;
   }
   const bool orders = compares(ufunc) || ufunc == Ufunc::Maximum || ufunc == Ufunc::Minimum;
   if (orders && dtype == DType::Int64 && order_may_wrap(operands, a, b)) return std::nullopt;
-  const Expr result = index_formula(ufunc, a, b);
+  Expr result = index_formula(ufunc, a, b);
   if (!result) return std::nullopt;
   for (const Value& x : operands) {
-    if (x.constant()) check_fits(state, x, dtype);
+    // Lengths and counters are let through, so that offsets from int32 arrays need no checks.
+    if (x.constant() || (adds && !ir::reach_of(integer_of(state, x)).is_small())) {
+      check_fits(state, x, dtype);
+    }
+  }
+  if (adds && spelling != Spelling::Python) {
+    if (const Expr fits = result_fits(ufunc, a, b); !fits.is(1) && has_bound(result)) {
+      if (ufunc == Ufunc::Multiply || spelling == Spelling::Function) return std::nullopt;
+      state.check(fits, ErrorKind::Overflow, "overflow in scalar " + name_of(ufunc));
+    }
+  }
+  if (spelling == Spelling::Function && dtype == DType::Int32 && !orders &&
+      !integer_fits(result, dtype).is(1)) {
+    result = ir::cast(result, dtype);
   }
   return make_scalar(state, result, compares(ufunc) ? DType::Bool : dtype);
 }
@@ -175,7 +227,10 @@ Value operate(Ufunc ufunc, const std::vector<Value>& operands) {
       operands[1].constant().value_or(Scalar()).integer == 2) {
     return square(operands[0]);
   }
-  if (!std::ranges::all_of(operands, is_weak)) return call(ufunc, operands);
+  if (!std::ranges::all_of(operands, is_weak)) {
+    const bool has_array = std::ranges::any_of(operands, &Value::is_array);
+    return apply_operator(ufunc, operands, has_array ? Spelling::Function : Spelling::Operator);
+  }
   return operate_on_weak(state_of(operands), ufunc, operands);
 }
 
@@ -205,6 +260,7 @@ Value to_bool(const Value& x) {
 }
 
 Value to_int(const Value& x) {
+  if (is_weak(x) && x.dtype() == DType::Int64) return adopt(state_of({x}), x).named("");
   const Value number = weaken(only_element(x, ErrorKind::Type, "int()"));
   return weaken(astype(number, DType::Int64));
 }
@@ -219,13 +275,31 @@ Value select(const Value& condition, const Value& yes, const Value& no) {
   State& state = state_of({condition, yes, no});
   if (yes.ndim() > 0 || no.ndim() > 0) return where(condition, yes, no);
   const DType dtype = result_type({yes, no});
-  const auto side = [&](const Value& x) { return ir::cast(scalar_of(state, x), held_as(dtype)); };
-  const Expr test = ir::cast(scalar_of(state, condition), DType::Bool);
-  const Expr result = held_as(dtype) == DType::Int64
-                          ? ir::choice(test, side(yes), side(no))
-                          : ir::apply(ir::Op::Where, {test, side(yes), side(no)});
   const bool weak = is_weak(yes) && is_weak(no);
-  return make_scalar(state, result, dtype, weak ? Value::Kind::Weak : Value::Kind::Scalar);
+  const Expr test = ir::cast(scalar_of(state, condition), DType::Bool);
+  // Only the side that is taken needs to be right.
+  Doubts doubts;
+  const auto side = [&](const Value& x, Expr is_passed_over) {
+    const Expr e = scalar_of(state, with_doubts(x, {}));
+    if (is_weak(x) && e->dtype == DType::Int64 && is_integer(dtype) && held_as(dtype) != e->dtype) {
+      state.check(
+          ir::either(is_passed_over, integer_fits(e, dtype)), ErrorKind::Overflow,
+          Message("Python integer ") + e + " is out of bounds for " + std::string(name_of(dtype)));
+    }
+    for (const Doubt& doubt : x.data().doubts) {
+      // An excuse would make the cell one that must be exact.
+      add_doubts(doubts, doubt.cell != nullptr ? Doubts{doubt} : excused({doubt}, is_passed_over));
+    }
+    return ir::cast(e, held_as(dtype));
+  };
+  const Expr first = side(yes, ir::negation(test));
+  const Expr second = side(no, test);
+  const Expr result = held_as(dtype) == DType::Int64
+                          ? ir::choice(test, first, second)
+                          : ir::apply(ir::Op::Where, {test, first, second});
+  if (!weak || dtype != DType::Int64) require_exact(state, std::exchange(doubts, {}));
+  const Value::Kind kind = weak ? Value::Kind::Weak : Value::Kind::Scalar;
+  return with_doubts(make_scalar(state, result, dtype, kind), doubts);
 }
 
 Value lesser_of(const Value& a, const Value& b) {

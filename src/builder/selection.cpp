@@ -1,6 +1,7 @@
 #include "builder/selection.h"
 
 #include "builder/broadcast.h"
+#include "builder/python_ints.h"
 #include "builder/slices.h"
 #include "tilestitch/ops.h"
 
@@ -55,7 +56,7 @@ Selection::Selection(const Value& x, const std::vector<Index>& items)
   Cursor cursor{name_or(x, "the array")};
   for (const Index& item : items) {
     if (const auto* index = std::get_if<Value>(&item)) {
-      apply(*index, cursor);
+      apply(for_bounds_check(*index), cursor);
       continue;
     }
     cursor.interrupted = cursor.first_array_axis.has_value();
@@ -141,14 +142,35 @@ Position Selection::source_of(const Position& at, const std::vector<IndexArray>&
   return source;
 }
 
+// NumPy puts the axes of the index arrays outermost, wherever they stand in the shape.
+AxisOrder Selection::gathered_order() const {
+  const int count = static_cast<int>(array_extents_.size());
+  std::vector<Value> indices;
+  std::vector<bool> indexed(view_.ndim());
+  for (const IndexArray& array : arrays_) {
+    indices.push_back(array.indices);
+    indexed[array.axis] = true;
+  }
+  AxisOrder order = order_like(indices, count);
+  for (int& axis : order.axes) axis += array_axis_;
+  const AxisOrder rest = without_axes(order_like({view_}, view_.ndim()), indexed);
+  for (const int axis : rest.axes) order.axes.push_back(axis < array_axis_ ? axis : axis + count);
+  if (rest.axes.size() > 1) {
+    order.is_known &= rest.is_known;
+    order.guesses.insert(rest.guesses.begin(), rest.guesses.end());
+  }
+  return order;
+}
+
 Value Selection::gather() const {
-  return tabulate_or_scalar(state_, extents_, [&](const Position& at) {
+  const Value result = tabulate_or_scalar(state_, extents_, [&](const Position& at) {
     Position source = source_of(at, arrays_);
     for (const auto& [indices, axis] : arrays_) {
       source[axis] = clamp_index(source[axis], extents_of(view_)[axis]);
     }
     return element(view_, source);
   });
+  return result.ndim() > 1 ? ordered(result, gathered_order()) : result;
 }
 
 void Selection::scatter(const std::function<Expr(const Position&, Expr)>& formula) const {

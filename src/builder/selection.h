@@ -33,6 +33,7 @@ class Selection {
   void apply_mask(const Value& mask, Cursor& cursor);
   void place_arrays(const Cursor& cursor);
   /// The position in the view; where an index array gives it, it is wrapped but not clamped.
+  AxisOrder gathered_order() const;
   Position source_of(const Position& at, const std::vector<IndexArray>& arrays) const;
 
   State& state_;

@@ -1,5 +1,8 @@
 #include "builder/slices.h"
 
+#include "builder/python_ints.h"
+#include "ir/overflow.h"
+
 namespace tilestitch::builder {
 namespace {
 
@@ -30,7 +33,7 @@ Run forwards(const Bounds& given, Expr size) {
   const bool is_tail = !given.stop && is_negative(start).is(1);
   const ir::Range span = ir::prove_range(is_tail ? -start : stop - start);
   const bool bounds_length = span.low >= 0 || (is_negative(start).is(0) && is_negative(stop).is(0));
-  if (bounds_length && span.high != ir::Range::kHighest && given.step.constant()) {
+  if (bounds_length && span.high < kLongestStep && given.step.constant()) {
     length = ir::least(length, ir::ceil_quotient(size->pool->integer(span.high), given.step));
   }
   return {first, given.step, length};
@@ -57,9 +60,27 @@ Run either_way(const Bounds& given, Expr size) {
           ir::choice(reversed, down.length, up.length)};
 }
 
+/// A short window such as `x[a : a + 3]` is empty if an end has wrapped, and so it is in Python.
+Slice without_harmless_doubts(Slice slice) {
+  const auto is_int = [](const std::optional<Value>& bound) {
+    return bound && bound->data().scalar && bound->dtype() == DType::Int64;
+  };
+  if (slice.step || !is_int(slice.start) || !is_int(slice.stop)) return slice;
+  const Expr start = slice.start->data().scalar;
+  const Expr stop = slice.stop->data().scalar;
+  const ir::Reach span = ir::reach_of(stop - start);
+  // A sign that has been proved would be wrong after a wrap.
+  if (span.low < 0 || !span.is_small() || is_negative(start).constant() ||
+      is_negative(stop).constant()) {
+    return slice;
+  }
+  return {for_bounds_check(*slice.start), for_bounds_check(*slice.stop)};
+}
+
 }  // namespace
 
-Run resolve_slice(State& state, const Slice& slice, Expr size) {
+Run resolve_slice(State& state, const Slice& unchecked, Expr size) {
+  const Slice slice = without_harmless_doubts(unchecked);
   const auto bound = [&](const std::optional<Value>& value) {
     return value ? integer_of(state, *value) : Expr();
   };
@@ -80,6 +101,23 @@ Run resolve_slice(State& state, const Slice& slice, Expr size) {
 Expr range_length(Expr start, Expr stop, Expr step) {
   return ir::extent(ir::choice(is_negative(step), ir::ceil_quotient(start - stop, -step),
                                ir::ceil_quotient(stop - start, step)));
+}
+
+void check_range_length(State& state, Expr start, Expr stop, Expr step) {
+  const Expr zero = state.pool().integer(0);
+  const bool descends = step->range.low <= 0;
+  const Expr distance = descends ? start - stop : stop - start;
+  const Message error = Message("the range from ") + start + " to " + stop + " by " + step +
+                        " is too wide; its bounds must be within 2**62 of zero";
+  const auto check = [&](Expr fits) { state.check(fits, ErrorKind::Overflow, error); };
+  check(descends ? ir::difference_fits(start, stop) : ir::difference_fits(stop, start));
+  if (descends) check(ir::difference_fits(zero, step));
+  if (descends && step->range.high >= 0) {
+    check(ir::difference_fits(stop, start));
+    check(ir::sum_fits(ir::greatest(distance, -distance), ir::greatest(step, -step) - 1));
+  } else {
+    check(ir::sum_fits(distance, (descends ? -step : step) - 1));
+  }
 }
 
 Expr wrap_index(Expr index, Expr size) {

@@ -14,6 +14,8 @@ struct Run {
 Run resolve_slice(State& state, const Slice& slice, Expr size);
 /// How many values `range(start, stop, step)` has, for a step that is not zero.
 Expr range_length(Expr start, Expr stop, Expr step);
+/// Raises an OverflowError at run time if that cannot be worked out in 64 bits.
+void check_range_length(State& state, Expr start, Expr stop, Expr step);
 
 /// An index with a negative value counted from the end.
 Expr wrap_index(Expr index, Expr size);

@@ -151,6 +151,8 @@ void State::assume_copy(const ir::Buffer* source, const ir::Buffer* copy, std::s
 
 std::shared_ptr<ir::Function> State::finish() {
   for (const AssumedCopy& copy : copies_) check_unobserved(copy, block());
+  numpy_orders.finish(block());
+  carried_ints.finish(block());
   for (const auto& [group, order] : order_buffers) {
     block().insert(block().begin(), {ir::Allocate{order}});
   }

@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "builder/assumed_copy.h"
+#include "builder/doubts.h"
+#include "builder/numpy_order.h"
 #include "ir/function.h"
 #include "tilestitch/value.h"
 
@@ -34,6 +36,7 @@ struct ValueData {
   std::string name;
   Scalar literal;  ///< A scalar without a state.
   Expr scalar;     ///< A scalar with a state: free of loads, and of dtype `held_as(dtype)`.
+  Doubts doubts;   ///< What must hold for `scalar` to be right.
   View view;       ///< An array. Its buffer's dtype differs from `dtype` after `.view(dtype)`.
 };
 
@@ -78,6 +81,8 @@ class State : public std::enable_shared_from_this<State> {
   /// The value that `e` has now, free of loads. Asking again gives the same variable for as long as
   /// the memory that it reads cannot have changed.
   Expr let(Expr e);
+  /// Makes `let` read a buffer again.
+  void forget_loads(const ir::Buffer* changed);
 
   /// Throws `Error`, with the place before the message.
   [[noreturn]] void fail(ErrorKind kind, const Message& message) const;
@@ -118,6 +123,8 @@ class State : public std::enable_shared_from_this<State> {
   ir::ExprMap<ir::ExprSet> compared_lengths;
   /// For each group argument, the buffer that orders its tasks. `finish` allocates them first.
   std::map<int, const ir::Buffer*> order_buffers;
+  CarriedInts carried_ints;
+  NumpyOrders numpy_orders;
 
  private:
   /// An expression that a statement of an open block has computed or checked.
@@ -130,8 +137,6 @@ class State : public std::enable_shared_from_this<State> {
     ir::Block statements;
     ir::ExprMap<Known> lets, checked;
   };
-
-  void forget_loads(const ir::Buffer* changed);
 
   std::shared_ptr<ir::Function> function_;
   std::vector<OpenBlock> open_;
@@ -153,6 +158,7 @@ Value make_weak(State& state, Expr e);
 Value make_array(State& state, const ir::Buffer* buffer);
 
 /// A scalar, or the element of an array of rank 0, as an expression of dtype `held_as(dtype)`.
+/// Its doubts are checked here.
 Expr scalar_of(State& state, const Value& value);
 /// The same as Int64, for a bound or a length. Anything but an integer is a TypeError.
 Expr integer_of(State& state, const Value& value);

@@ -127,6 +127,7 @@ Expr scalar_of(State& state, const Value& value) {
     state.fail(ErrorKind::Type, "a scalar is needed, but " + describe(value, "the array"));
   }
   if (value.is_array()) return state.let(ir::cast(element(value, {}), held_as(data.dtype)));
+  require_exact(state, data.doubts);
   if (data.state) return data.scalar;
   return state.pool().constant(converted(data.literal, held_as(data.dtype)));
 }
@@ -162,9 +163,6 @@ const ir::Buffer* whole_buffer(const Value& value) {
 ir::Output output_of(State& state, const Value& value) {
   if (!value.is_array()) return {.scalar = ir::cast(scalar_of(state, value), value.dtype())};
   const View& view = value.data().view;
-  if (value.dtype() != view.buffer->dtype) {
-    return output_of(state, assumed_copy(value, "the view of another dtype that is returned"));
-  }
   const Position origin(view.axes.size(), state.pool().integer(0));
   return {.buffer = view.buffer,
           .offset = ir::offset_of(load_of(value, origin)),

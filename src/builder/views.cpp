@@ -93,7 +93,7 @@ Value broadcast_to(const Value& x, const Shape& shape) {
   State& state = state_of(involved);
   const Value array = as_array(state, x);
   const Extents own = extents_of(array);
-  const Extents extents = checked_extents(state, shape);
+  const Extents extents = checked_shape(state, shape);
   require_broadcast_to(state, array, extents, "the requested shape is " + shape_text(extents));
   std::vector<Expr> strides(extents.size() - own.size(), state.pool().integer(0));
   for (std::size_t axis = 0; axis < own.size(); ++axis) {

@@ -159,12 +159,19 @@ void FunctionPrinter::print_poll(const Block& body) {
 }
 
 void FunctionPrinter::print_test(const Check& check, const std::string& fail) {
-  open(cat("if (TILESTITCH_RARELY(!", scalar(check.condition), "))"));
+  // What excuses an overflow may be as good as random, so it is tested only after one.
+  std::vector<Expr> alternatives{check.condition};
+  while (check.kind == ErrorKind::Overflow && alternatives[0]->op == Op::Or) {
+    const std::vector<Expr> sides = alternatives[0]->args;
+    alternatives[0] = sides[1];
+    alternatives.insert(alternatives.begin(), sides[0]);
+  }
+  for (const Expr holds : alternatives) open(cat("if (TILESTITCH_RARELY(!", scalar(holds), "))"));
   const std::string values = scalars(check.values);
   line("const i64 values[] = {", values.empty() ? "0" : values, "};");
   line(fail, ", values);");
   line("return Status::Stop;");
-  close();
+  for (std::size_t i = 0; i < alternatives.size(); ++i) close();
 }
 
 }  // namespace tilestitch::codegen

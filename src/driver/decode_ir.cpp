@@ -1,7 +1,6 @@
 // Expressions are made again by the functions that simplify them, so a file does not depend on the
 // normal form of the release that wrote it.
 #include <algorithm>
-#include <bit>
 #include <map>
 
 #include "driver/ir_format.h"
@@ -160,11 +159,8 @@ class Decoder {
       case Op::Var: return define_variable(tree, dtype);
       case Op::Sum: return define_sum(tree);
       case Op::Load: return pool_.load(buffer(tree["buffer"]), indices(tree["args"]));
-      case Op::Const: {
-        const i64 bits = tree["value"].integer();
-        return pool_.constant(is_float(dtype) ? Scalar::of_real(std::bit_cast<double>(bits), dtype)
-                                              : Scalar::of_integer(bits, dtype));
-      }
+      case Op::Const:
+        return pool_.constant(Scalar{dtype, {tree["value"].integer()}});  // Also a real's bits.
       case Op::Stride: {
         const Buffer* strided = buffer(tree["buffer"]);
         require(!strided->layout.dense, "a dense buffer has a stride of its own");

@@ -283,6 +283,7 @@ Scalar from_bits(uint64_t bits, DType dtype) {
 Scalar evaluate(Op op, DType result, std::span<const Scalar> operands) {
   const Scalar a = operands.front();
   const Scalar b = operands.back();
+  int64_t unused = 0;
   switch (op) {
     case Op::Cast: return convert(a, result);
     case Op::Bitcast: return from_bits(bits_of(a), result);
@@ -296,6 +297,8 @@ Scalar evaluate(Op op, DType result, std::span<const Scalar> operands) {
     case Op::Extent: return Scalar::of_integer(std::max<int64_t>(a.integer, 0));
     case Op::AtMost: return truth(a.integer <= b.integer);
     case Op::Same: return truth(a.integer == b.integer);
+    case Op::SumFits: return truth(!__builtin_add_overflow(a.integer, b.integer, &unused));
+    case Op::ProductFits: return truth(!__builtin_mul_overflow(a.integer, b.integer, &unused));
     case Op::InRange: return truth(0 <= a.integer && a.integer < b.integer);
     default: return arithmetic(op, a, b);
   }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/index.h"
+#include "ir/overflow.h"
 #include "ir/range.h"
 #include "tilestitch/errors.h"
 
@@ -204,6 +205,8 @@ Expr index_operation(Op op, const std::vector<Expr>& args) {
     case Op::Choice: return choice(args[0], args[1], args[2]);
     case Op::AtMost: return at_most(args[0], args[1]);
     case Op::Same: return same(args[0], args[1]);
+    case Op::SumFits: return sum_fits(args[0], args[1]);
+    case Op::ProductFits: return product_fits(args[0], args[1]);
     case Op::InRange: return in_range(args[0], args[1]);
     default: throw InternalError("not an index operation");
   }

@@ -29,7 +29,10 @@ class Interpreter {
  public:
   Interpreter(const Function& function, const Arguments& arguments,
               const InterruptCheck& interrupted, const Communicate& communicate)
-      : machine_(function, arguments), interrupted_(interrupted), communicate_(communicate) {}
+      : machine_(function, arguments),
+        types_(function.signature.results),
+        interrupted_(interrupted),
+        communicate_(communicate) {}
 
   Jump run(const Block& block) {
     poll();
@@ -136,7 +139,11 @@ class Interpreter {
   }
 
   Jump step(const Return& node) {
-    for (const Output& output : node.outputs) results.push_back(machine_.result(output));
+    for (const Output& output : node.outputs) {
+      const DType dtype = types_[results.size()].dtype;
+      Result& result = results.emplace_back(machine_.result(output));
+      if (auto* array = std::get_if<Array>(&result)) array->dtype = dtype;
+    }
     return kEnd;
   }
 
@@ -207,6 +214,7 @@ class Interpreter {
   }
 
   Machine machine_;
+  const std::vector<ResultType>& types_;
   const InterruptCheck& interrupted_;
   const Communicate& communicate_;
   const Stmt* current_ = nullptr;

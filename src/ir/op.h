@@ -76,18 +76,21 @@ namespace tilestitch::ir {
 
 // Index operations take Int64, and are made by the functions of `index.h` alone, which simplify on
 // the assumption that nothing overflows. Sum is a constant plus multiples of its operands; Extent
-// is max(x, 0), and InRange is 0 <= x < n for an n that is not negative.
-#define TILESTITCH_INDEX_OPS(X)     \
-  X(Sum, "sum", 0, 0)               \
-  X(Product, "multiply", 2, 0)      \
-  X(Quotient, "floor_divide", 2, 1) \
-  X(Modulo, "remainder", 2, 1)      \
-  X(Least, "minimum", 2, 0)         \
-  X(Greatest, "maximum", 2, 0)      \
-  X(Extent, "extent", 1, 0)         \
-  X(Choice, "where", 3, 0)          \
-  X(AtMost, "less_equal", 2, 0)     \
-  X(Same, "equal", 2, 0)            \
+// is max(x, 0), and InRange is 0 <= x < n for an n that is not negative. SumFits and ProductFits,
+// from `overflow.h`, tell whether a + b and a * b are within int64.
+#define TILESTITCH_INDEX_OPS(X)        \
+  X(Sum, "sum", 0, 0)                  \
+  X(Product, "multiply", 2, 0)         \
+  X(Quotient, "floor_divide", 2, 1)    \
+  X(Modulo, "remainder", 2, 1)         \
+  X(Least, "minimum", 2, 0)            \
+  X(Greatest, "maximum", 2, 0)         \
+  X(Extent, "extent", 1, 0)            \
+  X(Choice, "where", 3, 0)             \
+  X(AtMost, "less_equal", 2, 0)        \
+  X(Same, "equal", 2, 0)               \
+  X(SumFits, "sum_fits", 2, 0)         \
+  X(ProductFits, "product_fits", 2, 0) \
   X(InRange, "in_range", 2, 0)
 
 // Load takes an index for each axis of its buffer. Stride is the run-time stride of an axis of a

@@ -147,8 +147,12 @@ class Verifier {
   void verify_node(const Return& node) const {
     require(!in_kernel_ && node.outputs.size() == function_.signature.results.size(),
             "a Return does not match the signature");
-    for (const Output& output : node.outputs) {
-      if (output.buffer) use(output.buffer);
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      const Buffer* buffer = node.outputs[i].buffer;
+      if (!buffer) continue;
+      use(buffer);
+      require(size_of(buffer->dtype) == size_of(function_.signature.results[i].dtype),
+              "a result's elements are of another size than its buffer's");
     }
   }
   void verify_node(const Launch& node) const {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/overflow.h"
+
 namespace tilestitch::passes {
 namespace {
 
@@ -18,6 +20,16 @@ std::vector<Interval> box_of(Expr load, const Ranges& ranges) {
   std::vector<Interval> box;
   for (Expr index : load->args) box.push_back(bounds(index, ranges));
   return box;
+}
+
+/// Whether the loop may be one like `range(sys.maxsize)`, which is left long before its end. An
+/// index at that end may wrap, and then says nothing of the iterations that do run.
+bool may_be_endless(const For& loop) {
+  const auto is_local = [](const Var* var) { return var->kind == Var::Kind::Local; };
+  const Expr stop = loop.step->range.low > 0 ? loop.var->high : loop.var->low;
+  const Expr end = stop ? stop : loop.count;
+  return std::ranges::none_of(end->vars, is_local) && !reach_of(end).is_small() &&
+         !Effects::of(loop.body).exits.empty();
 }
 
 }  // namespace
@@ -40,6 +52,7 @@ void add_ranges(const Block& block, const VarSet& known, Ranges& ranges) {
       ranges[var] = var->low && var->high
                         ? Interval{bounds(var->low, ranges).low, bounds(var->high, ranges).high}
                         : span_of(loop->start, loop->step, loop->count, ranges);
+      if (may_be_endless(*loop)) ranges[var] = {};
     }
   });
 }

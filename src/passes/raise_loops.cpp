@@ -1,10 +1,13 @@
 // Turns an innermost loop of scalars into array operations, which run on vectors: a Map for each
 // element that moves with the counter, and a Reduce for each running total. Branches become Wheres.
+// If the loop checks its ints for overflow, only strips whose ints are all far from it run so.
 #include <algorithm>
 
+#include "ir/clone.h"
 #include "passes/aliases.h"
 #include "passes/build.h"
 #include "passes/footprint.h"
+#include "passes/overflow_guard.h"
 #include "passes/passes.h"
 
 namespace tilestitch::passes {
@@ -15,7 +18,6 @@ using namespace ir;
 /// Shorter loops are left as they are. Longer ones run in strips, between which they can be
 /// stopped.
 constexpr i64 kShortestLoop = 8;
-constexpr i64 kStripLength = 16384;
 /// Each result is computed apart from the others, and both sides of each branch are.
 constexpr std::size_t kMostResults = 6;
 constexpr int kLargestCost = 300;
@@ -28,11 +30,15 @@ bool reads(Expr e, Expr element) {
   return std::ranges::find(loads, element) != loads.end();
 }
 
+bool is_overflow_check(const Check& check) {
+  return check.kind == ErrorKind::Overflow && check.values.empty() && !check.condition.is(1);
+}
+
 class Iteration {
  public:
   Iteration(const Var* counter, Expr value) : values_{{counter->expr, value}} {}
 
-  /// Null if the block may fail or leave, or holds arrays.
+  /// Null if the block may leave, or fail but for overflow, or holds arrays.
   std::optional<Stores> run(const Block& block, Stores stores = {}) {
     BufferSet locals;
     for (const Stmt& stmt : block) {
@@ -45,7 +51,9 @@ class Iteration {
         locals.insert(local->buffer);
       } else if (const auto* branch = stmt.as<If>()) {
         if (!run(*branch, stores)) return std::nullopt;
-      } else if (!stmt.as<Check>() || !stmt.as<Check>()->condition.is(1)) {
+      } else if (const auto* check = stmt.as<Check>(); check && is_overflow_check(*check)) {
+        conditions_.push_back(evaluate(check->condition, stores));
+      } else if (!check || !check->condition.is(1)) {
         return std::nullopt;
       }
     }
@@ -55,6 +63,8 @@ class Iteration {
   }
 
   const BufferSet& locals() const { return locals_; }
+  /// Those of its overflow checks, under whatever branch.
+  const std::vector<Expr>& conditions() const { return conditions_; }
 
  private:
   bool run(const If& branch, Stores& stores) {
@@ -91,6 +101,7 @@ class Iteration {
 
   ExprMap<Expr> values_;
   BufferSet locals_;
+  std::vector<Expr> conditions_;
 };
 
 /// The term for which `value` is `combine(total, term)`, or null.
@@ -116,6 +127,12 @@ Expr term_of(Expr value, Expr total, Op combine) {
   return earlier == identity ? term : apply(combine, {earlier, term});
 }
 
+bool is_kept_or_cleared(Expr value, Expr flag) {
+  if (value->op != Op::Where) return value == flag || value.is(0);
+  return !reads(value->args[0], flag) && is_kept_or_cleared(value->args[1], flag) &&
+         is_kept_or_cleared(value->args[2], flag);
+}
+
 class Raiser {
  public:
   Raiser(const For& loop, const Aliases& aliases, Expr first, Expr length)
@@ -132,6 +149,22 @@ class Raiser {
       return uses(element, axis_.var) ? write_map(element, value, writer)
                                       : write_total(element, value, writer);
     });
+  }
+
+  /// Whether no check can fail in this strip, found ahead of it on vectors. Null if that cannot be.
+  Expr write_guard(Writer writer) const {
+    OverflowGuard guard(axis_);
+    for (const Expr condition : iteration_.conditions()) {
+      std::vector<Expr> totals;
+      for (const Expr load : loads_in(condition)) {
+        if (!stores_->contains(load) && !is_apart(load, load)) return {};
+        if (!stores_->contains(load) || uses(load, axis_.var)) continue;
+        if (load->dtype != DType::Int64 || !term_of(stores_->at(load), load, Op::Add)) return {};
+        totals.push_back(load);
+      }
+      if (!guard.cover(condition, totals)) return {};
+    }
+    return guard.write(std::move(writer));
   }
 
  private:
@@ -160,7 +193,8 @@ class Raiser {
   }
 
   bool write_total(Expr total, Expr value, Writer& writer) const {
-    if (is_half(total->dtype) || total->dtype == DType::Bool) return false;
+    if (total->dtype == DType::Bool) return write_flag(total, value, writer);
+    if (is_half(total->dtype)) return false;
     for (const Op combine : {Op::Add, Op::Multiply, Op::Maximum, Op::Minimum}) {
       const Expr term = term_of(value, total, combine);
       // Terms can overflow, or vanish, when multiplied together where the running product does not.
@@ -174,8 +208,25 @@ class Raiser {
     return false;
   }
 
+  /// A bool that iterations can only clear.
+  bool write_flag(Expr flag, Expr value, Writer& writer) const {
+    Pool& pool = *flag->pool;
+    if (!is_kept_or_cleared(value, flag)) return false;
+    const Expr stays = substitute(value, {{flag, pool.boolean(true)}});
+    if (!uses(stays, axis_.var)) {
+      writer.map({}, flag, value);
+      return true;
+    }
+    const Expr part = writer.allocate_over({}, flag->buffer->name, DType::Int32);
+    writer.add(with_rounding(
+        {Compute::Kind::Reduce, {}, {axis_}, part, {cast(stays, DType::Int32)}, Op::Minimum}));
+    writer.map({}, flag, both(flag, cast(part, DType::Bool)));
+    return true;
+  }
+
   Compute with_rounding(Compute compute) const {
-    compute.shares_products = stores_->size() > 1;
+    const auto is_flag = [](const auto& store) { return store.second.is(0); };
+    compute.shares_products = std::ssize(*stores_) - std::ranges::count_if(*stores_, is_flag) > 1;
     return compute;
   }
 
@@ -200,7 +251,20 @@ void raise(Function& function, Stmt& stmt, const Aliases& aliases) {
     length = least(loop.count - first, kStripLength);
     body = &strips.body;
   }
-  if (Raiser(loop, aliases, first, length).write(writer.in(*body))) stmt.node = std::move(forms);
+  const Raiser raiser(loop, aliases, first, length);
+  Block vectors;
+  if (!raiser.write(writer.in(vectors))) return;
+  const Expr is_safe = raiser.write_guard(writer.in(*body));
+  if (!is_safe) return;
+  If strip{is_safe, std::move(vectors), {}};
+  if (!is_safe.is(1)) {
+    Stmt scalars = Cloner(function).copy(stmt);
+    scalars.as<For>()->start = loop.start + first * loop.step;
+    scalars.as<For>()->count = length;
+    strip.no.push_back(std::move(scalars));
+  }
+  writer.in(*body).add(std::move(strip));
+  stmt.node = std::move(forms);
 }
 
 }  // namespace

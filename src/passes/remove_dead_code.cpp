@@ -1,5 +1,6 @@
 // Removes what no result, argument or check depends on.
 #include <algorithm>
+#include <unordered_map>
 
 #include "ir/walk.h"
 #include "passes/passes.h"
@@ -8,6 +9,50 @@ namespace tilestitch::passes {
 namespace {
 
 using namespace ir;
+
+/// Finds the scalars that feed only each other, as one that a loop updates and nothing else reads.
+class IdleCells {
+ public:
+  explicit IdleCells(const Block& body) {
+    for_each_stmt(body, [&](const Stmt& stmt) {
+      if (const auto* let = stmt.as<Let>()) {
+        definitions_[let->var].push_back(&stmt);
+      } else if (const Buffer* cell = stored_in(stmt)) {
+        definitions_[cell].push_back(&stmt);
+      } else {
+        pending_.push_back(&stmt);
+      }
+    });
+    for (const Buffer* buffer : Effects::of(body).escaped) use(buffer);
+    while (!pending_.empty()) {
+      const Stmt& stmt = *pending_.back();
+      pending_.pop_back();
+      for (const Var* var : vars_of(stmt)) use(var);
+      if (!blocks_of(stmt).empty()) continue;
+      for (const Buffer* buffer : Effects::of(stmt).read) use(buffer);
+    }
+  }
+
+  bool is_idle_store(const Stmt& stmt) const { return definitions_.contains(stored_in(stmt)); }
+
+ private:
+  static const Buffer* stored_in(const Stmt& stmt) {
+    const Buffer* target = stmt.as<Compute>() ? stmt.as<Compute>()->target->buffer : nullptr;
+    const bool is_cell =
+        target && target->shape.empty() && target->storage == Buffer::Storage::Temporary;
+    return is_cell ? target : nullptr;
+  }
+
+  void use(const void* name) {
+    if (const auto used = definitions_.extract(name)) {
+      pending_.insert(pending_.end(), used.mapped().begin(), used.mapped().end());
+    }
+  }
+
+  /// Of each variable and cell that has not been seen to be used.
+  std::unordered_map<const void*, std::vector<const Stmt*>> definitions_;
+  std::vector<const Stmt*> pending_;
+};
 
 class Sweeper {
  public:
@@ -74,6 +119,10 @@ class Sweeper {
 }  // namespace
 
 void remove_dead_code(Function& function, const Target& /*target*/) {
+  const IdleCells idle(function.body);
+  for_each_block(function.body, [&](Block& block, bool /*in_kernel*/) {
+    std::erase_if(block, [&](const Stmt& stmt) { return idle.is_idle_store(stmt); });
+  });
   Sweeper(function.body).sweep(function.body);
 }
 

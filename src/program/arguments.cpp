@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "program/limits.h"
 #include "program/overlap.h"
 #include "tilestitch/errors.h"
 
@@ -43,6 +44,11 @@ void check_shape(const ArrayParameter& parameter, const ArrayRef& array) {
   for (int axis = 0; axis < array.rank; ++axis) {
     const std::int64_t length = array.shape[axis];
     const Dim expected = parameter.shape[axis];
+    if (length > kLongestAxis) {
+      refuse(ErrorKind::Value, parameter.name,
+             "has length " + to_string(length) + " on axis " + to_string(axis) +
+                 ", but the limit is 2**48");
+    }
     if (length >= 0 && length == expected.value_or(length)) continue;
     refuse(ErrorKind::Value, parameter.name,
            "has length " + to_string(length) + " on axis " + to_string(axis) +

@@ -90,6 +90,9 @@ TILESTITCH_INLINE auto in_range(V x, V size) {
   return truth(Unsigned<V>(x) < Unsigned<V>(size));
 }
 
+TILESTITCH_INLINE bool sum_fits(i64 a, i64 b) { return !__builtin_add_overflow(a, b, &a); }
+TILESTITCH_INLINE bool product_fits(i64 a, i64 b) { return !__builtin_mul_overflow(a, b, &a); }
+
 template <class V>
 TILESTITCH_INLINE V left_shift(V x, V count) {
   using U = Unsigned<V>;

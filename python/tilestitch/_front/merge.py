@@ -10,8 +10,16 @@ import numpy as np
 from tilestitch import _core
 from tilestitch._core import CompileError, Value
 from tilestitch._front import tree
+from tilestitch._front.either import (
+    Either,
+    MaybeArray,
+    either,
+    is_python_number,
+    mixed_dtype,
+    promoted,
+)
 from tilestitch._front.ownership import Ownership
-from tilestitch._front.traced import Number, Traced, is_array, value_of
+from tilestitch._front.traced import Number, Traced, is_array
 
 Variables = dict[str, Any]
 """What one path brings. A variable that is unbound there is missing."""
@@ -53,6 +61,26 @@ def _describe(obj: object) -> str:
         keys = list(tree.children(obj))
         return f"a {type(obj).__name__} of {len(keys) if isinstance(obj, Sequence) else keys}"
     return repr(obj) if obj is None or isinstance(obj, str | Number) else f"a {type(obj).__name__}"
+
+
+def _at_present(objects: list[Any], items: list[Any], otherwise: object = None) -> list[Any]:
+    """The items, in the places of the objects that are not absent."""
+    left = iter(items)
+    return [otherwise if obj is _ABSENT else next(left) for obj in objects]
+
+
+def _arrays_behind(obj: object) -> list[Value]:
+    if isinstance(obj, MaybeArray):
+        return obj.arrays
+    return [obj.value] if isinstance(obj, Traced) and obj.is_array else []
+
+
+def _without_early_guesses(attempts: list[Any], numbers: list[Any]) -> list[Any]:
+    """An attempt at a loop that carried only a Python number cannot tell whether that changes."""
+    return [
+        _ABSENT if i and isinstance(n, Traced) and all(map(is_python_number, attempts[:i])) else n
+        for i, n in enumerate(numbers)
+    ]
 
 
 class Merge:
@@ -101,7 +129,7 @@ class Merge:
             if changes or any(
                 isinstance(obj, Traced) or not _is_same_constant(obj, first) for obj in present
             ):
-                return self._leaf(name, objects, first, changes)
+                return self._numeric(name, objects, present, changes)
         if tree.is_container(first) or self._ownership.is_record(first):
             return self._container(name, objects, present)
         if all(isinstance(obj, slice) for obj in present):
@@ -111,9 +139,41 @@ class Merge:
                 raise self._mismatch(name, first, other)
         return lambda _: first
 
-    def _leaf(self, name: str, objects: list[Any], first: object, changes: bool) -> Build:
+    def _numeric(self, name: str, objects: list[Any], present: list[Any], changes: bool) -> Build:
+        dtype = mixed_dtype(present)
+        if dtype is not None:
+            return self._mixed(name, objects, dtype, changes)
+        build = self._leaf(name, _at_present(objects, promoted(present)), present[0], changes)
+        arrays = [array for obj in present for array in _arrays_behind(obj)]
+        if not arrays or self._always_rebuild or all(map(is_array, present)):
+            return build
+
+        def watched(merged: Sequence[Any]) -> Any:
+            scalar = build(merged)
+            return scalar if scalar is present[0] else MaybeArray(scalar.value, arrays)
+
+        return watched
+
+    def _mixed(self, name: str, objects: list[Any], dtype: np.dtype[Any], changes: bool) -> Build:
+        """Python numbers and narrow NumPy scalars."""
+        sides = [Either.of(obj, dtype) for obj in objects if obj is not _ABSENT]
+        if self._always_rebuild:
+            return self._leaf(name, _at_present(objects, [x.value for x in sides]), None, changes)
+        scalars = _at_present(objects, [x.scalar for x in sides])
+        scalar = self._leaf(name, scalars, Traced(sides[0].scalar), changes)
+        flags = _at_present(objects, [x.is_python for x in sides], _ABSENT)
+        is_python = self._object(f"whether {name} is a Python number", flags, changes)
+        numbers = [
+            side.number if side is not None and side.is_python is not False else _ABSENT
+            for side in _at_present(objects, sides)
+        ]
+        if self._scalars_change:
+            numbers = _without_early_guesses(objects, numbers)
+        number = self._object(f"{name} as a Python number", numbers)
+        return lambda merged: either(scalar(merged).value, number(merged), is_python(merged))
+
+    def _leaf(self, name: str, values: list[Value | None], first: object, changes: bool) -> Build:
         position = len(self.leaves)
-        values = [None if obj is _ABSENT else value_of(obj) for obj in objects]
         self.leaves.append(Leaf(name, values, changes))
         if self._always_rebuild:
             return lambda merged: merged[position]

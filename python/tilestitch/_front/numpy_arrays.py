@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from tilestitch import _core
 from tilestitch._core import CompileError, Value
-from tilestitch._front.composed.arrays import repeat_each
+from tilestitch._front.composed.arrays import diagonal_matrix, repeat_each
 from tilestitch._front.session import current
 from tilestitch._front.table import (
     DTYPES,
@@ -25,7 +25,15 @@ from tilestitch._front.table import (
     shape_of,
     values_as,
 )
-from tilestitch._front.traced import Traced, is_array, value_of, values_of, wrap
+from tilestitch._front.traced import (
+    Traced,
+    exact_value,
+    is_array,
+    value_as,
+    value_of,
+    values_of,
+    wrap,
+)
 
 views = Group("Views")
 indexing = Group("Index arrays")
@@ -115,6 +123,26 @@ def _view(a: Any, dtype: Any = None) -> Value:
     return _core.view(x, x.dtype if dtype is None else dtype_of(dtype))
 
 
+def _diagonal(a: Any, offset: Any) -> Value:
+    x, k = Traced(value_of(a)), _core.to_int(value_of(offset))
+    if x.value.ndim < 2:
+        raise ValueError(f"a diagonal needs two axes, but {x.label} has {x.value.ndim}")
+    below, above = (wrap(_core.greater_of(value_of(n), value_of(0))) for n in (-wrap(k), wrap(k)))
+    return _core.diagonal(x[below:, above:].value)
+
+
+@copies("diag")
+def _diag(v: Any, k: Any = 0) -> Any:
+    if value_of(v).ndim not in (1, 2):
+        raise ValueError(f"np.diag needs one or two axes, not {value_of(v).ndim}")
+    return _diagonal(v, k) if value_of(v).ndim == 2 else current().inlined(diagonal_matrix)(v, k)
+
+
+@Group("Reductions")("trace", ".trace")
+def _trace(a: Any, offset: Any = 0) -> Value:
+    return _core.reduce(_core.Reduction.sum, _diagonal(a, offset), [-1], False, None, 0, None)
+
+
 @views("isscalar")
 def _is_scalar(element: Any) -> bool:
     return isinstance(element, Traced) and not element.is_array
@@ -161,6 +189,12 @@ def _like(prototype: Any, dtype: Any, shape: Any) -> tuple[list[Value], np.dtype
     return lengths, x.dtype if dtype is None else dtype_of(dtype)
 
 
+def _in_order(new: Value, prototype: Any, order: str = "K") -> Value:
+    """Notes whether NumPy would lay a new array out like another."""
+    like = value_of(prototype)
+    return _core.ordered_like(new, [like] if order == "K" and like.ndim == new.ndim else [])
+
+
 def _add_filled(name: str, make: Callable[..., Value]) -> None:
     @creation(name)
     def new(shape: Any, dtype: Any = None, order: str = "C") -> Value:
@@ -168,9 +202,9 @@ def _add_filled(name: str, make: Callable[..., Value]) -> None:
         return make(current().flow, shape_of(shape), dtype_of(dtype))
 
     @creation(f"{name}_like")
-    def like(a: Any, dtype: Any = None, order: str = "C", *, shape: Any = None) -> Value:
+    def like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Value:
         require(f"{name}_like", "order", order, "C", "K")
-        return make(current().flow, *_like(a, dtype, shape))
+        return _in_order(make(current().flow, *_like(a, dtype, shape)), a, order)
 
 
 _add_filled("empty", _core.empty)
@@ -191,14 +225,15 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Value:
 @creation("full_like")
 def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Value:
     lengths, result_dtype = _like(a, dtype, shape)
-    return _core.full(current().flow, lengths, value_of(fill_value), result_dtype)
+    return _in_order(_core.full(current().flow, lengths, value_of(fill_value), result_dtype), a)
 
 
 @creation("arange")
 def _arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Value:
     if stop is None:
         start, stop = None, start
-    first, last, by = values_of([0 if start is None else start, stop, 1 if step is None else step])
+    bounds = (0 if start is None else start, stop, 1 if step is None else step)
+    first, last, by = map(exact_value, bounds)
     return _core.arange(current().flow, first, last, by, optional_dtype(dtype))
 
 
@@ -222,9 +257,10 @@ def _identity(n: Any, dtype: Any = None) -> Value:
 
 
 @copies("copy")
-def _copy(a: Any, order: str = "C") -> Value:
+def _copy(a: Any, order: str = "K") -> Value:
     require("copy", "order", order, "C", "K")
-    return _core.copy(value_of(a))
+    x = value_of(a)
+    return _in_order(_core.copy(x), Traced(x), order)
 
 
 @copies(".copy")
@@ -234,19 +270,21 @@ def _copy_method(a: Traced, order: str = "C") -> Any:
 
 @copies(".flatten")
 def _flatten(a: Any, order: str = "C") -> Value:
-    return _ravel(wrap(_copy(a)), order)
+    return _ravel(wrap(_copy(a, "C")), order)
 
 
 @copies("astype", ".astype")
 def _astype(x: Any, dtype: Any, order: str = "K", *, copy: Any = True) -> Value:
     require("astype", "order", order, "K", *(["C"] if copy else []))
     value, wanted = value_of(x), dtype_of(dtype)
-    return value if not copy and value.dtype == wanted else _core.astype(value, wanted)
+    if not copy and value.dtype == wanted:
+        return value
+    return _in_order(_core.astype(value, wanted), Traced(value), order)
 
 
 @copies("asarray")
 def _asarray(a: Any, dtype: Any = None) -> Value:
-    x = value_of(a)
+    x = value_of(a) if dtype is None else value_as(a, dtype_of(dtype))
     converted = x if dtype is None or x.dtype == dtype else _core.astype(x, dtype_of(dtype))
     return converted if converted.kind is _core.Kind.Array else _core.copy(converted)
 
@@ -254,7 +292,10 @@ def _asarray(a: Any, dtype: Any = None) -> Value:
 @copies("array")
 def _array(object: Any, dtype: Any = None, *, copy: Any = True, order: str = "K") -> Value:
     require("np.array", "order", order, "K", *(["C"] if copy else []))
-    return _core.copy(_asarray(object, dtype)) if copy else _asarray(object, dtype)
+    x = _asarray(object, dtype)
+    if copy is False and not (is_array(object) and object.value.dtype == x.dtype):
+        raise ValueError("np.array: a copy cannot be avoided here; leave out copy=False")
+    return _copy(Traced(x), order) if copy else x
 
 
 @copies("ascontiguousarray")
@@ -264,21 +305,36 @@ def _ascontiguousarray(a: Any, dtype: Any = None) -> Value:
 
 def _add_constructor(dtype: np.dtype[Any]) -> None:
     package = dtype.type.__module__.replace("numpy", "np")
-    copies.add(f"{package}.{dtype}", dtype.type, lambda x: _core.astype(value_of(x), dtype))
+
+    def construct(x: Any) -> Value:
+        """Of an array, it is `np.asarray`."""
+        value = value_as(x, dtype)
+        if value.ndim:
+            return _asarray(Traced(value), dtype)
+        return _core.astype(_core.subscript(value, []) if is_array(x) else value, dtype)
+
+    copies.add(f"{package}.{dtype}", dtype.type, construct)
 
 
 for _dtype in DTYPES:
     _add_constructor(_dtype)
 
 
+def _joined(arrays: Any, dtype: Any, out: Any) -> list[Value]:
+    """Each part goes straight to the dtype of the result."""
+    if dtype is not None and out is not None:
+        raise TypeError("give either `out` or `dtype`, and not both")
+    return values_as(arrays, dtype if out is None else value_of(out).dtype)
+
+
 @copies("concatenate")
 def _concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
-    return deliver(_core.concatenate(values_as(arrays, dtype), optional_axis(axis)), out)
+    return deliver(_core.concatenate(_joined(arrays, dtype, out), optional_axis(axis)), out)
 
 
 @copies("stack")
 def _stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
-    return deliver(_core.stack(values_as(arrays, dtype), axis_of(axis)), out)
+    return deliver(_core.stack(_joined(arrays, dtype, out), axis_of(axis)), out)
 
 
 @copies("hstack")

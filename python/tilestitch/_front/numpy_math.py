@@ -127,6 +127,23 @@ def _reduce(
     )
 
 
+def _dtype_for(a: Any, dtype: Any, out: Any) -> Any:
+    """Without a `dtype`, NumPy accumulates in one that holds both the operand and `out`."""
+    if dtype is not None or out is None:
+        return dtype
+    return _result_type(value_of(a).dtype, value_of(out).dtype)
+
+
+def _real_dtype_for(a: Any, dtype: Any, out: Any) -> Any:
+    """The same for a mean or a spread, which of integers is a float64."""
+    return dtype if value_of(a).dtype.kind in "biu" else _dtype_for(a, dtype, out)
+
+
+def _deliver_total(total: Value, out: Any) -> Any:
+    """A reduction may be stored in any dtype."""
+    return deliver(total if out is None else _core.astype(total, value_of(out).dtype), out)
+
+
 def _masked(a: Any, where: Any, otherwise: Any) -> Any:
     if where is True:
         return a
@@ -147,8 +164,11 @@ def _accumulating(reduction: Reduction) -> Callable[..., Any]:
     ) -> Any:
         if reduction is Reduction.mean:
             require("mean", "where", where is True or "a mask", True)
+            real = _real_dtype_for(a, dtype, out)
+            return deliver(_reduce(reduction, a, axis, keepdims, real), out)
         terms = _masked(a, where, reduction is Reduction.prod)
-        return deliver(_reduce(reduction, terms, axis, keepdims, dtype), out)
+        total = _reduce(reduction, terms, axis, keepdims, _dtype_for(a, dtype, out))
+        return _deliver_total(total, out)
 
     return lower
 
@@ -171,8 +191,10 @@ def _extreme(reduction: Reduction) -> Callable[..., Any]:
     ) -> Any:
         if initial is None and where is not True:
             raise ValueError(f"{reduction.name} needs `initial` in order to use `where`")
+        if out is not None and initial is not None:
+            a = Traced(_core.astype(value_of(a), _dtype_for(a, None, out)))
         terms = _masked(a, where, initial)
-        return deliver(_reduce(reduction, terms, axis, keepdims, initial=initial), out)
+        return _deliver_total(_reduce(reduction, terms, axis, keepdims, initial=initial), out)
 
     return lower
 
@@ -186,14 +208,16 @@ def _spreading(reduction: Reduction) -> Callable[..., Any]:
         ddof: Any = 0,
         keepdims: Any = False,
     ) -> Any:
-        return deliver(_reduce(reduction, a, axis, keepdims, dtype, ddof), out)
+        real = _real_dtype_for(a, dtype, out)
+        return deliver(_reduce(reduction, a, axis, keepdims, real, ddof), out)
 
     return lower
 
 
 def _scanning(scan: Callable[..., Value]) -> Callable[..., Any]:
     def lower(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-        return deliver(scan(value_of(a), optional_axis(axis), optional_dtype(dtype)), out)
+        wanted = optional_dtype(_dtype_for(a, dtype, out))
+        return _deliver_total(scan(value_of(a), optional_axis(axis), wanted), out)
 
     return lower
 
@@ -260,7 +284,10 @@ def _einsum(
 ) -> Any:
     if not isinstance(subscripts, str):
         raise CompileError('np.einsum: give the subscripts as a string, such as "ij,jk->ik"')
-    return deliver(_core.einsum(subscripts, values_as(operands, dtype)), out)
+    if dtype is None and out is not None:
+        dtype = _result_type(*(value_of(x).dtype for x in (*operands, out)))
+    converts = any(value_of(x).dtype != dtype for x in operands)
+    return deliver(_core.einsum(subscripts, values_as(operands, dtype if converts else None)), out)
 
 
 # Every sort is stable, which each `kind` allows.
@@ -307,7 +334,8 @@ def _histogram(
     if isinstance(bins, str):
         raise CompileError("np.histogram: give bins as a number, or as an array of edges")
     ends = None if range is None else (value_of(range[0]), value_of(range[1]))
-    result = _core.histogram(value_of(a), value_of(bins), ends, optional_value(weights))
+    edges_or_count = value_of(bins) if value_of(bins).ndim else _core.item(value_of(bins))
+    result = _core.histogram(value_of(a), edges_or_count, ends, optional_value(weights))
     if not density:
         return result
     counts, edges = (wrap(part) for part in result)

@@ -11,10 +11,11 @@ from tilestitch import _core, _extras
 from tilestitch._core import Ufunc, Value
 from tilestitch._front import objects
 from tilestitch._front.composed.scalars import builtin_extreme, builtin_sum
+from tilestitch._front.either import extreme
 from tilestitch._front.object_builtins import is_vector
 from tilestitch._front.session import current
 from tilestitch._front.table import Group
-from tilestitch._front.traced import RunTimeRange, Traced, is_array, value_of, values_of, wrap
+from tilestitch._front.traced import RunTimeRange, Traced, exact_value, is_array, value_of, wrap
 
 on_values = Group("Builtins")
 always = Group("Builtins", also_constants=True)
@@ -28,17 +29,23 @@ def _range(*bounds: Any) -> range | RunTimeRange:
         if value_of(bound).dtype.kind not in "biu":
             raise TypeError(f"range takes integers, not {value_of(bound).dtype}")
     start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
-    return RunTimeRange(*(wrap(_core.to_int(value_of(n))) for n in (start, stop, step)))
+    return RunTimeRange(*(wrap(_core.to_int(exact_value(n))) for n in (start, stop, step)))
 
 
 def _extreme(plain: Callable[..., Any], pick: Callable[[Value, Value], Value]) -> Any:
+    beats = operator.gt if plain is max else operator.lt
+
+    def of_two(a: Any, b: Any) -> Any:
+        has_traced = isinstance(a, Traced) or isinstance(b, Traced)
+        return extreme(pick, beats, a, b) if has_traced else plain(a, b)
+
     def lower(*args: Any, **options: Any) -> Any:
         if len(args) == 1 and is_vector(args[0]) and not options:
             return current().inlined(builtin_extreme)(args[0], plain is max)
         items = list(objects.iterate(args[0])) if len(args) == 1 else args
         if "key" in options or not any(isinstance(item, Traced) for item in items):
             return plain(items, **options)
-        return functools.reduce(pick, values_of(items))
+        return functools.reduce(of_two, items)
 
     return lower
 
@@ -51,7 +58,7 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
 
 
 def _round(number: Any) -> Value:
-    x = value_of(number)
+    x = exact_value(number)
     return _core.to_int(_core.call(Ufunc.rint, [x], None, None) if x.dtype.kind in "fV" else x)
 
 
@@ -63,8 +70,8 @@ _ALWAYS: dict[str, Callable[..., Any]] = {
 }
 _ON_VALUES: dict[str, Callable[..., Any]] = {
     "abs": lambda x: objects.operate(operator.abs, x),
-    "int": lambda x: _core.to_int(value_of(x)),
-    "float": lambda x: _core.to_float(value_of(x)),
+    "int": lambda x: _core.to_int(exact_value(x)),
+    "float": lambda x: _core.to_float(exact_value(x)),
     "divmod": lambda a, b: tuple(
         objects.operate(f, a, b) for f in (operator.floordiv, operator.mod)
     ),
@@ -78,7 +85,7 @@ always.add("ts.unroll", _extras.unroll, lambda *bounds: tuple(objects.iterate(ra
 
 
 def _math(ufunc: Ufunc) -> Callable[..., Any]:
-    return lambda *x: wrap(_core.call_math(ufunc, values_of(x)))
+    return lambda *x: wrap(_core.call_math(ufunc, list(map(exact_value, x))))
 
 
 def _log(x: Any, base: Any = None) -> Any:

@@ -1,7 +1,7 @@
 """Run-time arrays and scalars, as the interpreted function sees them."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -48,6 +48,8 @@ class Traced:
 
     __slots__ = ("value",)
     __array_ufunc__ = None
+    precedence = 0
+    """Of two operands, the one with the higher carries an operator out."""
 
     def __init__(self, value: Value) -> None:
         self.value = value
@@ -67,6 +69,20 @@ class Traced:
         scalar_type: type = self.value.dtype.type
         return type(scalar_type().item()) if self.value.kind is Kind.Weak else scalar_type
 
+    def named(self, name: str) -> "Traced":
+        return Traced(self.value.named(name))
+
+    def use(self) -> Value:
+        """The value, for an operation that reads it now."""
+        return self.value
+
+    def exactly(self, dtype: np.dtype[Any] | None = None) -> Value:
+        """The same, where only the number counts, or where it is about to become a `dtype`."""
+        return self.use()
+
+    def operate(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+        return wrap(_core.operate(UFUNC_OF_OPERATOR[function], values_of(operands)))
+
     def before_update(self) -> None:
         """Called when it is the target of an augmented assignment."""
 
@@ -79,7 +95,7 @@ class Traced:
         return wrap(_core.subscript(self.value, index_of(index)))
 
     def __setitem__(self, index: object, value: object) -> None:
-        _core.assign(self.value, index_of(index), value_of(value))
+        _core.assign(self.value, index_of(index), value_as(value, self.value.dtype))
 
     def __iter__(self) -> Iterator[Any]:
         length = self.length()
@@ -182,7 +198,7 @@ def wrap(value: Value) -> Any:
 
 def named(obj: object, name: str) -> object:
     """The same object, under the name that error messages will use."""
-    return Traced(obj.value.named(name)) if isinstance(obj, Traced) else obj
+    return obj.named(name) if isinstance(obj, Traced) else obj
 
 
 def is_array(obj: object) -> bool:
@@ -196,7 +212,7 @@ def contains_traced(obj: object) -> bool:
 def value_of(obj: object) -> Value:
     """The builder value of anything that NumPy would take as an array."""
     if isinstance(obj, Traced):
-        return obj.value
+        return obj.use()
     if isinstance(obj, Number):
         return current().flow.adopt(_core.literal(obj, not isinstance(obj, np.generic)))
     if isinstance(obj, list | tuple) and contains_traced(obj):
@@ -206,6 +222,25 @@ def value_of(obj: object) -> Value:
     if isinstance(obj, complex):
         raise _core.CompileError("complex numbers are not supported; keep the two parts apart")
     raise TypeError(f"expected an array or a number, not {type(obj).__name__}")
+
+
+def value_as(obj: object, dtype: np.dtype[Any]) -> Value:
+    """The same for what is about to become a `dtype`. The numbers of a list go straight to it."""
+    if not isinstance(obj, list | tuple | range):
+        return obj.exactly(dtype) if isinstance(obj, Traced) else value_of(obj)
+    if not contains_traced(obj):
+        return current().outside.constant_array(np.asarray(obj, dtype)).value
+    parts = []
+    for item in obj:
+        given = value_as(item, dtype)
+        parts.append(_core.empty(current().flow, given.shape(), dtype))
+        _core.assign(parts[-1], [_core.Dots()], given)
+    return _core.stack(parts, 0)
+
+
+def exact_value(obj: object) -> Value:
+    """The same where only the number counts, and not its type, as in an index."""
+    return obj.exactly() if isinstance(obj, Traced) else value_of(obj)
 
 
 def values_of(objects: Any) -> list[Value]:
@@ -235,10 +270,11 @@ def _index_item(item: object) -> Value | _core.Slice | _core.NewAxis | _core.Dot
     if item is Ellipsis:
         return _core.Dots()
     if isinstance(item, slice):
-        return _core.Slice(*map(optional_value, (item.start, item.stop, item.step)))
+        bounds = (item.start, item.stop, item.step)
+        return _core.Slice(*(None if bound is None else exact_value(bound) for bound in bounds))
     if isinstance(item, list | tuple) and not item:
         return _core.empty(current().flow, [value_of(0)], np.dtype(np.int64))
-    return value_of(item)
+    return exact_value(item)
 
 
 def operate(function: Callable[..., Any], *operands: object) -> Any:
@@ -254,11 +290,13 @@ def operate(function: Callable[..., Any], *operands: object) -> Any:
             "a list or tuple cannot be combined with a run-time scalar; make it an array with "
             "`np.array` or `np.full`"
         )
-    return wrap(_core.operate(UFUNC_OF_OPERATOR[function], values_of(operands)))
+    first_to_act = max(scalars, key=lambda x: x.precedence)
+    return first_to_act.operate(function, operands)
 
 
 def operate_in_place(function: Callable[..., Any], target: Traced, operand: object) -> None:
-    operands = [target.value, value_of(operand)]
+    given = operand.exactly(target.value.dtype) if isinstance(operand, Traced) else None
+    operands = [target.value, given or value_of(operand)]
     if function is operator.matmul:
         _core.assign_result(target.value, _core.matmul(operands[0], operands[1], None))
     else:

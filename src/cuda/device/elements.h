@@ -158,6 +158,14 @@ TILESTITCH_OPERATOR(less, bool, T, <)
 TILESTITCH_OPERATOR(less_equal, bool, T, <=)
 TILESTITCH_OPERATOR(in_range, bool, u64, <)
 
+TILESTITCH_DEVICE bool sum_fits(i64 a, i64 b) { return ((a ^ add(a, b)) & (b ^ add(a, b))) >= 0; }
+
+/// A product that has wrapped is a multiple of 2^64 away from its estimate.
+TILESTITCH_DEVICE bool product_fits(i64 a, i64 b) {
+  const float miss = float(a) * float(b) - float(multiply(a, b));
+  return -0x1p62f < miss && miss < 0x1p62f;
+}
+
 template <class T>
 TILESTITCH_DEVICE T fma(T a, T b, T c) {
   if constexpr (kIsFloat<T>) {

@@ -63,8 +63,8 @@ def unravel_index(indices: Any, shape: Any) -> Any:
     if np.any(rest < 0):
         raise ValueError("unravel_index: an index is negative")
     for length in reversed(shape):
-        parts.insert(0, rest % length)
-        rest = rest // length
+        parts.insert(0, rest % int(length))
+        rest = rest // int(length)
     if np.any(rest != 0):
         raise ValueError(f"unravel_index: an index is out of bounds for the shape {shape}")
     return tuple(parts)
@@ -82,26 +82,13 @@ def fill_diagonal(a: Any, val: Any) -> None:
     a[(np.arange(min(a.shape)),) * a.ndim] = val
 
 
-def _diagonal(a: Any, offset: Any) -> Any:
-    corner = a[max(-offset, 0) :, max(offset, 0) :]
-    i = np.arange(min(corner.shape[:2]))
-    return corner[i, i]
-
-
-@creation("diag")
-def diag(v: Any, k: Any = 0) -> Any:
-    v = np.asarray(v)
-    if v.ndim == 2:
-        return _diagonal(v, k)
+def diagonal_matrix(v: Any, k: Any) -> Any:
+    """`np.diag` of a vector."""
+    v, k = np.asarray(v), int(k)
     i, n = np.arange(len(v)), len(v) + abs(k)
     result = np.zeros((n, n), v.dtype)
     result[i + max(-k, 0), i + max(k, 0)] = v
     return result
-
-
-@Group("Reductions")("trace", ".trace")
-def trace(a: Any, offset: Any = 0) -> Any:
-    return _diagonal(a, offset).sum(axis=0)
 
 
 @creation("tri")
@@ -117,17 +104,17 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     shifts = shift if isinstance(shift, tuple | list) else (shift,) * len(axes)
     for by, one in zip(shifts, axes * (len(shifts) if len(axes) == 1 else 1), strict=True):
         n = a.shape[one]
-        cut = n - by % max(n, 1)
+        cut = n - int(by) % max(n, 1)
         result = np.empty_like(a)
         along(one, result, slice(n - cut))[...] = along(one, a, slice(cut, n))
         along(one, result, slice(n - cut, n))[...] = along(one, a, slice(cut))
         a = result
-    return a
+    return a if axes else np.copy(a)
 
 
 @creation("tile")
 def tile(A: Any, reps: Any) -> Any:
-    counts = tuple(reps) if isinstance(reps, tuple | list) else (reps,)
+    counts = tuple(int(n) for n in (reps if isinstance(reps, tuple | list) else (reps,)))
     x = _with_rank(A, len(counts))
     pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, x.shape, strict=True))
     spread = np.broadcast_to(x[(None, slice(None)) * x.ndim], [n for pair in pairs for n in pair])
@@ -140,6 +127,9 @@ def repeat_each(a: Any, counts: Any, axis: Any) -> Any:
     counts = np.broadcast_to(counts, x.shape[axis or 0])
     if np.any(counts < 0):
         raise ValueError("repeat: a count is negative")
+    if counts.sum(dtype=float) >= 2.0**62:
+        raise ValueError("repeat: the result would be too big")
+    counts = counts.astype(np.int64)
     return x.take(np.searchsorted(counts.cumsum(), np.arange(counts.sum()), "right"), axis or 0)
 
 

@@ -81,12 +81,6 @@ def isqrt(n: Any) -> int:
     return root - int(root * root > n)
 
 
-def _times(a: int, b: int) -> int:
-    if a > (2**63 - 1) // b:
-        raise OverflowError("the result does not fit in 64 bits")
-    return a * b
-
-
 @on_scalars("math.factorial")
 def factorial(n: Any) -> int:
     return perm(n, n)
@@ -101,7 +95,7 @@ def perm(n: Any, k: Any) -> int:
         return 0
     result = 1
     for factor in range(n, n - k, -1):
-        result = _times(result, factor)
+        result *= factor
     return result
 
 
@@ -113,5 +107,5 @@ def comb(n: Any, k: Any) -> int:
     result = int(k <= n)
     for i in range(1, min(k, n - k) + 1):
         common = gcd(result, i)
-        result = _times(result // common, (n - i + 1) // (i // common))
+        result = result // common * ((n - i + 1) // (i // common))
     return result
