@@ -1,7 +1,9 @@
 """Writes random programs with loops, branches, aliased views, overlapping stores and swaps.
 
 Every value is an integer, so compiled code must agree with NumPy exactly. Matrices are [n, m], rows
-[m] and columns [n]. `python random_programs.py FIRST COUNT` checks many seeds.
+[m] and columns [n]. Among the scalars, `h` is a Python int of any size whose low bits are used, `g`
+one near the limits of int64, and `w` a Python int on some paths and a narrow scalar on others.
+`python random_programs.py FIRST COUNT` checks many seeds.
 """
 
 import argparse
@@ -37,14 +39,24 @@ def bump(x, by):
         x += by
 
 
-def program(a, b, c, row, column, rows, starts, k):
+def fits(value):
+    if not -(2**63) <= value < 2**63 - 1:
+        raise OverflowError
+    return value
+
+
+def program(a, b, c, row, column, rows, starts, k, big, narrow):
+    g, h, w = big, big, 100
     n, m = a.shape
     s, t, u = 1, a + 1, np.zeros_like(row)
     d = c * 2
     flat, mirror = d.reshape(-1), d.reshape(m, n)[::-1].T"""
-RETURN = "return a - t, u * 1, s + rows[0], d"
+RETURN = "return a - t, u * 1, s + rows[0], d, g, h & 0xFFFFFF, int(w % 127)"
 # The last pass. The interpreter then checks that each task stays inside its boxes.
 LOWERED = {"stop_after": "release-buffers"}
+
+LIMITS = [2**63 - 30, 30 - 2**63, 2**62, -(2**62), 2**32 - 1, -(2**31)]
+NARROW = [np.uint8, np.int8, np.uint16, np.int16, np.uint32, np.int32, np.uint64]
 
 # Each pair selects parts of one shape from a matrix.
 SAME_SHAPE = [
@@ -117,6 +129,9 @@ SCALAR = [
     "({S} if {S} > 0 else 2)",
     "first_above({R}, {S})",
     "len(np.flatnonzero({C} > 0))",
+    "(h >> 20 & 63)",
+    "(g % 61)",
+    "int(w % 50)",
 ]
 STORES = [
     "{W}[...] = {M}",
@@ -149,6 +164,34 @@ STORES = [
     "a, b = b, a",
     "t, c = c, t",
     "t = b",
+    "np.sum({M}.astype(np.int8) * 15, axis=0, out=u)",
+    "np.cumsum({M}.astype(np.uint8), axis=1, out={W})",
+    "np.max({M}.astype(np.int16), axis=1, out=column)",
+    "np.multiply({M}.astype(np.int16), 9000, out={W})",
+]
+NUMBERS = [
+    "h = h * 6364136223846793005 + int({S})",
+    "h = (h << 7) ^ ~h - big",
+    "h = h * h % 2**40",
+    "h = (h - g) * big & (1 << k + 56) - 1",
+    "g = fits(g - int({S} % 9))",
+    "g = fits(g // 4 * (k - 2))",
+    "g = fits(g + int({S} % 9)) if g < 0 else g >> 1",
+    "g = max(g, h % 2**62)",
+    "w = narrow[{J}]",
+    "w = max(w, narrow[{J}])",
+    "w = min(narrow[{J}], 1000 * k)",
+    "w = w if {S} % 2 else narrow[{J}]",
+    "w = w * 5 % 120",
+    "w = (w + 100) // 2",
+    "w = w - 107",
+    "w = k + 90",
+    "s += int(w > narrow[{J}])",
+]
+# Whether these are views depends on the order in which NumPy lays results out.
+THROUGH_VIEWS = [
+    "e = {M} + 1; e.ravel()[{J}] = {S}; {W}[...] = e",
+    "e = ({M}.T * 2).T; e.reshape(-1)[1::2] += 1; {W} -= e",
 ]
 # Loop nests of scalars, over i and j. An {E} is an element near [i, j].
 SCALAR_LOOPS = [
@@ -170,6 +213,9 @@ SCALAR_STORES = [
     "s += {E} % 7",
     "s = max(s, {E} % 100)",
     "{E} = s",
+    "g = fits(g + int({E} % 3) - 1)",
+    "h += int({E}) * big",
+    "w = max(w, narrow[j])",
 ]
 LOOPS = [
     ("range(n)", "I"),
@@ -253,6 +299,10 @@ class Generator:
             outer, inner = self.random.choice(SCALAR_LOOPS)
             stores = self.random.choices(SCALAR_STORES, k=self.random.randint(1, 2))
             return [outer, f"    {inner}", *(" " * 8 + self.fill(store, 0) for store in stores)]
+        if 0.42 <= pick < 0.54:
+            return [self.fill(self.random.choice(NUMBERS), 1)]
+        if 0.54 <= pick < 0.555:
+            return [self.fill(self.random.choice(THROUGH_VIEWS), 1)]
         if pick > 0.8:
             target, source = self.random.sample(self.random.choice(SAME_SHAPE), 2)
             operator = self.random.choice(["=", "+="])
@@ -270,7 +320,9 @@ def make_arguments(seed, n, m):
         b = np.asfortranarray(b)
     vectors = rng.integers(-9, 9, m), rng.integers(-9, 9, n), rng.integers(-n, n, n)
     starts = np.sort(rng.integers(0, n, n + 1))
-    return a.copy(), b, c.copy(), *vectors, starts, int(rng.integers(0, 6))
+    k, big = int(rng.integers(0, 6)), LIMITS[rng.integers(len(LIMITS))]
+    narrow = rng.integers(0, 128, m).astype(NARROW[seed % len(NARROW)])
+    return a.copy("F" if seed % 5 == 1 else "C"), b, c.copy(), *vectors, starts, k, big, narrow
 
 
 def load_program(seed, folder):
@@ -292,25 +344,41 @@ def schedules(rng, needed):
     ]
 
 
+def outcome(function, arguments):
+    """The results and the arguments; nothing after an overflow."""
+    try:
+        with np.errstate(all="ignore"):
+            return [*function(*arguments), *arguments]
+    except OverflowError:
+        return []
+
+
 def check_seed(seed, folder, native=True):
+    try:
+        compare(seed, folder, native)
+    except ts.CompileError as error:
+        if "may be a view in NumPy" not in str(error) or "e = " not in Generator(seed).source():
+            raise
+
+
+def compare(seed, folder, native):
     """Compares NumPy with the interpreter, before and after the passes, and with native code."""
     program, rng = load_program(seed, folder), random.Random(seed)
     dynamic, grain = seed % 2 == 0, rng.choice([1, 40, 500, 65536])
     compiled = ts.jit(program, dynamic=dynamic or None)
     for _ in range(3 if dynamic else 1):
         size = rng.randint(2, 13), rng.choice([2, 3, 8, 21])
-        arguments = make_arguments(seed, *size)
-        with np.errstate(all="ignore"):
-            want = [*program(*arguments), *arguments]
+        want = outcome(program, make_arguments(seed, *size))
         runs = [{"interpret": True}, LOWERED]
-        if native:
+        if native and not want:
+            runs += schedules(rng, None)
+        elif native:
             arguments = make_arguments(seed, *size)
             with ts.options(grain=grain):
                 runs += schedules(rng, compiled.compile(*arguments).memory_needed(*arguments))
         for options in runs:
-            arguments = make_arguments(seed, *size)
             with ts.options(grain=grain, **options):
-                got = [*compiled(*arguments), *arguments]
+                got = outcome(compiled, make_arguments(seed, *size))
             for mine, theirs in zip(got, want, strict=True):
                 np.testing.assert_array_equal(mine, theirs, f"{size} {grain=} {options}")
 
