@@ -155,6 +155,11 @@ def test_unsigned_arguments(f, kind):
     agree(f, np.arange(1200.0).reshape(4, 300), kind(2))
 
 
+@pytest.mark.parametrize("f", [np.trace, np.diag, np.tile])
+def test_an_offset_is_not_a_float(f):
+    agree(lambda a, k: f(a, k), np.eye(3), 2.0)
+
+
 def test_a_scalar_that_may_be_an_array():
     def rebinds(total, x):
         for v in x:

@@ -124,6 +124,8 @@ def _view(a: Any, dtype: Any = None) -> Value:
 
 
 def _diagonal(a: Any, offset: Any) -> Value:
+    if value_of(offset).dtype.kind not in "biu":
+        raise TypeError(f"the offset of a diagonal is a {value_of(offset).dtype}, not an integer")
     x, k = Traced(value_of(a)), _core.to_int(value_of(offset))
     if x.value.ndim < 2:
         raise ValueError(f"a diagonal needs two axes, but {x.label} has {x.value.ndim}")

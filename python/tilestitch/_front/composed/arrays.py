@@ -21,6 +21,13 @@ def _with_rank(x: Any, rank: int) -> Any:
     return np.asarray(x)[(None,) * (rank - np.ndim(x)) + (...,)]
 
 
+def _python_int(n: Any) -> int:
+    """Arithmetic on a narrow or unsigned scalar would wrap."""
+    if np.result_type(n).kind not in "biu":
+        raise TypeError("an offset or a count must be an integer")
+    return int(n)
+
+
 def _on_axis(vector: Any, axis: int, rank: int) -> Any:
     return vector[(None,) * axis + (...,) + (None,) * (rank - 1 - axis)]
 
@@ -63,8 +70,8 @@ def unravel_index(indices: Any, shape: Any) -> Any:
     if np.any(rest < 0):
         raise ValueError("unravel_index: an index is negative")
     for length in reversed(shape):
-        parts.insert(0, rest % int(length))
-        rest = rest // int(length)
+        parts.insert(0, rest % _python_int(length))
+        rest = rest // _python_int(length)
     if np.any(rest != 0):
         raise ValueError(f"unravel_index: an index is out of bounds for the shape {shape}")
     return tuple(parts)
@@ -84,7 +91,7 @@ def fill_diagonal(a: Any, val: Any) -> None:
 
 def diagonal_matrix(v: Any, k: Any) -> Any:
     """`np.diag` of a vector."""
-    v, k = np.asarray(v), int(k)
+    v, k = np.asarray(v), _python_int(k)
     i, n = np.arange(len(v)), len(v) + abs(k)
     result = np.zeros((n, n), v.dtype)
     result[i + max(-k, 0), i + max(k, 0)] = v
@@ -114,7 +121,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 
 @creation("tile")
 def tile(A: Any, reps: Any) -> Any:
-    counts = tuple(int(n) for n in (reps if isinstance(reps, tuple | list) else (reps,)))
+    counts = tuple(_python_int(n) for n in (reps if isinstance(reps, tuple | list) else (reps,)))
     x = _with_rank(A, len(counts))
     pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, x.shape, strict=True))
     spread = np.broadcast_to(x[(None, slice(None)) * x.ndim], [n for pair in pairs for n in pair])
