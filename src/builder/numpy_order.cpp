@@ -16,7 +16,8 @@ AxisOrder guessed_order(const ir::Buffer* buffer) {
   const std::optional<int> unit = buffer->layout.unit_axis;
   AxisOrder order = c_order(rank);
   if (unit == 0) std::ranges::reverse(order.axes);
-  std::ranges::stable_partition(order.axes, [&](int axis) { return axis != unit; });
+  std::stable_partition(order.axes.begin(), order.axes.end(),
+                        [&](int axis) { return axis != unit; });
   if (rank < 2 || (rank == 2 && unit == 1)) return order;
   // A slot's strides may have changed by the time that they would be checked.
   order.is_known = buffer->storage == ir::Buffer::Storage::Argument;

@@ -111,7 +111,13 @@ def through_reshape(make):
     return f
 
 
+def transposed_back(a):
+    """C-ordered in NumPy, but not here."""
+    return (a.T + 1).T
+
+
 LAID_OUT = [
+    transposed_back,
     lambda a: a + 1,
     lambda a: a.T + 1,
     lambda a: a.T + a.T.copy(),
@@ -147,7 +153,6 @@ LAID_OUT = [
     lambda a: np.add.outer(a[0].T, a[0, 0]),
     lambda a: np.einsum("ij,ij->ji", a[0], a[1]),
     lambda a: np.einsum("ijk->ki", a),
-    lambda a: (a.T + 1).T,
     lambda a: a.T + 1 if a[0, 0, 0] > 0 else a.T - 1,
 ]
 ARGUMENTS = [
@@ -158,7 +163,7 @@ ARGUMENTS = [
 ]
 
 
-@pytest.mark.parametrize("make", LAID_OUT, ids=source_of)
+@pytest.mark.parametrize("make", LAID_OUT)
 def test_ravel_and_reshape_follow_numpys_layout(make, interpreting):
     for f in (through_ravel(make), through_reshape(make)):
         for argument in ARGUMENTS:
@@ -166,13 +171,10 @@ def test_ravel_and_reshape_follow_numpys_layout(make, interpreting):
                 got = ts.jit(f)(argument())
             except (ts.CompileError, ValueError) as error:
                 assert "show" in str(error)
-                b = make(argument())
-                assert not (b.flags.c_contiguous and argument is cube) or make in REORDERED
+                is_ordinary = argument is cube and make(cube()).flags.c_contiguous
+                assert not is_ordinary or make is transposed_back
             else:
                 np.testing.assert_array_equal(got, f(argument()))
-
-
-REORDERED = LAID_OUT[-2:-1]
 
 
 def test_a_strided_argument_in_c_order_still_gives_a_view():

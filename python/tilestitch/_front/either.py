@@ -118,9 +118,14 @@ def either(scalar: Value, number: Any, is_python: Any) -> Any:
     return Either(scalar, number, is_python)
 
 
+def _unread(objects: Sequence[Any]) -> list[Value]:
+    """Unlike `values_of`, it adds no statement, so it serves where paths have ended."""
+    return [obj.value if isinstance(obj, Traced) else value_of(obj) for obj in objects]
+
+
 def mixed_dtype(objects: Sequence[Any]) -> np.dtype[Any] | None:
     """The promoted dtype of scalars, if a Python number among them may suffer from it."""
-    values = [obj.value if isinstance(obj, Traced) else value_of(obj) for obj in objects]
+    values = _unread(objects)
     kinds = {value.kind for value in values}
     has_both = {Kind.Weak, Kind.Scalar} <= kinds or any(isinstance(x, Either) for x in objects)
     dtype = _core.result_type(values)
@@ -129,7 +134,7 @@ def mixed_dtype(objects: Sequence[Any]) -> np.dtype[Any] | None:
 
 def promoted(objects: Sequence[Any]) -> list[Value]:
     """The values, with each `Either` in the dtype that they all promote to."""
-    values = [obj.value if isinstance(obj, Traced) else value_of(obj) for obj in objects]
+    values = _unread(objects)
     dtype = _core.result_type(values)
     return [
         Either.of(obj, dtype).value if isinstance(obj, Either) else value
@@ -144,9 +149,8 @@ def _beside_numpy(function: Callable[..., Any], operands: Sequence[Any]) -> list
     has_array = any(value.kind is Kind.Array for value in values)
 
     def convert(x: Either) -> Value:
-        if function in _COMPARISONS and dtype.kind in "iu":
-            return x.exactly()
-        if x.is_plain and not (has_array and dtype == np.int32):
+        compares_ints = function in _COMPARISONS and dtype.kind in "iu"
+        if compares_ints or (x.is_plain and not (has_array and dtype == np.int32)):
             return x.exactly()
         # NumPy too rounds a Python number to a narrow float, and refuses it for a narrow integer.
         return Either.of(x, dtype).value if dtype.kind in "biu" else Either.of(x, dtype).scalar
