@@ -1,12 +1,15 @@
 #include "builder/carry.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "tilestitch/ops.h"
 
 namespace tilestitch::builder {
 namespace {
+
+constexpr ScalarType kPythonInt{DType::Int64, Value::Kind::Weak};
 
 const void* declared_by(const ir::Stmt& statement) {
   if (const auto* let = statement.as<ir::Let>()) return let->var;
@@ -54,6 +57,58 @@ Layout common_layout(const Layout& a, const Layout& b, int rank) {
   return {.dense = false, .unit_axis = unit_axis(a) == unit_axis(b) ? unit_axis(a) : std::nullopt};
 }
 
+/// The length, and all that operations have matched with it, directly or not.
+ir::ExprSet matched_with(const State& state, Expr length) {
+  ir::ExprSet found{length};
+  for (std::vector pending{length}; !pending.empty();) {
+    const auto others = state.compared_lengths.find(pending.back());
+    pending.pop_back();
+    if (others == state.compared_lengths.end()) continue;
+    for (const Expr other : others->second) {
+      if (found.insert(other).second) pending.push_back(other);
+    }
+  }
+  return found;
+}
+
+/// Whether a slot must carry its length to hold both, as after `x = x[x > 0]`. That costs fusion,
+/// so it is not done for lengths that broadcasting has matched (`h = h + y`), or that both come
+/// from the arguments' shapes (`h = w @ h`): those are only checked.
+bool may_differ(const State& state, Expr a, Expr b) {
+  if (ir::same(a, b).constant()) return false;
+  const auto is_given = [](Expr length) {
+    return length.constant() ||
+           (length->var != nullptr && length->var->kind == ir::Var::Kind::Size);
+  };
+  const ir::ExprSet like_a = matched_with(state, a);
+  return !like_a.contains(b) && !(std::ranges::any_of(like_a, is_given) &&
+                                  std::ranges::any_of(matched_with(state, b), is_given));
+}
+
+/// For lengths on that axis that are not equal.
+Message change_of_length(const std::string& name, const Value& before, const Value& after,
+                         std::size_t axis) {
+  const Expr length = extents_of(before)[axis];
+  const std::optional<ir::i64> growth = (extents_of(after)[axis] - length).constant();
+  if (!growth || length.constant()) return mismatch(name, before, after);
+  return name + (*growth > 0 ? " grows by " : " shrinks by ") + std::to_string(std::abs(*growth)) +
+         " along axis " + std::to_string(axis) +
+         ", but a carried array keeps its shape. Allocate it at its largest size before the loop "
+         "or branch, write into it, and slice it afterwards.";
+}
+
+/// A strided argument brings its own strides to a slot, and those are NumPy's.
+AxisOrder order_in_slot(const std::vector<Value>& values) {
+  std::optional<AxisOrder> order;
+  for (const Value& value : values) {
+    const ir::Buffer* whole = whole_buffer(value);
+    const AxisOrder own = whole != nullptr ? value.data().state->numpy_orders.of(whole)
+                                           : order_like({value}, value.ndim());
+    order = common_order(order.value_or(own), own);
+  }
+  return order.value();
+}
+
 /// A length is null where it depends on the path.
 std::vector<Expr> slot_shape(State& state, const Flow::Variable& variable, const Ended& ended,
                              Carrier::Shaped shaped) {
@@ -68,17 +123,13 @@ std::vector<Expr> slot_shape(State& state, const Flow::Variable& variable, const
       if (improves && !ended.affects(lengths[axis])) shape[axis] = lengths[axis];
     }
   }
-  for (std::size_t axis = 0; variable.any_shape && axis < shape.size(); ++axis) {
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     const auto differs = [&](const Value& value) {
-      return !shape[axis] || !ir::same(extents_of(value)[axis], shape[axis]).is(1);
+      const Expr length = extents_of(value)[axis];
+      return variable.any_shape ? !ir::same(length, shape[axis]).is(1)
+                                : may_differ(state, shape[axis], length);
     };
-    if (std::ranges::any_of(values, differs)) shape[axis] = Expr();
-  }
-  if (shaped == Carrier::Shaped::LikeFirst && std::ranges::count(shape, Expr()) > 0) {
-    state.fail(ErrorKind::Compile,
-               "the shape of " + variable.name +
-                   " is computed inside a loop or branch, but it is used outside. Compute the "
-                   "shape before the loop or branch, or move the use inside.");
+    if (shape[axis] && std::ranges::any_of(values, differs)) shape[axis] = Expr();
   }
   return shape;
 }
@@ -100,7 +151,12 @@ bool Ended::affects(Expr e) const {
 
 bool Ended::affects(const Value& value) const {
   const ValueData& data = value.data();
-  if (!value.is_array()) return data.scalar && affects(data.scalar);
+  if (!value.is_array()) {
+    const auto is_affected = [&](const Doubt& doubt) {
+      return affects(doubt.holds) || affects(doubt.good_bits);
+    };
+    return data.scalar && (affects(data.scalar) || std::ranges::any_of(data.doubts, is_affected));
+  }
   const auto affected = [&](Expr e) { return affects(e); };
   return declarations_.contains(data.view.buffer) ||
          std::ranges::any_of(data.view.index, affected) ||
@@ -171,6 +227,7 @@ Carrier::Carrier(State& state, const Flow::Variable& variable, const Ended& ende
                                        .dtype = present(variable).front().dtype(),
                                        .shape = std::move(shape),
                                        .layout = layout});
+    state.numpy_orders.set(buffer_, order_in_slot(present(variable)));
   }
   state.append(ir::Allocate{buffer_});
 }
@@ -180,6 +237,15 @@ bool Carrier::suits(State& state, const std::optional<Value>& value) const {
       scalar_ ? make_scalar(state, state.pool().integer(0), scalar_->dtype, scalar_->kind)
               : make_array(state, buffer_);
   if (scalar_type(state, {name_, {held, value}}) != scalar_) return false;
+  for (std::size_t axis = 0; value && axis < buffer_->shape.size(); ++axis) {
+    if (!lengths_.contains(axis) &&
+        may_differ(state, buffer_->shape[axis], extents_of(*value)[axis])) {
+      return false;
+    }
+  }
+  if (!scalar_ && value && order_in_slot({held, *value}) != state.numpy_orders.of(buffer_)) {
+    return false;
+  }
   return scalar_ ||
          common_layout(buffer_->layout, layout_in_slot(value), held.ndim()) == buffer_->layout;
 }
@@ -191,13 +257,15 @@ Value Carrier::read(State& state) const {
       shaped.shape[axis] = ir::extent(state.let(state.pool().load(length, {})));
     }
     const ir::Buffer* slot = state.pool().add_buffer(std::move(shaped));
+    state.numpy_orders.set(slot, state.numpy_orders.of(buffer_));
     state.append(ir::Allocate{slot});
     state.append(ir::Rebind{{slot}, {buffer_}});
     return make_array(state, slot).named(name_);
   }
   if (!scalar_) return make_array(state, buffer_).named(name_);
   const Expr number = state.let(state.pool().load(buffer_, {}));
-  return make_scalar(state, number, scalar_->dtype, scalar_->kind).named(name_);
+  const Value scalar = make_scalar(state, number, scalar_->dtype, scalar_->kind).named(name_);
+  return *scalar_ == kPythonInt ? with_doubts(scalar, CarriedInts::read(state, buffer_)) : scalar;
 }
 
 void Carrier::store(State& state, std::span<const std::optional<Carrier>> carriers,
@@ -218,7 +286,12 @@ void Carrier::store(State& state, std::span<const std::optional<Carrier>> carrie
 }
 
 void Carrier::store_scalar(State& state, const std::optional<Value>& value) const {
-  const Expr number = convert(state, value.value_or(false), *scalar_).data().scalar;
+  Value stored = value.value_or(false);
+  if (*scalar_ == kPythonInt) {
+    state.carried_ints.store(state, buffer_, stored.data().doubts);
+    stored = with_doubts(stored, {});
+  }
+  const Expr number = convert(state, stored, *scalar_).data().scalar;
   state.append(ir::Compute{.target = state.pool().load(buffer_, {}), .operands = {number}});
 }
 
@@ -231,9 +304,13 @@ const ir::Buffer* Carrier::source_for_slot(State& state, const std::optional<Val
   if (!value) return state.allocate(buffer_->dtype, lengths);
   for (std::size_t axis = 0; axis < lengths.size(); ++axis) {
     if (lengths_.contains(axis)) continue;
-    state.require(ir::same(lengths[axis], buffer_->shape[axis]), ErrorKind::Compile,
-                  lengths_.empty() ? mismatch(name_, make_array(state, buffer_), *value)
-                                   : "the shape of " + name_ + " must be the same on every path");
+    const Expr is_kept = ir::same(lengths[axis], buffer_->shape[axis]);
+    const Message changed = lengths_.empty()
+                                ? change_of_length(name_, make_array(state, buffer_), *value, axis)
+                                : name_ + " must have the same length along axis " +
+                                      std::to_string(axis) + " on every path";
+    if (is_kept.is(0)) state.fail(ErrorKind::Compile, changed);
+    state.check(is_kept, ErrorKind::Value, changed);
   }
   if (const ir::Buffer* whole = whole_buffer(*value)) return whole;
   const ir::Buffer* copied = whole_buffer(copy(*value));

@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "builder/assumed_copy.h"
+#include "builder/doubts.h"
+#include "builder/numpy_order.h"
 #include "ir/function.h"
 #include "tilestitch/value.h"
 
@@ -36,6 +38,7 @@ struct ValueData {
   std::string name;
   Scalar literal;  ///< A scalar without a state.
   Expr scalar;     ///< A scalar with a state: free of loads, and of dtype `held_as(dtype)`.
+  Doubts doubts;   ///< What must hold for `scalar` to be right.
   View view;       ///< An array. Its buffer's dtype differs from `dtype` after `.view(dtype)`.
   /// If not empty, why it may not be used: a body left it in a variable that was not carried.
   std::string fault;
@@ -84,6 +87,8 @@ class State : public std::enable_shared_from_this<State> {
   /// The value that `e` has now, free of loads. Asking again gives the same variable for as long as
   /// the memory that it reads cannot have changed.
   Expr let(Expr e);
+  /// Makes `let` read a buffer again.
+  void forget_loads(const ir::Buffer* changed);
 
   /// Throws `Error`, with the place before the message.
   [[noreturn]] void fail(ErrorKind kind, const Message& message) const;
@@ -120,8 +125,12 @@ class State : public std::enable_shared_from_this<State> {
   ir::ExprSet slice_lengths;
   /// For a length made by broadcasting, the lengths that it was made from, in order.
   ir::ExprMap<std::vector<Expr>> broadcast_members;
+  /// For a length, those that an operation has required it to match.
+  ir::ExprMap<ir::ExprSet> compared_lengths;
   /// For each group argument, the buffer that orders its tasks. `finish` allocates them first.
   std::map<int, const ir::Buffer*> order_buffers;
+  CarriedInts carried_ints;
+  NumpyOrders numpy_orders;
 
  private:
   /// An expression that a statement of an open block has computed or checked.
@@ -134,8 +143,6 @@ class State : public std::enable_shared_from_this<State> {
     ir::Block statements;
     ir::ExprMap<Known> lets, checked;
   };
-
-  void forget_loads(const ir::Buffer* changed);
 
   std::shared_ptr<ir::Function> function_;
   std::vector<OpenBlock> open_;
@@ -157,6 +164,7 @@ Value make_weak(State& state, Expr e);
 Value make_array(State& state, const ir::Buffer* buffer);
 
 /// A scalar, or the element of an array of rank 0, as an expression of dtype `held_as(dtype)`.
+/// Its doubts are checked here.
 Expr scalar_of(State& state, const Value& value);
 /// The same as Int64, for a bound or a length. Anything but an integer is a TypeError.
 Expr integer_of(State& state, const Value& value);
