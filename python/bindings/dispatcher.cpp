@@ -23,18 +23,27 @@ using Variants = nb::typed<nb::list, Variant>;
 class Dispatcher {
  public:
   /// `bind` takes the function's arguments, and returns them as a tuple in declared order. If it
-  /// has only positional parameters, `positional` is their number.
-  Dispatcher(nb::callable bind, std::optional<Py_ssize_t> positional)
-      : bind_(std::move(bind)), positional_(positional) {}
+  /// has only positional parameters, `positional` is their number. `defaults_from` is None, or the
+  /// Python function whose defaults `bind` must keep up with.
+  Dispatcher(nb::callable bind, std::optional<Py_ssize_t> positional, nb::object defaults_from)
+      : bind_(std::move(bind)), positional_(positional), defaults_from_(std::move(defaults_from)) {}
+
+  /// The arguments as a tuple, in declared order. `kwargs` may be null.
+  nb::object bound(nb::handle args, nb::handle kwargs) const {
+    if (!kwargs.is_valid() && PyTuple_GET_SIZE(args.ptr()) == positional_) return nb::borrow(args);
+    if (!defaults_from_.is_none()) {
+      follow(PyFunction_GetDefaults, PyFunction_SetDefaults);
+      follow(PyFunction_GetKwDefaults, PyFunction_SetKwDefaults);
+    }
+    nb::object arguments = nb::steal(PyObject_Call(bind_.ptr(), args.ptr(), kwargs.ptr()));
+    if (!arguments.is_valid()) throw nb::python_error();
+    return arguments;
+  }
 
   Variants variants;  ///< Replaced whole and never changed, so that a search needs no lock.
 
   nb::object call(nb::handle self, nb::handle args, nb::handle kwargs) const {
-    const bool is_bound = !kwargs.is_valid() && PyTuple_GET_SIZE(args.ptr()) == positional_;
-    const nb::object arguments =
-        is_bound ? nb::borrow(args)
-                 : nb::steal(PyObject_Call(bind_.ptr(), args.ptr(), kwargs.ptr()));
-    if (!arguments.is_valid()) throw nb::python_error();
+    const nb::object arguments = bound(args, kwargs);
     std::optional<Found> found = find(arguments);
     while (!found) {
       self.attr("_add_variant")(arguments);
@@ -74,13 +83,20 @@ class Dispatcher {
 
   int traverse(visitproc visit, void* arg) const {
     Py_VISIT(bind_.ptr());
+    Py_VISIT(defaults_from_.ptr());
     Py_VISIT(variants.ptr());
     return 0;
   }
 
  private:
+  void follow(PyObject* (*get)(PyObject*), int (*set)(PyObject*, PyObject*)) const {
+    PyObject* const defaults = get(defaults_from_.ptr());
+    if (defaults != get(bind_.ptr())) set(bind_.ptr(), defaults != nullptr ? defaults : Py_None);
+  }
+
   nb::callable bind_;
   std::optional<Py_ssize_t> positional_;
+  nb::object defaults_from_;
   nb::object per_thread_ = nb::module_::import_("threading").attr("local")();
   nb::object stats_name_ = nb::steal(PyUnicode_InternFromString("stats"));
   // The last thread's entry of `per_thread_`, whose look-up would be a twentieth of a short call.
@@ -195,10 +211,14 @@ void bind_guards(nb::module_& module) {
   nb::enum_<Guard::Access>(module, "Access")
       .value("Root", Guard::Access::Root)
       .value("Item", Guard::Access::Item)
-      .value("Attribute", Guard::Access::Attribute);
+      .value("Attribute", Guard::Access::Attribute)
+      .value("Declared", Guard::Access::Declared)
+      .value("Code", Guard::Access::Code)
+      .value("Call", Guard::Access::Call);
   nb::enum_<Guard::Test>(module, "Test")
       .value("Absent", Guard::Test::Absent)
       .value("Is", Guard::Test::Is)
+      .value("Same", Guard::Test::Same)
       .value("Equals", Guard::Test::Equals)
       .value("Type", Guard::Test::Type)
       .value("Length", Guard::Test::Length)
@@ -244,7 +264,9 @@ void bind_calls(nb::module_& module) {
         return self.memory_needed(matched(self, arguments));
       });
   nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(kDispatcherSlots))
-      .def(nb::init<nb::callable, std::optional<Py_ssize_t>>(), "bind"_a, "positional"_a.none())
+      .def(nb::init<nb::callable, std::optional<Py_ssize_t>, nb::object>(), "bind"_a,
+           "positional"_a.none(), "defaults_from"_a.none())
+      .def("_bound", &Dispatcher::bound)
       .def_rw("_variants", &Dispatcher::variants)
       .def("_last_stats",
            [](const Dispatcher& self) { return nb::cast<Stats>(self.stats_object()); })

@@ -9,6 +9,12 @@ nb::object read(const Guard& guard, nb::handle parent) {
   switch (guard.access) {
     case Guard::Access::Root: return guard.key;
     case Guard::Access::Attribute: found = PyObject_GetAttr(parent.ptr(), guard.key.ptr()); break;
+    // Python has no public look-up that leaves descriptors alone.
+    case Guard::Access::Declared:
+      return nb::borrow(
+          _PyType_Lookup(reinterpret_cast<PyTypeObject*>(parent.ptr()), guard.key.ptr()));
+    case Guard::Access::Code: return nb::borrow(PyFunction_GetCode(guard.key.ptr()));
+    case Guard::Access::Call: found = PyObject_CallOneArg(guard.key.ptr(), parent.ptr()); break;
     case Guard::Access::Item:
       // The direct look-up also keeps a defaultdict from growing.
       found = PyDict_Check(parent.ptr())
@@ -22,9 +28,38 @@ nb::object read(const Guard& guard, nb::handle parent) {
   return nb::steal(found);
 }
 
+bool equals(nb::handle a, nb::handle b);
+
+/// Whether iterating over the object gives the items of the tuple, in order.
+bool has_keys(nb::handle object, nb::handle keys) {
+  if (nb::len(object) != nb::len(keys)) return false;
+  Py_ssize_t position = 0;
+  for (const nb::handle key : object) {
+    if (!equals(key, PyTuple_GET_ITEM(keys.ptr(), position++))) return false;
+  }
+  return true;
+}
+
+/// Tells {1} from {1.0} and {True}, whatever the order of the members.
+std::size_t digest_of_types(nb::handle set) {
+  std::size_t digest = 0;
+  for (const nb::handle member : set) {
+    digest += (static_cast<std::size_t>(nb::hash(member)) * 2 + 1) *
+              reinterpret_cast<std::uintptr_t>(member.type().ptr());
+  }
+  return digest;
+}
+
+/// Stricter than `==`: types must match, also those of the parts.
 bool equals(nb::handle a, nb::handle b) {
   if (a.is(b)) return true;
   if (!a.type().is(b.type())) return false;
+  if (PyTuple_CheckExact(a.ptr())) return has_keys(a, b);
+  if (PySlice_Check(a.ptr()) || PyRange_Check(a.ptr())) {
+    return equals(a.attr("start"), b.attr("start")) && equals(a.attr("stop"), b.attr("stop")) &&
+           equals(a.attr("step"), b.attr("step"));
+  }
+  if (PyAnySet_Check(a.ptr())) return a.equal(b) && digest_of_types(a) == digest_of_types(b);
   if (!PyLong_Check(a.ptr())) {
     // Compared as bits, 0.0 differs from -0.0 and NaN equals itself.
     const std::optional<Scalar> first = scalar_from(a);
@@ -32,15 +67,6 @@ bool equals(nb::handle a, nb::handle b) {
     if (first && second) return first->integer == second->integer;
   }
   return a.equal(b);
-}
-
-bool has_keys(nb::handle mapping, nb::handle keys) {
-  if (nb::len(mapping) != nb::len(keys)) return false;
-  Py_ssize_t position = 0;
-  for (const nb::handle key : mapping) {
-    if (!equals(key, PyTuple_GET_ITEM(keys.ptr(), position++))) return false;
-  }
-  return true;
 }
 
 bool take_array(const Guard& guard, nb::handle object, const Signature& signature, Call& call) {
@@ -59,6 +85,8 @@ bool passes(const Guard& guard, nb::handle object, const Signature& signature, C
   switch (guard.test) {
     case Guard::Test::Absent: return false;
     case Guard::Test::Is: return object.is(guard.expected);
+    case Guard::Test::Same:
+      return object.is(call.objects[guard.parameter]) == guard.expected.is(Py_True);
     case Guard::Test::Equals: return equals(object, guard.expected);
     case Guard::Test::Type: return has_type;
     case Guard::Test::Length: return nb::len(object) == PyLong_AsSize_t(guard.expected.ptr());

@@ -15,10 +15,14 @@ struct Guard {
     Root,       ///< `key` itself.
     Item,       ///< `parent[key]`, of a tuple, list or dict.
     Attribute,  ///< `getattr(parent, key)`.
+    Declared,   ///< What the class `parent`, or a base, holds under `key`. No descriptor is run.
+    Code,       ///< `key.__code__`, of a function.
+    Call,       ///< `key(parent)`: any other read, which is evaluated again.
   };
   enum class Test : std::uint8_t {
     Absent,  ///< There is no such item or attribute.
     Is,      ///< It is `expected`.
+    Same,    ///< Whether it is the object numbered `parameter` is the bool `expected`.
     Equals,  ///< It has the type and value of `expected`.
     Type,    ///< Its type is `expected`.
     Length,  ///< It has `expected` items.

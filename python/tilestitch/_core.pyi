@@ -549,22 +549,30 @@ class Access(enum.Enum):
 
     Attribute = 2
 
+    Declared = 3
+
+    Code = 4
+
+    Call = 5
+
 class Test(enum.Enum):
     Absent = 0
 
     Is = 1
 
-    Equals = 2
+    Same = 2
 
-    Type = 3
+    Equals = 3
 
-    Length = 4
+    Type = 4
 
-    Keys = 5
+    Length = 5
 
-    Scalar = 6
+    Keys = 6
 
-    Array = 7
+    Scalar = 7
+
+    Array = 8
 
 class ArraySource:
     def __init__(
@@ -718,6 +726,7 @@ def read_program(arg: str | os.PathLike, /) -> SavedProgram: ...
 class Dispatcher:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
     def __init__(self, bind: Callable[..., Any], positional: int | None) -> None: ...
+    def _bound(self, arg0: object, arg1: object, /) -> object: ...
     @property
     def _variants(self) -> list[Variant]: ...
     @_variants.setter

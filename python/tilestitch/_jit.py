@@ -133,7 +133,7 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
         self._compilations = 0
         kinds = [parameter.kind for parameter in self._signature.parameters.values()]
         all_positional = all(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
-        super().__init__(self._bind, len(kinds) if all_positional else None)
+        super().__init__(self._bind, len(kinds) if all_positional else None, None)
         functools.update_wrapper(self, function, updated=())
         remember_source(function)
 
