@@ -8,6 +8,7 @@
 #include <exception>
 #include <string>
 
+#include "builder/carry.h"
 #include "module.h"
 #include "tilestitch/errors.h"
 #include "variant.h"
@@ -243,6 +244,7 @@ void bind_guards(nb::module_& module) {
       .def(nb::init<>())
       .def("add", add_distinct)
       .def("gpu", &Call::gpu);
+  module.def("identical", builder::identical);
 }
 
 }  // namespace

@@ -86,7 +86,8 @@ bool passes(const Guard& guard, nb::handle object, const Signature& signature, C
     case Guard::Test::Absent: return false;
     case Guard::Test::Is: return object.is(guard.expected);
     case Guard::Test::Same:
-      return object.is(call.objects[guard.parameter]) == guard.expected.is(Py_True);
+      return call.objects[guard.parent].is(call.objects[guard.parameter]) ==
+             guard.expected.is(Py_True);
     case Guard::Test::Equals: return equals(object, guard.expected);
     case Guard::Test::Type: return has_type;
     case Guard::Test::Length: return nb::len(object) == PyLong_AsSize_t(guard.expected.ptr());

@@ -22,7 +22,7 @@ struct Guard {
   enum class Test : std::uint8_t {
     Absent,  ///< There is no such item or attribute.
     Is,      ///< It is `expected`.
-    Same,    ///< Whether it is the object numbered `parameter` is the bool `expected`.
+    Same,    ///< The bool `expected` says whether objects `parent` and `parameter` are one.
     Equals,  ///< It has the type and value of `expected`.
     Type,    ///< Its type is `expected`.
     Length,  ///< It has `expected` items.
