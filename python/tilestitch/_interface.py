@@ -5,12 +5,16 @@ the guards: those that start at the arguments become its inputs. All that the ot
 compiled in, or is an array that the file must hold.
 """
 
+import dataclasses
 import inspect
 import json
 from typing import Any
 
 from tilestitch import _core, _interop, _plain
 from tilestitch._core import Access, Guard, Test
+from tilestitch._front.libraries import is_library
+from tilestitch._front.outside import class_member
+from tilestitch._ranks.group import Group
 
 RESERVED = "tilestitch."
 KEY = RESERVED + "python"
@@ -27,15 +31,21 @@ def describe(
     guards, parameters = program._guards(), dict(signature.parameters)
     paths = argument_paths(guards, list(parameters))
     constants = _captured_arrays(guards, paths, names)
+    for guard in guards:
+        # What is compared by identity, or read by calling Python, is no part of the description.
+        is_compared = guard.test is Test.Same
+        numbers = [guard.parent, guard.parameter] if is_compared else [guard.parent]
+        for number in numbers if is_compared or guard.access is Access.Call else ():
+            if number in paths and guards[number - 1].test is Test.Type:
+                raise _unsaved(names[number - 1], guards[number - 1].expected, paths[number])
     inputs = []
     for number, path in paths.items():
         guard, name = guards[number - 1], names[number - 1]
-        if guard.test in (Test.Is, Test.Equals) and _plain.fingerprint(guard.expected) is None:
-            raise TypeError(
-                f"cannot save the program: {name} is a {type(guard.expected).__name__}, which a "
-                f"loaded program could not recognise. Save a function that captures {path[0]}, "
-                "such as a lambda, instead of one that takes it."
-            )
+        if _is_unrecognisable(guard, path):
+            kind = guard.expected if guard.test is Test.Type else type(guard.expected)
+            raise _unsaved(name, kind, path)
+        if path[-1] == ["attribute", "__dict__"]:
+            continue  # A loaded program makes its results from the fields alone.
         if test := _test_of(guard, constants):
             inputs.append({"name": name, "path": path, **test})
     description = {
@@ -47,12 +57,29 @@ def describe(
     return {KEY: json.dumps(description)}, constants
 
 
+def _is_unrecognisable(guard: Guard, path: Path) -> bool:
+    if guard.test in (Test.Is, Test.Equals):
+        return _plain.fingerprint(guard.expected) is None
+    kind: Any = guard.expected
+    if guard.test is not Test.Type or issubclass(kind, tuple | list | dict | Group):
+        return False
+    return not dataclasses.is_dataclass(kind) and (len(path) > 1 or is_library(kind))
+
+
+def _unsaved(name: str, kind: Any, path: Path) -> TypeError:
+    return TypeError(
+        f"cannot save the program: {name} is a {kind.__name__}, which a loaded program could not "
+        f"recognise. Save a function that captures {path[0]}, such as a lambda, instead of one "
+        "that takes it."
+    )
+
+
 def argument_paths(guards: list[Guard], parameters: list[str]) -> dict[int, Path]:
     """By the number of each guard that reaches its object through the arguments' containers."""
     paths: dict[int, Path] = {}
     for number, guard in enumerate(guards, 1):
         key: Any = guard.key
-        if guard.access is Access.Root:
+        if guard.access not in (Access.Item, Access.Attribute):
             continue
         if guard.parent == 0:
             paths[number] = [parameters[key]]
@@ -69,7 +96,11 @@ def _captured_arrays(guards: list[Guard], paths: dict[int, Path], names: list[st
             return guard.expected
         if guard.access is Access.Root:
             return key
-        parent = read(guards[guard.parent - 1])
+        parent: Any = read(guards[guard.parent - 1]) if guard.parent else None
+        if guard.access is Access.Call:
+            return key(parent)
+        if guard.access is Access.Declared:
+            return class_member(parent, key)
         return parent[key] if guard.access is Access.Item else getattr(parent, key)
 
     arrays = {n: guard for n, guard in enumerate(guards, 1) if guard.test is Test.Array}

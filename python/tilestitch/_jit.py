@@ -1,5 +1,6 @@
 """`ts.jit`: the compiled variants of a function, and when to make another."""
 
+import copy
 import functools
 import inspect
 import os
@@ -10,10 +11,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-from tilestitch import _core, _gpu, _interface, _progress
+from tilestitch import _core, _gpu, _interface, _pickling, _progress
 from tilestitch._front.control import printable
 from tilestitch._front.parameters import Dynamic, Specialisation, binder_for
-from tilestitch._front.source import remember_source
+from tilestitch._front.source import received, remember_source
 from tilestitch._front.trace import Trace, trace
 from tilestitch._ranks import failed_calls
 
@@ -127,13 +128,19 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
             raise TypeError(f"ts.jit takes a function, not {function!r}")
         self._name = getattr(function, "__qualname__", type(function).__name__)
         self._signature = inspect.signature(function, follow_wrapped=False)
+        static = static if isinstance(static, str) else tuple(static)
+        self._options = dict(dynamic) if isinstance(dynamic, Mapping) else dynamic, static
         self._specialisation = Specialisation(self._signature, dynamic, static)
         self._bind = binder_for(self._signature, self._name)
         self._locks: dict[int, threading.RLock] = {}
         self._compilations = 0
         kinds = [parameter.kind for parameter in self._signature.parameters.values()]
         all_positional = all(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
-        super().__init__(self._bind, len(kinds) if all_positional else None, None)
+        self._warned: set[tuple[str, int, str]] = set()
+        plain = function.__func__ if isinstance(function, types.MethodType) else function
+        is_plain = isinstance(plain, types.FunctionType) and not hasattr(plain, "__signature__")
+        positional = len(kinds) if all_positional else None
+        super().__init__(self._bind, positional, plain if is_plain else None)
         functools.update_wrapper(self, function, updated=())
         remember_source(function)
 
@@ -147,9 +154,20 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
     def __repr__(self) -> str:
         return f"<jitted function {self._name}>"
 
-    def __reduce__(self) -> str:
-        """Pickles and copies by name, as a function does."""
-        return self._name
+    def __reduce__(self) -> tuple[Any, ...]:
+        function = self._twin if _pickling.is_named(self) else self.__wrapped__
+        return _unpickled, (function, self._name, self._options, _pickling.sources(self))
+
+    @functools.cached_property
+    def _twin(self) -> Callable[..., Any]:
+        return _pickling.twin(self.__wrapped__, f"{self._name}._twin")
+
+    def __copy__(self) -> "Jitted[P, R]":
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Jitted[P, R]":
+        function = copy.deepcopy(self.__wrapped__, memo)  # A method follows its instance.
+        return self if function is self.__wrapped__ else Jitted(function, *self._options)
 
     @property
     def stats(self) -> Stats:
@@ -159,10 +177,16 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
 
     def compile(self, /, *args: P.args, **kwargs: P.kwargs) -> Program:
         """Compiles for these arguments, unless that has been done, and does not run."""
-        return self._add_variant(self._bind(*args, **kwargs))
+        return self._add_variant(self._bound(args, kwargs))
 
     def _note_failure(self, args: object, kwargs: object, error: BaseException) -> None:
         failed_calls.share(self.__wrapped__, (args, kwargs), error)
+
+    def _warn(self, ambiguities: list[tuple[str, int, str]]) -> None:
+        for file, line, message in ambiguities:
+            if (file, line, message) not in self._warned:
+                warnings.warn_explicit(message, UserWarning, file, line)
+                self._warned.add((file, line, message))
 
     def _add_variant(self, arguments: tuple[object, ...]) -> Program:
         # A lock for each process: a thread that held one at a fork is missing from the child.
@@ -173,6 +197,7 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
             name = self._name.rpartition("<locals>.")[2]
             with _progress.shown(name, "reading the source") as progress:
                 traced = trace(self.__wrapped__, self._signature, arguments, self._specialisation)
+                self._warn(traced.ambiguities)
                 program = Program(traced, self._bind, name, progress)
             program._function = self.__wrapped__
             if program._guards_passed(arguments) < len(traced.guards):
@@ -192,6 +217,19 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
                     stacklevel=2,
                 )
             return program
+
+
+def _unpickled(
+    function: Callable[..., Any], name: str, options: tuple[Any, Any], sources: dict[str, list[str]]
+) -> Jitted[..., Any]:
+    """The jitted function of that name, if the function came by reference; else a new one."""
+    known = _pickling.look_up(getattr(function, "__module__", ""), name)
+    if isinstance(known, Jitted) and vars(known).get("_twin") is function:
+        return known
+    received.update(sources)
+    if getattr(function, "__qualname__", None) == f"{name}._twin":
+        function = _pickling.twin(function, name)
+    return Jitted(function, *options)
 
 
 class BoundJitted:

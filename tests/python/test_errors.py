@@ -263,10 +263,11 @@ def a_shape_that_changes(x, ids, n):
 
 
 @refused
-def a_shape_that_changes_at_run_time(x, ids, n):
-    for i in ids:  # x is float32\[4, 3\] on one path and float32\[0, 3\] on another
-        x = x[:i] * 2
-    return x
+def an_array_that_grows(x, ids, n):
+    rows = x[:n] * 2
+    for _ in ids:  # rows grows by 1 along axis 0.*Allocate it at its largest size
+        rows = np.concatenate([rows, x[:1]])
+    return rows
 
 
 @refused

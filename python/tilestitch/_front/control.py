@@ -2,13 +2,14 @@
 
 import builtins
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from tilestitch import _core
 from tilestitch._core import CompileError, ErrorKind, Value
 from tilestitch._front import tree
+from tilestitch._front.loop_history import LoopHistory
 from tilestitch._front.merge import Merge, Variables
 from tilestitch._front.ownership import Ownership
 from tilestitch._front.session import MAX_NESTING
@@ -54,7 +55,12 @@ class Control:
         self.ownership = ownership
         self.function = Meeting(0)
         self.place = ""
+        self.line = ("", 0)
+        """The place, with its whole path."""
+        self.is_composing = False
+        """Whether the code is Tilestitch's own, and not the user's."""
         self._caller = ""
+        self._loops = LoopHistory()
         self._flow = flow
         self._open = [self.function]
 
@@ -76,10 +82,42 @@ class Control:
 
     def check_change(self, obj: object) -> None:
         """Raises unless the function may change this Python object here."""
+        self.ownership.check_change(obj, self._decision_for(obj))
+
+    def _decision_for(self, obj: object) -> int:
         # Paths that have returned from the whole function see only what they returned.
         returned = any(part is obj for part in tree.parts(self.function.paths))
         meetings = self._open if returned else self._open[1:]
-        self.ownership.check_change(obj, max((m.last_decision for m in meetings), default=0))
+        return max((meeting.last_decision for meeting in meetings), default=0)
+
+    def consume(self, iterator: Iterator[Any]) -> Iterator[Any]:
+        """Its items. After a run-time `break` it is not known how many are left for others."""
+        self.check_change(iterator)
+
+        def items() -> Iterator[Any]:
+            is_ours, end = False, object()
+            while True:
+                if not is_ours and self.ownership.is_frozen(iterator):
+                    self.check_change(iterator)
+                decision = max((meeting.last_decision for meeting in self._open[1:]), default=0)
+                if self.ownership.is_older(iterator, decision):
+                    self.ownership.freeze(iterator)
+                    is_ours = True
+                if (item := next(iterator, end)) is end:
+                    return
+                yield item
+
+        return items()
+
+    def attempt(self, body: Callable[[], Any], kind: type[Exception], otherwise: object) -> Any:
+        """`body()`, or `otherwise` if that raises such an exception while compiling."""
+        place, roll_back = self.place, self.checkpoint()
+        try:
+            return body()
+        except kind:
+            roll_back()
+            self.set_place(place)
+            return otherwise
 
     def _last_decision(self) -> int:
         return max(meeting.last_decision for meeting in self._open)
@@ -124,7 +162,7 @@ class Control:
     def scope(self, body: Callable[[Meeting], Variables], *, is_value: bool = False) -> Variables:
         """Builds a stretch that paths may leave early, and merges them after it.
 
-        A value, unlike a carried variable, may have another shape on each path.
+        A value may have another shape on each path, even inside a loop.
         """
         place = self.place
         meeting = self._push(self._flow.open_scope())
@@ -163,26 +201,31 @@ class Control:
     ) -> Variables:
         """Builds `body(variables, index)`, again and again until the types that it carries hold."""
         place, roll_back = self.place, self.checkpoint()
-        examples = [entry]
-        merge = Merge(examples, self.ownership, scalars_change=True)
-        while True:
-            with self._merging(place):
-                head = _wrap_all(self._flow.open_loop(bounds, merge.variables()))
-            self._push(level=-1, decides=True)
-            index = head.pop() if bounds else None
-            following = self.follow(lambda: body(merge.build(head), index))  # noqa: B023
-            self._open.pop()
-            with self._merging(place):
-                if following is None:
-                    after = self._flow.close_loop(None)
-                else:
-                    examples.append(following)
-                    wider = Merge(examples, self.ownership, scalars_change=True)
-                    after = self._close_loop(merge, wider)
-                    merge = wider if after is None else merge
-            if after is not None:
-                return merge.build(_wrap_all(after))
-            roll_back()
+        with self._loops.visit(place) as history:
+            merge = history.begin(entry, self.ownership)
+            while True:
+                history.attempt()
+                with self._merging(place):
+                    head = _wrap_all(self._flow.open_loop(bounds, merge.variables()))
+                self._push(level=-1, decides=True)
+                index = head.pop() if bounds else None
+                following = self.follow(lambda: body(merge.build(head), index))  # noqa: B023
+                self._open.pop()
+                with self._merging(place):
+                    if following is None:
+                        after = self._flow.close_loop(None)
+                    else:
+                        wider = history.widen(following, self.ownership)
+                        after = self._close_loop(merge, wider)
+                        merge = wider if after is None else merge
+                if after is not None:
+                    history.end(merge, [value is not None for value in head])
+                    return merge.build(_wrap_all(after))
+                roll_back()
+
+    def within(self, step: object) -> AbstractContextManager[None]:
+        """Tells apart the loops of two calls of a helper, or of two unrolled iterations."""
+        return self._loops.within(step)
 
     def _close_loop(self, assumed: Merge, found: Merge) -> list[Value | None] | None:
         if [leaf.name for leaf in assumed.leaves] != [leaf.name for leaf in found.leaves]:
@@ -217,9 +260,10 @@ class Control:
 
     def _close(self, place: str, is_value: bool) -> Variables:
         paths = self._open.pop().paths
+        in_loop = any(meeting.level < 0 for meeting in self._open)
         with self._merging(place):
             merge = Merge(paths, self.ownership)
-            merged = self._flow.close(merge.variables(any_shape=is_value))
+            merged = self._flow.close(merge.variables(any_shape=is_value or not in_loop))
         if not paths:
             raise PathEnded
         return merge.build(_wrap_all(merged))

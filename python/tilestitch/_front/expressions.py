@@ -12,7 +12,8 @@ from types import FunctionType
 from typing import Any, NoReturn
 
 from tilestitch._core import CompileError, ErrorKind
-from tilestitch._front import calls, objects
+from tilestitch._front import attributes, calls, data, objects
+from tilestitch._front.libraries import is_library, is_third_party
 from tilestitch._front.liveness import Names, assigned_in
 from tilestitch._front.merge import MaybeBound, Variables
 from tilestitch._front.outside import MISSING
@@ -81,9 +82,11 @@ class Expressions:
         self.frame = frame
         self.session = current()
         self.control = self.session.control
-        self._file = os.path.basename(frame.function.__code__.co_filename)
-        # Errors in one of Tilestitch's own functions name the caller's line and variables.
+        self._path = frame.function.__code__.co_filename
+        self._file = os.path.basename(self._path)
         self._is_ours = is_composed(frame.function)
+        # Errors in code that the user did not write name the caller's line and variables.
+        self._is_quiet = self._is_ours or is_third_party(frame.function, self.session.home)
 
     def define(self, node: Definition) -> Any:
         """The value of a nested function."""
@@ -91,11 +94,13 @@ class Expressions:
 
     def at(self, node: ast.expr | ast.stmt) -> None:
         """Errors from now on belong to this node's line."""
-        if not self._is_ours:
+        self.control.is_composing = self._is_ours
+        if not self._is_quiet:
+            self.control.line = (self._path, node.lineno)
             self.control.set_place(f"{self._file}:{node.lineno}")
 
     def name(self, value: Any, name: str) -> Any:
-        return value if self._is_ours else named(value, name)
+        return value if self._is_quiet else named(value, name)
 
     def attribute_name(self, node: ast.Attribute) -> str:
         """In a class, Python mangles a private name."""
@@ -128,7 +133,7 @@ class Expressions:
             case ast.Attribute():
                 owner = self._evaluate(node.value)
                 self.at(node)
-                return self._named(objects.attribute(owner, self.attribute_name(node)), node)
+                return self._named(attributes.attribute(owner, self.attribute_name(node)), node)
             case ast.Subscript():
                 owner, index = self._evaluate(node.value), self.evaluate(node.slice)
                 self.at(node)
@@ -177,7 +182,11 @@ class Expressions:
         if function.__closure__ and name in free:
             return outside.cell(function.__closure__[free.index(name)], name)
         value = outside.variable(function.__globals__, name)
-        return getattr(builtins, name, MISSING) if value is MISSING else value
+        if value is not MISSING:
+            return value
+        value = getattr(builtins, name, MISSING)
+        is_fixed = name in ("NotImplemented", "Ellipsis") or (callable(value) and is_library(value))
+        return value if is_fixed else outside.attribute(builtins, name)
 
     def _call(self, node: ast.Call) -> Any:
         callee, args = self.evaluate(node.func), self._items(node.args)
@@ -190,7 +199,8 @@ class Expressions:
         self.at(node)
         if callee is super:
             return super(*args or self._class_and_self(node))
-        return calls.call(callee, *args, **kwargs)
+        with self.control.within(node):
+            return calls.call(callee, *args, **kwargs)
 
     def _class_and_self(self, call: ast.Call) -> list[Any]:
         """What `super()` stands for."""
@@ -202,9 +212,9 @@ class Expressions:
         if not isinstance(part, ast.FormattedValue):
             return str(self.evaluate(part))
         value = self.evaluate(part.value)
-        objects.require_transparent(value)
         conversion = "" if part.conversion < 0 else f"!{chr(part.conversion)}"
-        return f"{{{conversion}:{{}}}}".format(value, self.optional(part.format_spec) or "")
+        template, specification = f"{{{conversion}:{{}}}}", self.optional(part.format_spec) or ""
+        return str(data.run(template.format, value, specification))
 
     def _operation(self, node: ast.expr) -> Any:
         match node:
@@ -263,8 +273,7 @@ class Expressions:
 
     @staticmethod
     def _mapping(obj: Any) -> dict[Any, Any]:
-        objects.require_transparent(obj)
-        return {**obj}
+        return {**data.contents(obj)}
 
     def _container(self, node: ast.expr) -> Any:
         match node:
@@ -273,34 +282,48 @@ class Expressions:
             case ast.List():
                 return self._items(node.elts)
             case ast.Set():
-                return set(self._items(node.elts))
+                return set(map(data.as_key, self._items(node.elts)))
             case ast.Dict():
                 result: dict[Any, Any] = {}
                 for key, value in zip(node.keys, node.values, strict=True):
                     if key:
-                        result |= {self.evaluate(key): self.evaluate(value)}
+                        result |= {data.as_key(self.evaluate(key)): self.evaluate(value)}
                     else:
                         result |= self._mapping(self.evaluate(value))
                 return result
             case ast.DictComp():
                 scopes = self._comprehension(node.generators)
-                return {scope.evaluate(node.key): scope.evaluate(node.value) for scope in scopes}
+                return {data.as_key(s.evaluate(node.key)): s.evaluate(node.value) for s in scopes}
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp():
-                items = [scope.evaluate(node.elt) for scope in self._comprehension(node.generators)]
+                items = (scope.evaluate(node.elt) for scope in self._comprehension(node.generators))
                 if isinstance(node, ast.GeneratorExp):
-                    return iter(items)
-                return items if isinstance(node, ast.ListComp) else set(items)
+                    return self._keeping_place(items)
+                is_list = isinstance(node, ast.ListComp)
+                return list(items) if is_list else set(map(data.as_key, items))
         self.at(node)
         refuse(node)
 
+    def _keeping_place(self, items: Iterator[Any]) -> Iterator[Any]:
+        """Errors after an item is taken belong to the line that took it."""
+        control = self.control
+        while True:
+            place, line, is_composing = control.place, control.line, control.is_composing
+            item = next(items, MISSING)
+            control.set_place(place)
+            control.line, control.is_composing = line, is_composing
+            if item is MISSING:
+                return
+            yield item
+
     def _comprehension(self, clauses: list[ast.comprehension]) -> Iterator["Expressions"]:
-        """Yields the comprehension's scope once for each element."""
+        """Yields its scope for each element. Only its first iterable is evaluated now."""
         names = assigned_in(*(clause.target for clause in clauses))
         scope = type(self)(Frame(self.frame.function, names, self.frame))
+        first = objects.iterate(self.evaluate(clauses[0].iter))
 
         def unroll(position: int) -> Iterator[Expressions]:
             clause = clauses[position]
-            for item in objects.iterate((scope if position else self).evaluate(clause.iter)):
+            for item in objects.iterate(scope.evaluate(clause.iter)) if position else first:
                 scope.assign(clause.target, item)
                 if all(scope.condition(test) for test in clause.ifs):
                     yield from unroll(position + 1) if position + 1 < len(clauses) else [scope]
@@ -316,7 +339,7 @@ class Expressions:
                 self.at(target)
                 objects.set_item(owner, index, value)
             case ast.Attribute():
-                objects.set_attribute(
+                attributes.set_attribute(
                     self.evaluate(target.value), self.attribute_name(target), value
                 )
             case ast.Tuple() | ast.List():

@@ -8,6 +8,8 @@ from tilestitch._front.source import Definition, parameters_of
 
 Names = frozenset[str]
 _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+# These keep no iterator that they are given.
+_CONSUMERS = {"sum", "min", "max", "any", "all", "tuple", "list", "sorted", "set", "dict"}
 
 
 def _bindings(node: ast.AST) -> Iterator[str]:
@@ -55,6 +57,19 @@ def _stores(node: ast.AST) -> Iterator[tuple[Names, ast.expr]]:
             yield from ((_reads(holder), value) for value in args)
 
 
+def _deferred_in(node: ast.AST) -> list[ast.AST]:
+    """The lambdas and generators that may be a part of a value, and so read variables later."""
+    consumed = {
+        argument
+        for call in ast.walk(node)
+        if isinstance(call, ast.Call) and getattr(call.func, "id", None) in _CONSUMERS
+        for argument in call.args
+        if isinstance(argument, ast.GeneratorExp)
+    }
+    deferred = (part for part in ast.walk(node) if isinstance(part, ast.Lambda | ast.GeneratorExp))
+    return [part for part in deferred if part not in consumed]
+
+
 def _passed_on(node: ast.AST) -> Iterator[ast.Name]:
     """The variables whose own values may be a part of this one."""
     if isinstance(node, ast.Name):
@@ -62,6 +77,9 @@ def _passed_on(node: ast.AST) -> Iterator[ast.Name]:
     elif isinstance(node, ast.Tuple | ast.List | ast.Dict | ast.IfExp | ast.Subscript):
         for child in ast.iter_child_nodes(node):
             yield from _passed_on(child)
+    elif isinstance(node, ast.Call) and getattr(node.func, "id", None) not in _CONSUMERS:
+        for argument in node.args:  # As in `map(f, items)`.
+            yield from _passed_on(argument)
 
 
 @dataclass(frozen=True)
@@ -86,8 +104,7 @@ class Liveness:
             if isinstance(node, ast.FunctionDef) and node is not function:
                 self._note_captures([node.name], [node])
             for holders, value in _stores(node):
-                inner = [part for part in ast.walk(value) if isinstance(part, ast.Lambda)]
-                self._note_captures(holders, inner)
+                self._note_captures(holders, _deferred_in(value))
         for holders, value in (store for node in ast.walk(function) for store in _stores(node)):
             passed = [name for name in _passed_on(value) if self._captures.get(name.id)]
             self._note_captures(holders, passed)
@@ -140,6 +157,10 @@ class Liveness:
         ending = frozenset() if endless else self._block(node.orelse, after)
         # Starting from the last answer keeps the passes over nested loops from multiplying.
         head, wider = None, ending | self._heads.get(node, frozenset())
+        if isinstance(node, ast.For):  # A lazy iterator reads its variables at each step.
+            wider = wider.union(*map(self._uses, _deferred_in(node.iter)))
+            held = (self._uses(name) - {name.id} for name in _passed_on(node.iter))
+            wider = wider.union(*held)
         while head != wider:
             head = wider
             self._loops.append((after, head))

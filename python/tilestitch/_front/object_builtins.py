@@ -1,15 +1,16 @@
 """Entries for Python's builtins on objects and iterators."""
 
+import abc
 import builtins
 import dataclasses
-import functools
-import operator
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from tilestitch import dist
-from tilestitch._front import objects, tree
+from tilestitch._front import attributes, data, objects, tensors
 from tilestitch._front.groups import TracedGroup
+from tilestitch._front.libraries import is_library
 from tilestitch._front.outside import MISSING
 from tilestitch._front.session import current
 from tilestitch._front.table import Group
@@ -30,8 +31,7 @@ def _reversed(sequence: Any) -> Any:
         return RunTimeRange(last, start - step, -step)
     if isinstance(sequence, range) or is_array(sequence):
         return sequence[::-1]
-    objects.require_transparent(sequence)
-    return reversed(sequence)
+    return reversed(data.contents(sequence))
 
 
 def _rows_of(items: Any) -> Rows | None:
@@ -42,47 +42,40 @@ def _rows_of(items: Any) -> Rows | None:
     return None
 
 
-def _iterator(items: Any) -> Iterator[Any]:
-    """Fails now, and not at the first item, if the items cannot be unrolled."""
-    if isinstance(items, Traced | RunTimeRange):
-        iter(items)
-    return objects.iterate(items)
-
-
 def _zip(*iterables: Any, strict: bool = False) -> Iterator[Any]:
     columns = [rows for rows in map(_rows_of, iterables) if rows]
     lengths = {len(rows.left) for rows in columns}
     if not columns or len(columns) < len(iterables) or (strict and len(lengths) > 1):
-        return zip(*map(_iterator, iterables), strict=strict)
+        return zip(*map(objects.iterate, iterables), strict=strict)
     return Rows(range(min(lengths)), lambda i: tuple(rows.row(i) for rows in columns))
 
 
 def _enumerate(iterable: Any, start: Any = 0) -> Iterator[Any]:
+    start = data.as_data(start)
     rows = iterable if isinstance(iterable, Rows) else _rows_of(iterable)
     if rows is None or rows.left.start:
-        return ((start + i, item) for i, item in enumerate(_iterator(iterable)))
+        return ((start + i, item) for i, item in enumerate(objects.iterate(iterable)))
+    if rows is iterable:  # Its items will be taken by position, which does not advance it.
+        current().control.check_change(rows)
+        current().control.ownership.freeze(rows)
     return Rows(rows.left, lambda i: (start + i, rows.row(i)))
 
 
-def _len(obj: Any) -> Any:
-    if isinstance(obj, Traced | RunTimeRange):
-        return obj.length()
-    if method := objects.user_method(obj, "__len__"):
-        return method()
-    objects.require_transparent(obj)
-    return len(obj)
+def _any(items: Any, /) -> Any:
+    if is_vector(items):
+        return objects.truth(attributes.attribute(items, "any")())
+    conditions = map(objects.truth, objects.iterate(items))
+    return objects.any_of(conditions, lazily=isinstance(items, Iterator))
 
 
-def _folding(method: str, combine: Callable[[Any, Any], Any], start: bool) -> Callable[[Any], Any]:
-    def lower(items: Any) -> Any:
-        if is_vector(items):
-            return objects.truth(objects.attribute(items, method)())
-        return functools.reduce(combine, map(objects.truth, objects.iterate(items)), start)
-
-    return lower
+def _all(items: Any, /) -> Any:
+    if is_vector(items):
+        return objects.truth(attributes.attribute(items, "all")())
+    failures = map(objects.negate, objects.iterate(items))
+    return objects.negate(objects.any_of(failures, lazily=isinstance(items, Iterator)))
 
 
-def _type(obj: Any) -> type:
+def _class_of(obj: Any) -> type:
     if isinstance(obj, Traced):
         return obj.python_type()
     if isinstance(obj, TracedGroup):
@@ -90,55 +83,64 @@ def _type(obj: Any) -> type:
     return range if isinstance(obj, RunTimeRange) else type(obj)
 
 
+def _type(obj: Any) -> type:
+    tensors.check_type(obj)
+    return _class_of(obj)
+
+
+def _is_instance_of(obj: Any, kinds: Any) -> Any:
+    if isinstance(kinds, tuple | types.UnionType):
+        each = kinds if isinstance(kinds, tuple) else kinds.__args__
+        return objects.any_of((_is_instance_of(obj, kind) for kind in each), lazily=False)
+    if type(obj) is kinds:
+        return True
+    if check := attributes.user_method(kinds, "__instancecheck__"):
+        return objects.truth(check(obj))
+    # A protocol asks for attributes, and an abstract class may be given subclasses at any time.
+    outside = current().outside
+    is_abstract = isinstance(kinds, abc.ABCMeta) and not is_library(kinds)
+    if is_abstract and outside.knows(obj) and not outside.origin(obj):
+        return data.observed(obj, lambda found: isinstance(found, kinds), ".__class__")
+    return issubclass(_class_of(obj), kinds)
+
+
+def _isinstance(obj: Any, kinds: Any, /) -> Any:
+    tensors.check_class_test(obj, kinds)
+    return _is_instance_of(obj, kinds)
+
+
 def _getattr(obj: Any, name: str, default: Any = MISSING) -> Any:
-    try:
-        return current().outside.resolve(objects.attribute(obj, name))
-    except AttributeError:
-        if default is MISSING:
-            raise
-        return default
+    if default is MISSING:
+        return current().outside.resolve(attributes.attribute(obj, name))
+    tensors.check_attribute_test(obj, name)
+    found = attributes.attribute_or_missing(obj, name)
+    return default if found is MISSING else current().outside.resolve(found)
 
 
 def _hasattr(obj: Any, name: str) -> bool:
     if isinstance(obj, Traced):
+        tensors.check_attribute_test(obj, name)
         return hasattr(obj.python_type(), name)
-    return _getattr(obj, name, _hasattr) is not _hasattr
+    return attributes.attribute_or_missing(obj, name) is not MISSING
 
 
 def _replace(obj: Any, /, **changes: Any) -> Any:
     given = {
         field.name: _getattr(obj, field.name) for field in dataclasses.fields(obj) if field.init
     }
-    return construct(type(obj), **given | changes)
-
-
-def construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """An instance of one of the user's classes."""
-    ownership = current().control.ownership
-    obj = ownership.made(object.__new__(kind))
-    if initialise := objects.user_method(obj, "__init__"):
-        initialise(*args, **kwargs)
-    elif tree.is_dataclass_instance(obj) and hasattr(kind, "__post_init__"):
-        # The generated `__init__` would run `__post_init__` as plain Python.
-        quiet = type(kind.__name__, (kind,), {"__post_init__": lambda *_: None})
-        for name, value in tree.children(quiet(*args, **kwargs)).items():
-            object.__setattr__(obj, name, value)
-        current().inlined(kind.__post_init__)(obj)
-    else:
-        obj.__init__(*args, **kwargs)
-    return obj
+    return current().call(type(obj), **given | changes)
 
 
 _ENTRIES: dict[str, Callable[..., Any]] = {
     "reversed": _reversed,
     "zip": _zip,
     "enumerate": _enumerate,
-    "len": _len,
-    "any": _folding("any", operator.or_, False),
-    "all": _folding("all", operator.and_, True),
+    "len": objects.length,
+    "any": _any,
+    "all": _all,
     "bool": lambda x=False: objects.truth(x),
     "type": _type,
-    "isinstance": lambda obj, kinds: issubclass(_type(obj), kinds),
+    "isinstance": _isinstance,
     "getattr": _getattr,
     "hasattr": _hasattr,
 }

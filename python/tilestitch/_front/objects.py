@@ -1,175 +1,65 @@
-"""What Python's attributes, items, operators and iteration do to the objects of a function."""
+"""What Python's items, operators and iteration do to the objects of a function."""
 
-import enum
+import dataclasses
 import functools
-import inspect
 import itertools
 import operator
-import sys
-import types
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tilestitch import _core
 from tilestitch._core import CompileError
-from tilestitch._front import traced, tree
-from tilestitch._front.groups import TracedGroup
-from tilestitch._front.outside import MISSING, Reference, is_instance
+from tilestitch._front import data, tensors, traced, tree
+from tilestitch._front.attributes import is_same_array, user_method
+from tilestitch._front.data import as_data, as_key
+from tilestitch._front.libraries import is_generated
+from tilestitch._front.libraries import is_library as is_library
+from tilestitch._front.outside import MISSING, Reference, class_member
 from tilestitch._front.session import MAX_UNROLL, current
-from tilestitch._front.table import array_attribute, is_composed
 from tilestitch._front.traced import Number, RunTimeRange, Traced, wrap
 
-_LIBRARIES = {"numpy", "ml_dtypes", "tilestitch"}
-_IMMUTABLE = (
-    Number
-    | complex
-    | str
-    | bytes
-    | range
-    | slice
-    | frozenset  # type: ignore[type-arg]
-    | enum.Enum
-    | np.dtype
-    | np.finfo
-    | np.iinfo
-    | np.ufunc
-    | types.EllipsisType
-    | types.UnionType
-    | None
-)
-_DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
-
-
-def package_of(obj: object) -> str:
-    """The top-level package that a module, class or function belongs to."""
-    name = obj.__name__ if inspect.ismodule(obj) else getattr(obj, "__module__", None)
-    return (name or "").partition(".")[0]
-
-
-def is_library(obj: object) -> bool:
-    """Whether a module, class or function is taken as fixed, and not as the user's code."""
-    name = obj.__name__ if inspect.ismodule(obj) else getattr(obj, "__module__", None) or ""
-    if is_composed(obj) or (name.startswith("tilestitch.") and not name.startswith("tilestitch._")):
-        return False  # These, and the models, are written in the language itself.
-    return package_of(obj) in _LIBRARIES or package_of(obj) in sys.stdlib_module_names
-
-
-def is_transparent(obj: object) -> bool:
-    """Whether Python can work on the object now without reading state that has no guard."""
-    if isinstance(obj, _IMMUTABLE | Traced | RunTimeRange | type) or tree.has_items(obj):
-        return True
-    ours = isinstance(obj, set | Iterator) and current().control.ownership.owns(obj)
-    return ours or isinstance(obj, _DICT_VIEWS)
-
-
-def require_transparent(obj: object) -> None:
-    if not is_transparent(obj):
-        raise CompileError(
-            f"a {type(obj).__name__} cannot be used in this way in a compiled function; use "
-            "arrays, numbers, tuples, lists, dicts or dataclasses"
-        )
-
-
-def user_method(obj: object, name: str) -> Callable[..., Any] | None:
-    """A special method that the user's class defines, ready to be inlined."""
-    function = getattr(type(obj), name, None)
-    if not isinstance(function, types.FunctionType) or is_library(function):
-        return None
-    if isinstance(obj, enum.Enum) or function.__code__.co_filename == "<string>":
-        return None  # A dataclass generates its methods.
-    return functools.partial(current().inlined(function), obj)
-
-
-def attribute(obj: Any, name: str) -> Any:
-    """`obj.name`. Both `obj` and the result may be a `Reference`."""
-    outside = current().outside
-    if isinstance(obj, Reference):
-        container = obj.container
-        if tree.is_named_tuple(container) and name in container._fields:
-            return outside.child(obj, container._fields.index(name), getattr(container, name))
-        if not tree.has_items(container) and name in tree.children(container):
-            return outside.child(obj, name, getattr(container, name))
-        declared = inspect.getattr_static(type(container), name, None)
-        if is_instance(container) and isinstance(declared, types.FunctionType | _core.Dispatcher):
-            return outside.method(obj, name)
-        obj = outside.resolve(obj)
-    if isinstance(obj, super):
-        return _inherited(obj, name)
-    if isinstance(obj, Traced):
-        return array_attribute(obj, name)
-    if isinstance(obj, TracedGroup):
-        return obj.attribute(name)
-    if is_library(obj if isinstance(obj, type | types.ModuleType) else type(obj)) and (
-        is_transparent(obj) or (inspect.ismodule(obj) and package_of(obj) in _LIBRARIES | {"math"})
-    ):
-        return getattr(obj, name)
-    found = _user_attribute(obj, name)
-    if found is MISSING:
-        raise AttributeError(f"{type(obj).__name__!r} object has no attribute {name!r}")
-    return found
-
-
-def _inherited(proxy: Any, name: str) -> Any:
-    """`super().name`."""
-    classes = proxy.__self_class__.__mro__
-    for base in classes[classes.index(proxy.__thisclass__) + 1 :]:
-        if name in vars(base):
-            if not is_library(base):
-                current().outside.attribute(base, name)
-            if isinstance(vars(base)[name], property):
-                return current().inlined(vars(base)[name].fget)(proxy.__self__)
-            break
-    return getattr(proxy, name)
-
-
-def _user_attribute(obj: Any, name: str) -> Any:
-    session = current()
-    owned = session.control.ownership.owns(obj)
-    if isinstance(obj, type | types.ModuleType) or name in getattr(obj, "__dict__", ()):
-        return getattr(obj, name) if owned else session.outside.attribute(obj, name)
-    declared = inspect.getattr_static(type(obj), name, MISSING)
-    if isinstance(declared, property) and isinstance(declared.fget, types.FunctionType):
-        return session.inlined(declared.fget)(obj)
-    if isinstance(declared, types.FunctionType | _core.Dispatcher):
-        return session.outside.method(obj, name)
-    if not owned and not tree.has_items(obj):
-        return session.outside.attribute(obj, name)
-    if isinstance(declared, functools.cached_property):
-        return session.inlined(declared.func)(obj)
-    if inspect.isdatadescriptor(declared) or inspect.isbuiltin(getattr(obj, name, None)):
-        return getattr(obj, name, MISSING)
-    return session.outside.attribute(type(obj), name)
-
-
-def set_attribute(obj: Any, name: str, value: object) -> None:
-    if isinstance(obj, Traced):
-        raise CompileError(f"cannot assign to .{name} of an array; make a new view instead")
-    declared = inspect.getattr_static(type(obj), name, None)
-    if isinstance(declared, property) and isinstance(declared.fset, types.FunctionType):
-        current().inlined(declared.fset)(obj, value)
-    else:
-        current().control.check_change(obj)
-        setattr(obj, name, value)
+_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
 def item(obj: Any, index: Any) -> Any:
     """`obj[index]`. Both `obj` and the result may be a `Reference`."""
-    session = current()
+    outside = current().outside
+    if isinstance(obj, Traced):
+        return obj[as_index(index)]
     if isinstance(obj, Reference):
         container = obj.container
-        by_key = isinstance(container, dict) and isinstance(index, str | int) and index in container
+        by_key = isinstance(container, dict) and type(index) in (str, int) and index in container
         if by_key or (type(container) in (list, tuple) and type(index) is int):
-            return session.outside.child(obj, index, container[index])
-        obj = session.outside.resolve(obj)
+            return outside.child(obj, index, container[index])
+        obj = outside.resolve(obj)
     if method := user_method(obj, "__getitem__"):
         return method(index)
+    return default_item(obj, index)
+
+
+def default_item(obj: Any, index: Any) -> Any:
+    if obj is np.s_:
+        return index
+    index = as_key(index) if isinstance(obj, Mapping | type) else as_data(index)
+    if data.is_observable(obj):
+        if isinstance(obj, Mapping) or not traced.contains_traced(index):
+            return current().call(obj.__getitem__, index)
+        obj = data.contents(obj)
     if isinstance(index, Traced) and _is_table(obj) and index.value.constant() is None:
         return _look_up(obj, index)
-    if obj is not np.s_:
-        require_transparent(obj)
-    return session.control.ownership.made_if_mutable(obj[index])
+    data.require_transparent(obj)
+    if isinstance(obj, defaultdict) and obj.default_factory and index not in obj:
+        raise CompileError(f"reading {index!r} would add it to the defaultdict; use `.get`")
+    return current().control.ownership.made_if_mutable(obj[index])
+
+
+def as_index(index: Any) -> Any:
+    if isinstance(index, RunTimeRange):
+        return current().call(np.arange, index.start, index.stop, index.step)
+    return tuple(map(as_index, index)) if type(index) is tuple else as_data(index)
 
 
 def _is_table(obj: object) -> bool:
@@ -194,41 +84,107 @@ def _look_up(numbers: Sequence[Any], index: Traced) -> Any:
 
 
 def set_item(obj: Any, index: object, value: object) -> None:
-    if method := user_method(obj, "__setitem__"):
+    if isinstance(obj, Traced):
+        obj[as_index(index)] = as_data(value)
+    elif method := user_method(obj, "__setitem__"):
         method(index, value)
-        return
-    if not isinstance(obj, Traced | tuple):
+    else:
+        index = as_key(index) if isinstance(obj, Mapping) else as_data(index)
+        if _holds_already(obj, index, value):
+            return
+        if not isinstance(obj, tuple):
+            current().control.check_change(obj)
+        obj[index] = list(iterate(value)) if isinstance(index, slice) else value
+
+
+def _holds_already(obj: Any, index: Any, value: object) -> bool:
+    """`table[key] += 1` has changed the array, and then puts it where it already is."""
+    if isinstance(obj, list) and tree.has_items(obj) and type(index) is int:
+        return -len(obj) <= index < len(obj) and is_same_array(obj[index], value)
+    return isinstance(obj, dict) and tree.has_items(obj) and is_same_array(obj.get(index), value)
+
+
+def delete_item(obj: Any, index: object) -> None:
+    if method := user_method(obj, "__delitem__"):
+        method(index)
+    else:
         current().control.check_change(obj)
-    obj[index] = value
+        del obj[as_key(index) if isinstance(obj, Mapping) else as_data(index)]
+
+
+def _takes_over(obj: object, array: Traced) -> bool:
+    """Whether NumPy's `array + obj` leaves the operation to the method of `obj`."""
+    if not array.is_array and not isinstance(obj, Number):
+        return array.value.kind is _core.Kind.Weak or not hasattr(type(obj), "__array__")
+    outside = current().outside
+    hook = outside.declared(type(obj), "__array_ufunc__")
+    if hook is not MISSING:
+        return hook is None
+    priority = outside.declared(type(obj), "__array_priority__")
+    return array.value.kind is _core.Kind.Weak or (isinstance(priority, Number) and priority > 0)
+
+
+def _by_user(name: str, left: Any, right: Any) -> Any:
+    """The result of the operands' own special methods, or NotImplemented."""
+    forward = user_method(left, f"__{name}__")
+    reflected = f"__{_MIRRORED.get(name, f'r{name}')}__"
+    is_reflected = name in _MIRRORED or type(left) is not type(right)
+    backward = user_method(right, reflected) if is_reflected else None
+    if backward and isinstance(left, Traced) and not _takes_over(right, left):
+        if not isinstance(right, Number):
+            raise CompileError(
+                f"NumPy would apply {type(right).__name__}.{reflected} to each element of "
+                f"{left.label}. To give it the array, set `__array_ufunc__ = None` in the class."
+            )
+        backward = None
+    turns = [(forward, right), (backward, left)]
+    if type(right) is not type(left) and isinstance(right, type(left)):
+        overrides = class_member(type(right), reflected) is not class_member(type(left), reflected)
+        turns = turns[::-1] if overrides or name in _MIRRORED else turns
+    elif isinstance(left, float) and isinstance(right, Number) and not forward:
+        return NotImplemented  # A float takes any number itself.
+    for method, other in turns:
+        if method and (result := method(other)) is not NotImplemented:
+            return result
+    return NotImplemented
 
 
 def operate(function: Callable[..., Any], *operands: Any) -> Any:
     """One of Python's unary, binary or comparison operators."""
     name = function.__name__.rstrip("_")
-    if method := user_method(operands[0], f"__{name}__"):
-        return method(*operands[1:])
-    if method := user_method(operands[-1], f"__r{name}__"):
-        return method(operands[0])
     if function in (operator.eq, operator.ne):
         return equal(*operands) if function is operator.eq else _unequal(*operands)
+    if len(operands) == 1:
+        if method := user_method(operands[0], f"__{name}__"):
+            return method()
+    elif (result := _by_user(name, *operands)) is not NotImplemented:
+        return result
     if any(isinstance(operand, Traced) for operand in operands):
-        return traced.operate(function, *operands)
-    for operand in operands:
-        require_transparent(operand)
-    return current().control.ownership.made_if_mutable(function(*operands))
+        return traced.operate(function, *map(as_data, operands))
+    if any(isinstance(operand, np.generic) for operand in operands):
+        return data.with_arrays_traced(data.run(function, *operands))
+    joins = name in ("add", "mul", "or") and all(
+        tree.has_items(operand) or type(operand) is int for operand in operands
+    )
+    if joins:  # That looks into no item.
+        return current().control.ownership.made_if_mutable(function(*operands))
+    return data.run(function, *operands)
 
 
 def operate_in_place(function: Callable[..., Any], target: Any, operand: object) -> Any:
     """The value that an augmented assignment gives its target."""
     name = f"__i{function.__name__.rstrip('_')}__"
+    if isinstance(target, Traced):
+        target.before_update()
     if traced.is_array(target):
-        traced.operate_in_place(function, target, operand)
+        traced.operate_in_place(function, target, as_data(operand))
         return target
-    if method := user_method(target, name):
-        return method(operand)
-    if isinstance(target, list | dict | set):
+    if (method := user_method(target, name)) and (result := method(operand)) is not NotImplemented:
+        return result
+    if isinstance(target, list | dict | set) and hasattr(target, name):
+        return current().call(getattr(target, name), operand)
+    if data.is_observable(target) and hasattr(type(target), name):
         current().control.check_change(target)
-        return getattr(operator, name)(target, operand)
     return operate(function, target, operand)
 
 
@@ -236,29 +192,66 @@ def _is_numeric(obj: object) -> bool:
     return isinstance(obj, Traced | Number | list | tuple)
 
 
+def _all_equal(first: Iterable[Any], second: Iterable[Any]) -> Any:
+    pairs = zip(first, second, strict=True)
+    return functools.reduce(operator.and_, itertools.starmap(_matches, pairs), True)
+
+
+def _matches(a: Any, b: Any) -> Any:
+    """How containers compare their items."""
+    return (a is b and not isinstance(a, Traced)) or truth(equal(a, b))
+
+
 def equal(a: Any, b: Any) -> Any:
+    if (result := _by_user("eq", a, b)) is not NotImplemented:
+        return result
     if isinstance(a, Traced) or isinstance(b, Traced):
         if _is_numeric(a) and _is_numeric(b):
-            return traced.operate(operator.eq, a, b)
+            return traced.operate(operator.eq, as_data(a), as_data(b))
         if traced.is_array(a) or traced.is_array(b):
             raise CompileError("an array can be compared only with numbers; use `is` for None")
         return False
-    if type(a) is type(b) and isinstance(a, list | tuple) and len(a) == len(b):
-        # Such as two shapes with run-time lengths.
-        return functools.reduce(operator.and_, map(truth, map(equal, a, b)), True)
-    for operand in (a, b):
-        compare: object = type(operand).__eq__
-        if compare is not object.__eq__ and not current().control.ownership.owns(operand):
-            require_transparent(operand)
-    return a == b
+    tensors.check_comparison(a, b)
+    a, b = (_comparable(operand) for operand in (a, b))
+    comparisons = [class_member(type(operand), "__eq__") for operand in (a, b)]
+    if comparisons[0] is comparisons[1]:
+        if comparisons[0] in (list.__eq__, tuple.__eq__):
+            return len(a) == len(b) and _all_equal(a, b)  # Such as shapes with run-time lengths.
+        if comparisons[0] is dict.__eq__:
+            return a.keys() == b.keys() and _all_equal(a.values(), map(b.get, a))
+        if is_generated(comparisons[0]) and type(a) is type(b):
+            names = [field.name for field in dataclasses.fields(a) if field.compare]
+            get = functools.partial(current().call, getattr)
+            return _all_equal((get(a, name) for name in names), (get(b, name) for name in names))
+    if all(map(_compares_by_identity, (a, b), (b, a))):
+        return identical(a, b)
+    return data.run(operator.eq, a, b)
+
+
+def _comparable(obj: Any) -> Any:
+    """A subclass of a container compares as the container."""
+    compare = class_member(type(obj), "__eq__")
+    if data.is_observable(obj) and compare in (list.__eq__, tuple.__eq__, dict.__eq__):
+        return tuple(data.contents(obj)) if isinstance(obj, tuple) else data.contents(obj)
+    return obj
+
+
+def _compares_by_identity(obj: object, other: object) -> bool:
+    compare = class_member(type(obj), "__eq__")
+    if compare is object.__eq__ or is_generated(compare) or user_method(obj, "__eq__"):
+        return True
+    # A string or a number is equal to no instance of another class.
+    return type(obj) in (str, int, float, bool, type(None)) and (
+        class_member(type(other), "__eq__") is object.__eq__ or tree.is_dataclass_instance(other)
+    )
 
 
 def _unequal(a: Any, b: Any) -> Any:
-    if (
-        _is_numeric(a)
-        and _is_numeric(b)
-        and any(isinstance(x, Traced | np.generic) for x in (a, b))
-    ):
+    if (result := _by_user("ne", a, b)) is not NotImplemented:
+        return result
+    is_numpys = any(isinstance(operand, Traced | np.generic) for operand in (a, b))
+    if is_numpys and _is_numeric(a) and _is_numeric(b):
+        a, b = as_data(a), as_data(b)
         return traced.operate(operator.ne, a, b) if traced.contains_traced((a, b)) else a != b
     return negate(equal(a, b))
 
@@ -275,11 +268,31 @@ def contains(container: Any, member: Any) -> Any:
         span = RunTimeRange(container.start, container.stop, container.step)
         steps, rest = ((member - span.start) // span.step, (member - span.start) % span.step)
         return truth((rest == 0) & (steps >= 0) & (steps < span.length()))
-    if traced.contains_traced((container, member)) and not isinstance(member, str):
-        found = (truth(equal(member, candidate)) for candidate in iterate(container))
-        return functools.reduce(operator.or_, found, False)
-    require_transparent(container)
-    return member in container
+    is_searched = isinstance(container, list | tuple | Iterator | data.DICT_VIEWS[1])
+    if is_searched or traced.contains_traced(member) or user_method(container, "__iter__"):
+        found = (_matches(candidate, member) for candidate in iterate(container, limit=None))
+        return any_of(found, lazily=isinstance(container, Iterator))
+    if data.is_observable(container):
+        return current().call(container.__contains__, member)
+    data.require_transparent(container)
+    return as_key(member) in container
+
+
+def any_of(conditions: Iterator[Any], *, lazily: bool) -> Any:
+    """`lazily` says that those after the first that holds must not be evaluated."""
+    control, name = current().control, "whether any holds"
+    if not lazily:
+        found: Any = False
+        while found is not True and (condition := next(conditions, None)) is not None:
+            found = True if condition is True else found | condition
+        return found
+
+    def search(end: Any) -> dict[str, bool]:
+        for condition in conditions:
+            control.choose(condition, lambda: control.leave(end, {name: True}), lambda: None)
+        return {name: False}
+
+    return control.scope(search)[name]
 
 
 def identical(a: object, b: object) -> Any:
@@ -288,38 +301,70 @@ def identical(a: object, b: object) -> Any:
     for value, other in ((a, b), (b, a)):
         if isinstance(value, Traced) and isinstance(other, bool) and value.python_type() is bool:
             return equal(value, other)
-    return a is b
+    tensors.check_comparison(a, b)
+    if a is b or type(a) is not type(b):
+        return a is b
+    outside, ownership = current().outside, current().control.ownership
+    made = [obj for obj in (a, b) if ownership.owns(obj) and not outside.origin(obj)]
+    if any(map(ownership.is_frozen, made)):
+        raise CompileError(
+            f"which {type(a).__name__} this is depends on run-time control, so `is` cannot tell; "
+            "keep a flag instead"
+        )
+    return not made and (outside.knows(a) or outside.knows(b)) and outside.identical(a, b)
+
+
+def length(obj: Any) -> Any:
+    if isinstance(obj, Traced | RunTimeRange):
+        return obj.length()
+    if method := user_method(obj, "__len__"):
+        return method()
+    if data.is_observable(obj):
+        return data.observed(obj, len, ".__len__()")
+    data.require_transparent(obj)
+    return len(obj)
 
 
 def truth(obj: Any) -> Any:
     """`bool(obj)`: a bool, or a traced one."""
     if isinstance(obj, Traced):
         return wrap(_core.to_bool(obj.value))
-    if method := user_method(obj, "__bool__") or user_method(obj, "__len__"):
+    if method := user_method(obj, "__bool__"):
         return truth(method())
-    if isinstance(obj, RunTimeRange):
-        return truth(obj.length())
-    if hasattr(type(obj), "__len__"):
-        require_transparent(obj)
-    return bool(obj)
+    if class_member(type(obj), "__bool__") is not MISSING:
+        return bool(obj) if data.is_transparent(obj) else data.run(bool, obj)
+    has_length = user_method(obj, "__len__") or class_member(type(obj), "__len__") is not MISSING
+    return truth(length(obj)) if has_length or isinstance(obj, RunTimeRange) else True
 
 
 def negate(obj: object) -> Any:
     return operate(operator.xor, truth(obj), True)
 
 
-def iterate(obj: Any) -> Iterator[Any]:
-    """The items, for unrolling."""
+def iterate(obj: Any, *, limit: int | None = MAX_UNROLL) -> Iterator[Any]:
+    """The items, for unrolling. Each is computed only when it is asked for."""
     control = current().control
     if method := user_method(obj, "__iter__"):
         obj = method()
-    require_transparent(obj)
-    if isinstance(obj, Iterator):
+    if step := user_method(obj, "__next__"):
         control.check_change(obj)
-    items = iter(obj)
-    yield from itertools.islice(items, MAX_UNROLL)
+        items = _until_missing(lambda: control.attempt(step, StopIteration, MISSING))
+    elif isinstance(obj, Iterator):
+        items = control.consume(obj)
+    else:
+        items = iter(data.contents(obj))
+    return items if limit is None else _limited(items, limit)
+
+
+def _until_missing(step: Callable[[], Any]) -> Iterator[Any]:
+    while (found := step()) is not MISSING:
+        yield found
+
+
+def _limited(items: Iterator[Any], limit: int) -> Iterator[Any]:
+    yield from itertools.islice(items, limit)
     if next(items, MISSING) is not MISSING:
         raise CompileError(
-            f"cannot unroll more than {MAX_UNROLL} iterations; put the data in an array, and "
+            f"cannot unroll more than {limit} iterations; put the data in an array, and "
             "loop over `range(len(...))`"
         )

@@ -1,18 +1,30 @@
-"""Reads arguments, globals and closures, and leaves a guard for every read."""
+"""Reads arguments, globals and closures, and leaves a guard for every read.
+
+An object from outside reaches the function in one of four forms:
+
+- An array, or a number among the arguments, is a parameter of the program.
+- Any other number, a string or the like is itself, guarded by its value.
+- A container is a `Reference`, and then a copy whose parts have these forms in turn.
+- Anything else is itself, and opaque: all that the function learns of it comes from another read
+  here. An instance is guarded by its type, so that one compilation serves all that are alike and
+  keeps none alive. Whatever depends on which one it is must `pin` it.
+"""
 
 import enum
-import sys
+import functools
+import numbers
 import types
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from tilestitch import _core, _interop
-from tilestitch._constant import is_streamed
 from tilestitch._core import Access, CompileError, Kind, Test
 from tilestitch._front import tree
 from tilestitch._front.groups import TracedGroup
+from tilestitch._front.libraries import is_library
 from tilestitch._front.ownership import Ownership
 from tilestitch._front.parameters import Path, Specialisation
 from tilestitch._front.traced import Number, Traced
@@ -23,16 +35,19 @@ MISSING = object()
 # Equal objects of these types are interchangeable.
 _VALUES = (
     Number
-    | complex
+    | numbers.Number
     | str
     | bytes
     | range
     | slice
     | frozenset  # type: ignore[type-arg]
     | np.dtype
-    | types.MethodType
     | types.BuiltinMethodType
+    | types.MethodWrapperType
 )
+# What every class statement leaves in its class.
+_BOILERPLATE = {"__module__", "__doc__", "__dict__", "__weakref__", "__slots__", "__annotations__"}
+_BOILERPLATE |= {"__firstlineno__", "__static_attributes__"}
 
 
 @dataclass(frozen=True)
@@ -49,26 +64,52 @@ class Read:
 
 @dataclass(frozen=True)
 class Reference:
-    """A container that has not been looked into yet, so that only the parts used are guarded.
-
-    An argument that is an instance, such as `self`, is one too. If only its attributes and methods
-    are used, the compilation serves every instance that has the like.
-    """
+    """A container that has not been looked into yet, so that only the parts used are guarded."""
 
     container: Any
     number: int
     read: Read
 
 
-def is_instance(obj: object) -> bool:
-    """Whether it is of a plain class, with nothing behind its attributes but its `__dict__`."""
-    lookup: object = type(obj).__getattribute__
+def is_collection(obj: object) -> bool:
+    """Whether it is a mapping, sequence or set of any class, such as a deque or `os.environ`."""
+    return isinstance(obj, Mapping | Sequence | Set)
+
+
+def is_bound_builtin(obj: object) -> bool:
+    """Whether it is a method that is written in C, such as `settings.get`."""
+    return isinstance(obj, types.BuiltinMethodType | types.MethodWrapperType) and not isinstance(
+        obj.__self__, types.ModuleType | None
+    )
+
+
+def class_member(kind: type, name: str) -> Any:
+    """What the class or a base holds under that name, or MISSING. It leaves no guard."""
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), MISSING)
+
+
+def _is_instance(obj: object) -> bool:
+    """Whether it matters only for its attributes and items."""
+    if isinstance(obj, type | types.ModuleType | enum.Enum):
+        return False
+    holders = types.SimpleNamespace | types.MethodType | functools.partial
+    is_bound_jitted = type(obj).__module__ == "tilestitch._jit" and hasattr(obj, "__self__")
     return (
-        lookup is object.__getattribute__
-        and hasattr(obj, "__dict__")
-        and not isinstance(obj, enum.Enum | Group)
-        and not tree.is_container(obj)
-        and type(obj).__module__.partition(".")[0] not in sys.stdlib_module_names
+        isinstance(obj, holders)
+        or is_bound_jitted
+        or is_collection(obj)
+        or not is_library(type(obj))
+    )
+
+
+def _is_only_a_number(obj: object) -> bool:
+    """False for one whose class adds something that a run-time scalar would lose."""
+    own = (base for base in type(obj).__mro__ if not is_library(base))
+    return (
+        isinstance(obj, Number)
+        and not isinstance(obj, bool | str | enum.Enum)
+        and all(vars(base).keys() <= _BOILERPLATE for base in own)
+        and not getattr(obj, "__dict__", None)
     )
 
 
@@ -80,6 +121,7 @@ class Outside:
         self.guard_names: list[str] = []
         self.paths: set[Path] = set()
         self.conversion: _interop.Conversion | None = None
+        self.has_tensors = False
         self._flow = flow
         self._ownership = ownership
         self._specialisation = specialisation
@@ -87,17 +129,23 @@ class Outside:
         self._parameters: list[_core.Value] = []
         self._found: dict[tuple[int, Access, object], Any] = {}
         self._expanded: dict[int, Any] = {}
-        self._objects: dict[int, tuple[int, Read]] = {}
+        # By id: the opaque objects, and the copies of containers, with where each came from.
+        self._objects: dict[int, Reference] = {}
+        self._pinned: set[int] = set()
         self._groups: dict[Group, TracedGroup] = {}
 
     def argument(self, position: int, name: str, obj: object) -> Any:
         read = Read(0, Access.Item, position, name, (name,), in_argument=True)
-        if is_instance(obj) and not _interop.is_array(obj):
-            self.paths.add(read.path)
-            return Reference(
-                obj, self._guard(read, Test.Type, type(obj)), replace(read, in_argument=False)
-            )
         return self.resolve(self._take(read, obj))
+
+    def held(self, obj: object, name: str) -> Any:
+        """An object that cannot be replaced, such as the instance of a jitted bound method."""
+        if obj is None or type(obj) in (bool, int, float, str):
+            return obj
+        key = (0, Access.Root, id(obj))
+        if key not in self._found:
+            self._found[key] = self._convert(Read(0, Access.Root, obj, name, ("", name)), obj)
+        return self._found[key]
 
     def gpu(self) -> int | None:
         """That of the first array that has been read and is on one."""
@@ -105,34 +153,98 @@ class Outside:
 
     def variable(self, namespace: dict[str, Any], name: str) -> Any:
         """A global, or MISSING."""
-        read = Read(self._number_of(namespace)[0], Access.Item, name, name, ("", name))
+        read = Read(self._located(namespace).number, Access.Item, name, name, ("", name))
         return self._take(read, namespace.get(name, MISSING))
 
     def cell(self, cell: types.CellType, name: str) -> Any:
         """A variable of an enclosing function, or MISSING."""
-        read = Read(self._number_of(cell)[0], Access.Attribute, "cell_contents", name, ("", name))
+        read = Read(self._located(cell).number, Access.Attribute, "cell_contents", name, ("", name))
         try:
             contents = cell.cell_contents
         except ValueError:
             contents = MISSING
         return self._take(read, contents)
 
-    def attribute(self, obj: object, name: str) -> Any:
-        """Of an object that is guarded by its identity. MISSING if it has none."""
-        number, owner = self._number_of(obj)
-        read = Read(number, Access.Attribute, name, f"{owner.name}.{name}", (*owner.path, name))
-        return self._take(read, getattr(obj, name, MISSING))
+    def code(self, function: types.FunctionType) -> None:
+        """Reloading a module in a notebook gives its old functions new code."""
+        name = f"the code of {function.__name__}"
+        self._take(Read(0, Access.Code, function, name, ()), function.__code__)
 
-    def method(self, obj: object, name: str) -> types.MethodType:
-        """A function of the class, for as long as the instance does not override it."""
-        instance = obj.container if isinstance(obj, Reference) else obj
-        if hasattr(instance, "__dict__") and not self._ownership.owns(instance):
-            number, owner = (
-                (obj.number, obj.read) if isinstance(obj, Reference) else self._number_of(obj)
-            )
-            own = Read(number, Access.Attribute, "__dict__", owner.name, ())
-            self.child(self._take(own, vars(instance)), name, MISSING)
-        return types.MethodType(self.attribute(type(instance), name), obj)
+    def attribute(self, obj: object, name: str) -> Any:
+        """`getattr`, which is evaluated again at each call. MISSING if there is none."""
+        owner = self._located(obj)
+        path, in_argument = (*owner.read.path, name), owner.read.in_argument
+        read = Read(
+            owner.number, Access.Attribute, name, f"{owner.read.name}.{name}", path, in_argument
+        )
+        return self._take(read, getattr(owner.container, name, MISSING))
+
+    def declared(self, kind: type, name: str) -> Any:
+        """`class_member`, with a guard."""
+        if is_library(kind):
+            return class_member(kind, name)
+        full_name, path = f"{kind.__name__}.{name}", ("", kind.__name__, name)
+        read = Read(self._located(kind).number, Access.Declared, name, full_name, path)
+        return self._take(read, class_member(kind, name))
+
+    def keep_unshadowed(self, obj: object, name: str) -> None:
+        """Guards that the instance has no attribute of its own to hide that of its class."""
+        if own := self._own_attributes(obj):
+            self.child(own, name, MISSING)
+
+    def keep_attributes(self, copy: object) -> None:
+        """Guards that the original of a dataclass has no more attributes than its copy."""
+        if own := self._own_attributes(copy):
+            self._guard(own.read, Test.Length, len(own.container))
+
+    def _own_attributes(self, obj: object) -> Reference | None:
+        owner = self._located(obj)
+        if class_member(type(owner.container), "__dict__") is MISSING:
+            return None
+        read = Read(owner.number, Access.Attribute, "__dict__", owner.read.name, ())
+        own = self._take(read, vars(owner.container))
+        return own if isinstance(own, Reference) else self._located(own)
+
+    def observe(self, obj: object, read: Callable[[Any], Any], spelling: str) -> Any:
+        """`read(obj)`, which must be pure: it is evaluated again at each call, and compared."""
+        owner = self._located(obj)
+        name, path = owner.read.name + spelling, (*owner.read.path, spelling)
+        return self._take(Read(owner.number, Access.Call, read, name, path), read(owner.container))
+
+    def repeat(self, evaluate: Callable[[], Any], name: str) -> Any:
+        """`evaluate()`, which must be pure: it is evaluated again at each call, and compared."""
+        return self._take(Read(0, Access.Call, lambda _: evaluate(), name, ("", name)), evaluate())
+
+    def knows(self, obj: object) -> bool:
+        """Whether a guard has read the object, or the container that it is a copy of."""
+        return id(obj) in self._objects
+
+    def origin(self, obj: object) -> Reference | None:
+        """Of the copy of a container."""
+        known = self._objects.get(id(obj))
+        return known if known and known.container is not obj else None
+
+    def name_of(self, obj: object) -> str:
+        return self._objects[id(obj)].read.name if self.knows(obj) else "it"
+
+    def pin(self, obj: object) -> Any:
+        """Guards an object by its identity. Gives it, or the original of a copy."""
+        known = self._objects.get(id(obj))
+        if known is None:
+            return obj
+        if known.number not in self._pinned:
+            self._pinned.add(known.number)
+            root = Read(0, Access.Root, known.container, known.read.name, ())
+            self._compare(known, self._guard(root, Test.Is, known.container), True)
+        return known.container
+
+    def identical(self, a: object, b: object) -> bool:
+        """`a is b`, of two objects from outside, or their copies."""
+        first, second = self._located(a), self._located(b)
+        is_same = first.container is second.container
+        if first.number != second.number and not {first.number, second.number} <= self._pinned:
+            self._compare(first, second.number, is_same)
+        return is_same
 
     def child(self, reference: Reference, key: Any, obj: object) -> Any:
         container, owner = reference.container, reference.read
@@ -146,8 +258,6 @@ class Outside:
         """For a `Reference`, a copy of its container that holds what the function should see."""
         if not isinstance(obj, Reference):
             return obj
-        if obj.number not in self._expanded and not tree.is_container(obj.container):
-            self._expanded[obj.number] = self._convert(obj.read, obj.container)
         if obj.number not in self._expanded:
             children = tree.children(obj.container)
             if isinstance(obj.container, dict):
@@ -156,7 +266,7 @@ class Outside:
                 self._guard(obj.read, Test.Length, len(children))
             parts = [self.resolve(self.child(obj, key, part)) for key, part in children.items()]
             copy = tree.rebuilder(obj.container)(parts)
-            self._expanded[obj.number] = self._ownership.copied(copy)
+            self._expanded[obj.number] = self._copied(copy, obj)
         return self._expanded[obj.number]
 
     def constant_array(self, array: np.ndarray[Any, Any]) -> Traced:
@@ -176,12 +286,28 @@ class Outside:
         self.guard_names.append(read.name)
         return len(self.guards)
 
-    def _number_of(self, obj: object) -> tuple[int, Read]:
+    def _compare(self, known: Reference, other: int, is_same: bool) -> None:
+        read = Read(known.number, Access.Root, None, known.read.name, ())
+        self._guard(read, Test.Same, is_same, parameter=other)
+
+    def _located(self, obj: object) -> Reference:
+        """Where an object came from. One that no guard has read is held by this compilation."""
+        if isinstance(obj, Reference):
+            return obj
         if id(obj) not in self._objects:
-            name = getattr(obj, "__name__", type(obj).__name__)
+            is_named = isinstance(obj, type | types.ModuleType | types.FunctionType)
+            name = getattr(obj if is_named else type(obj), "__name__", "")
             read = Read(0, Access.Root, obj, name, ("", name))
-            self._objects[id(obj)] = (self._guard(read, Test.Is, obj), read)
+            # Its type is tested, since an object can be given another class.
+            number = self._guard(read, Test.Type, type(obj))
+            self._pinned.add(number)
+            self._objects[id(obj)] = Reference(obj, number, read)
         return self._objects[id(obj)]
+
+    def _copied(self, copy: Any, original: Reference) -> Any:
+        if type(copy) is not tuple or copy:  # There is only one empty tuple.
+            self._objects[id(copy)] = original
+        return self._ownership.copied(copy)
 
     def _take(self, read: Read, obj: object) -> Any:
         key = (read.parent, read.access, read.key)
@@ -192,7 +318,7 @@ class Outside:
 
     def _convert(self, read: Read, obj: Any) -> Any:
         if obj is MISSING:
-            self._guard(read, Test.Absent, None)
+            self._guard(read, Test.Is if read.access is Access.Call else Test.Absent, MISSING)
         elif _interop.is_array(obj):
             return self._array(read, obj)
         elif isinstance(obj, Group):
@@ -205,21 +331,35 @@ class Outside:
             return Reference(obj, self._guard(read, Test.Type, type(obj)), read)
         elif self._is_run_time_scalar(read, obj):
             return self._scalar(read, obj)
-        elif isinstance(obj, set):
-            self._guard(read, Test.Equals, set(obj))
-            return self._ownership.copied(set(obj))
-        elif isinstance(obj, _VALUES) or isinstance(
-            getattr(obj, "__func__", None), _core.Dispatcher
-        ):
-            self._guard(read, Test.Equals, obj)
+        elif type(obj) is set:
+            number = self._guard(read, Test.Equals, set(obj))
+            return self._copied(set(obj), Reference(obj, number, read))
+        elif isinstance(obj, _VALUES):
+            number = self._guard(read, Test.Equals, obj)
+            if is_bound_builtin(obj) or not is_library(type(obj)):  # It has more than a value.
+                self._note(Reference(obj, number, read))
+        elif _is_instance(obj):
+            self._note(Reference(obj, self._guard(read, Test.Type, type(obj)), read))
         else:
             number = self._guard(read, Test.Is, obj)
-            self._objects.setdefault(id(obj), (number, replace(read, in_argument=False)))
+            self._pinned.add(number)
+            self._note(Reference(obj, number, read))
         return obj
 
+    def _note(self, found: Reference) -> None:
+        """Reads of an opaque object start from the first place where it was found."""
+        self._ownership.disown(found.container)
+        found = replace(found, read=replace(found.read, in_argument=False))
+        first = self._objects.setdefault(id(found.container), found)
+        if first is not found and found.number not in self._pinned:
+            self._compare(found, first.number, True)
+
     def _is_run_time_scalar(self, read: Read, obj: object) -> bool:
-        is_number = isinstance(obj, Number) and not isinstance(obj, bool | str | enum.Enum)
-        return read.in_argument and is_number and not self._specialisation.is_static(read.path)
+        return (
+            read.in_argument
+            and _is_only_a_number(obj)
+            and not self._specialisation.is_static(read.path)
+        )
 
     def _scalar(self, read: Read, obj: Number) -> Traced:
         weak = not isinstance(obj, np.generic)
@@ -242,9 +382,9 @@ class Outside:
         parameter, dtype, lengths, layout = description
         if parameter == len(self._parameters):
             shape = self._specialisation.shape(read.path, lengths) if read.path else lengths
-            layout.streamed = is_streamed(obj)
             self._parameters.append(self._flow.array(read.name, dtype, shape, layout))
         self._guard(read, Test.Array, type(obj), parameter=parameter, source=source)
+        self.has_tensors |= _interop.is_tensor(obj)
         self.conversion = self.conversion or _interop.conversion_for(
             obj, is_argument=read.in_argument
         )

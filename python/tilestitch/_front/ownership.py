@@ -19,6 +19,7 @@ class Ownership:
         # Holding each object keeps its id from being reused.
         self._births: dict[int, tuple[object, int]] = {}
         self._copies: set[int] = set()
+        self._outsiders: set[int] = set()
 
     def tick(self) -> int:
         """A time that is after every birth so far."""
@@ -27,7 +28,8 @@ class Ownership:
 
     def made(self, obj: T) -> T:
         """Notes that the function has made the object, unless it is already known."""
-        self._births.setdefault(id(obj), (obj, self.clock))
+        if id(obj) not in self._outsiders:
+            self._births.setdefault(id(obj), (obj, self.clock))
         return obj
 
     def made_if_mutable(self, obj: T) -> T:
@@ -38,16 +40,29 @@ class Ownership:
         self._copies.add(id(obj))
         return self.made(obj)
 
+    def disown(self, obj: object) -> None:
+        """Notes that the object is from outside, wherever it turns up. The caller holds it."""
+        if not self.owns(obj):
+            self._outsiders.add(id(obj))
+
     def freeze(self, obj: object) -> None:
+        """Notes that its contents depend on the path, so that it may never be changed again."""
         self._births[id(obj)] = (obj, -1)
+
+    def is_frozen(self, obj: object) -> bool:
+        return self.owns(obj) and self.is_older(obj, 0)
+
+    def is_older(self, obj: object, time: int) -> bool:
+        return self._births[id(obj)][1] < time
 
     def owns(self, obj: object) -> bool:
         """Whether its contents are fixed by this compilation, so that reads need no guard."""
         return id(obj) in self._births
 
     def is_record(self, obj: object) -> bool:
-        """Whether it is an instance of a plain class that the function has made."""
-        return self.owns(obj) and hasattr(obj, "__dict__")
+        """Whether it is a set, or an instance of a plain class, that the function has made."""
+        has_attributes = hasattr(obj, "__dict__") or hasattr(type(obj), "__slots__")
+        return self.owns(obj) and (has_attributes or isinstance(obj, set))
 
     def check_change(self, obj: object, last_decision: int) -> None:
         kind = "iterator" if isinstance(obj, Iterator) else type(obj).__name__
@@ -56,7 +71,7 @@ class Ownership:
                 f"cannot change a Python {kind} from outside the function: that would happen "
                 "once, at compile time. Return the new value, or write into an array."
             )
-        if self._births[id(obj)][1] < last_decision:
+        if self.is_older(obj, last_decision):
             raise NeedsConstantError(
                 f"cannot change a Python {kind} under run-time control: that would happen once, "
                 "at compile time. Write into an array, or loop with `ts.unroll(n)`."

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tilestitch import _core
@@ -33,6 +33,12 @@ class Session:
     outside: "Outside"
     inlined: Callable[[Any], Callable[..., Any]]
     """Gives a callable that compiles the function's body in place of each call."""
+    call: Callable[..., Any]
+    """Compiles a call of anything."""
+    home: str
+    """The package of the jitted function."""
+    ambiguities: dict[tuple[str, int, str], None] = field(default_factory=dict)
+    """The file, line and text of each warning, in order."""
 
 
 active: ContextVar[Session] = ContextVar("active")

@@ -17,7 +17,9 @@ Definition = ast.FunctionDef | ast.Lambda
 _IMPORTED_AT = time.time()
 
 # The text of a file as it was when a function in it was jitted, in case it is edited later.
-_remembered: weakref.WeakKeyDictionary[FunctionType, list[str]] = weakref.WeakKeyDictionary()
+_remembered = weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, list[str]]]()
+# By file name, text that came with a pickled function because no file holds it.
+received: dict[str, list[str]] = {}
 # For each file name, the text of each file of that name that has been compiled from.
 _compiled_from: dict[str, dict[str, list[str]]] = {}
 
@@ -31,7 +33,7 @@ def text_at(place: str) -> str:
 
 def remember_source(function: object) -> None:
     if isinstance(function, FunctionType):
-        _remembered[function] = _lines_of(function)
+        _remembered[function] = function.__code__, _lines_of(function)
 
 
 def _lines_of(function: FunctionType) -> list[str]:
@@ -39,7 +41,13 @@ def _lines_of(function: FunctionType) -> list[str]:
     if filename == "<string>" and sys.argv[:1] == ["-c"]:
         return [sys.orig_argv[-len(sys.argv)]]
     linecache.checkcache(filename)
-    return linecache.getlines(filename, function.__globals__)
+    return linecache.getlines(filename, function.__globals__) or received.get(filename, [])
+
+
+def text_of_function(function: FunctionType) -> list[str]:
+    """The lines of its whole file or cell."""
+    code, lines = _remembered.get(function, (None, []))
+    return lines if lines and code is function.__code__ else _lines_of(function)
 
 
 @functools.lru_cache(maxsize=64)
@@ -119,7 +127,7 @@ def _was_edited(code: CodeType, text: str) -> bool:
 
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
-    lines = _remembered.get(function) or _lines_of(function)
+    lines = text_of_function(function)
     _compiled_from.setdefault(os.path.basename(code.co_filename), {})[code.co_filename] = lines
     text = "".join(lines)
     on_line = _definitions_by_line(text).get(code.co_firstlineno, [])

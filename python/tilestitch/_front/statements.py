@@ -13,7 +13,7 @@ import numpy as np
 
 from tilestitch import _core
 from tilestitch._core import CompileError, ErrorKind, Value
-from tilestitch._front import calls, objects, traced
+from tilestitch._front import attributes, calls, objects, traced
 from tilestitch._front.control import Meeting, PathEnded
 from tilestitch._front.expressions import OPERATORS, Expressions, Frame, refuse, text_of
 from tilestitch._front.liveness import Liveness, locals_of
@@ -59,6 +59,8 @@ class Inlined:
                 return given
             return not bound and given and outside.resolve(outside.attribute(function, name))
 
+        if not is_composed(function):
+            outside.code(function)
         defaults = (read("__defaults__") or (), read("__kwdefaults__") or {})
         return cls(definition_of(function), function, None, defaults)
 
@@ -70,18 +72,21 @@ class Inlined:
             )
         control = current().control
         caller, depth = control.place, _call_depth.set(_call_depth.get() + 1)
+        line, is_composing = control.line, control.is_composing
         outer_caller = control.set_caller(caller)
         try:
             result = control.scope(lambda end: self.run(end, args, kwargs), is_value=True)[RESULT]
         except (CompileError, TypeError, ValueError, IndexError) as error:
             note = f"in {self._name}, called at {caller}"
-            if not is_composed(self._function) and note not in getattr(error, "__notes__", ()):
+            is_users = not is_composed(self._function) and control.place != caller
+            if is_users and note not in getattr(error, "__notes__", ()):
                 error.add_note(note)
             raise
         finally:
             _call_depth.reset(depth)
             control.set_caller(outer_caller)
         control.set_place(caller)
+        control.line, control.is_composing = line, is_composing
         return result
 
     def run(self, end: Meeting, args: Iterable[Any], kwargs: dict[str, Any]) -> Variables:
@@ -172,22 +177,25 @@ class Statements(Expressions):
     def _augassign(self, node: ast.AugAssign) -> None:
         target, resolve = node.target, self.session.outside.resolve
         store: Callable[[Any], None] = functools.partial(self.assign, target)
-        is_copy = False
+        must_store = False
         if isinstance(target, ast.Subscript):
             owner, index = self.evaluate(target.value), self.evaluate(target.slice)
+            index = objects.as_index(index) if isinstance(owner, Traced) else index
             old = named(resolve(objects.item(owner, index)), text_of(target))
             store = functools.partial(objects.set_item, owner, index)
             is_copy = isinstance(owner, Traced) and not traced.is_basic_index(index)
+            must_store = is_copy or bool(attributes.user_method(owner, "__setitem__"))
         elif isinstance(target, ast.Attribute):
             owner = self.evaluate(target.value)
-            old = resolve(objects.attribute(owner, self.attribute_name(target)))
-            store = functools.partial(objects.set_attribute, owner, self.attribute_name(target))
+            old = resolve(attributes.attribute(owner, self.attribute_name(target)))
+            store = functools.partial(attributes.set_attribute, owner, self.attribute_name(target))
+            must_store = bool(attributes.setter_of(owner, self.attribute_name(target)))
         else:
             old = self.evaluate(target)
         operand = self.evaluate(node.value)
         self.at(node)
         new = objects.operate_in_place(OPERATORS[type(node.op)], old, operand)
-        if new is not old or is_copy:
+        if new is not old or must_store:
             store(new)
 
     def _delete(self, node: ast.Delete) -> None:
@@ -195,9 +203,7 @@ class Statements(Expressions):
             if isinstance(target, ast.Name):
                 self.frame.variables.pop(target.id, None)
             elif isinstance(target, ast.Subscript):
-                owner = self.evaluate(target.value)
-                self.control.check_change(owner)
-                del owner[self.evaluate(target.slice)]
+                objects.delete_item(self.evaluate(target.value), self.evaluate(target.slice))
             else:
                 refuse(node)
 
@@ -218,7 +224,7 @@ class Statements(Expressions):
         package = self.frame.function.__globals__.get("__package__")
         module = importlib.import_module("." * node.level + (node.module or ""), package)
         for alias in node.names:
-            found = self.session.outside.resolve(objects.attribute(module, alias.name))
+            found = self.session.outside.resolve(attributes.attribute(module, alias.name))
             self.frame.variables[alias.asname or alias.name] = found
 
     def _with(self, node: ast.With) -> None:
@@ -345,9 +351,10 @@ class Statements(Expressions):
             elif isinstance(items, range | RunTimeRange):
                 self._count(node, end, items, lambda index: index)
             elif not (isinstance(items, Rows) and self._loop_over_rows(node, end, items)):
-                for item in objects.iterate(items):
+                for position, item in enumerate(objects.iterate(items)):
                     self.assign(node.target, item)
-                    self._iteration(node, end)
+                    with self.control.within(position):
+                        self._iteration(node, end)
             self._finish(node, end)
 
         self.at(node)
@@ -412,13 +419,14 @@ class Statements(Expressions):
 
     def _unroll_while(self, node: ast.While, end: Meeting) -> None:
         """Returns only if the loop has not ended on constants."""
-        for _ in range(MAX_UNROLL):
+        for position in range(MAX_UNROLL):
             condition = self.condition(node.test)
             if isinstance(condition, Traced):
                 return
             if not condition:
                 self._finish(node, end)
-            self._iteration(node, end)
+            with self.control.within(position):
+                self._iteration(node, end)
 
 
 def _printed(value: Any) -> list[str | Value] | None:

@@ -116,10 +116,11 @@ def array_attribute(x: Traced, name: str) -> Any:
 
 
 class BoundMethod:
-    """A method of a traced value."""
+    """A method of a traced value, or another that the front end stands in for."""
 
-    def __init__(self, call: Callable[..., Any]) -> None:
+    def __init__(self, call: Callable[..., Any], *, takes_objects: bool = False) -> None:
         self._call = call
+        self.takes_objects = takes_objects
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(*args, **kwargs)

@@ -3,24 +3,26 @@
 import inspect
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from tilestitch import _core, _interop
 from tilestitch._core import CompileError, Kind
-from tilestitch._front import calls, objects, session, tree
+from tilestitch._front import attributes, calls, data, session, third_party, tree
 from tilestitch._front.control import Control
-from tilestitch._front.groups import TracedGroup
+from tilestitch._front.libraries import is_library
 from tilestitch._front.merge import Merge, Variables
 from tilestitch._front.outside import Outside
 from tilestitch._front.ownership import Ownership
 from tilestitch._front.parameters import Specialisation
 from tilestitch._front.statements import RESULT, Inlined
-from tilestitch._front.traced import Traced
+from tilestitch._front.traced import RunTimeRange, Traced
 
 Assemble = Callable[[Sequence[Any]], Any]
+_NAMED = FunctionType | MethodType | _core.Dispatcher
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Trace:
     """Makes the function's result from the program's. None if that is its only one."""
     gpu: int | None
     """Where its arrays are, unless they are all on the host."""
+    ambiguities: list[tuple[str, int, str]]
+    """The file, line and text of a warning for each place that PyTorch would read otherwise."""
 
 
 def trace(
@@ -44,7 +48,7 @@ def trace(
 ) -> Trace:
     try:
         return _trace(function, signature, arguments, specialisation)
-    except CompileError:
+    except Exception:
         # The function may need the length of an axis that is dynamic only because it changed.
         if not specialisation.forget_lengths():
             raise
@@ -59,10 +63,16 @@ def _trace(
 ) -> Trace:
     flow, ownership = _core.Flow(), Ownership()
     control, outside = Control(flow, ownership), Outside(flow, ownership, specialisation)
+    plain = inspect.unwrap(function) if isinstance(function, _NAMED) else function
+    home = str(getattr(plain if isinstance(plain, _NAMED) else type(plain), "__module__", ""))
+    now = session.Session(
+        flow, control, outside, third_party.inlined, calls.call, home.partition(".")[0]
+    )
     try:
-        if code := getattr(inspect.unwrap(function), "__code__", None):
-            control.set_place(f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}")
-        with session.activated(session.Session(flow, control, outside, Inlined.from_outside)):
+        if isinstance(plain, FunctionType | MethodType) and hasattr(plain, "__code__"):
+            file, line = control.line = plain.__code__.co_filename, plain.__code__.co_firstlineno
+            control.set_place(f"{os.path.basename(file)}:{line}")
+        with session.activated(now):
             given = {
                 name: outside.argument(position, name, arguments[position])
                 for position, name in enumerate(signature.parameters)
@@ -76,6 +86,8 @@ def _trace(
         ) from None
     except Exception as error:
         _add_place(error, control.place)
+        for _, _, ambiguity in now.ambiguities:
+            error.add_note(ambiguity)
         if isinstance(error, CompileError):
             error.__class__ = CompileError  # Its subclasses are private.
         # The frames of the front end would only bury the user's own line.
@@ -85,20 +97,19 @@ def _trace(
 
 
 def _run(function: Callable[..., Any], bound: inspect.BoundArguments) -> Variables:
-    args = bound.args
+    args, outside = bound.args, session.current().outside
     while isinstance(function, MethodType | _core.Dispatcher):
         if isinstance(function, MethodType):
-            args = (function.__self__, *args)
+            args = (outside.held(function.__self__, type(function.__self__).__name__), *args)
             function = function.__func__
         else:
             function = function.__wrapped__  # type: ignore[attr-defined]
-    if isinstance(function, FunctionType) and not objects.is_library(function):
+    if isinstance(function, FunctionType) and attributes.is_users(function):
         # Its own returns go straight to the end of the program, so they may differ in shape.
         end = session.current().control.function
         return Inlined.from_outside(function, bound=True).run(end, args, bound.kwargs)
-    resolve = session.current().outside.resolve
-    keywords = {name: resolve(value) for name, value in bound.kwargs.items()}
-    return {RESULT: calls.call(function, *map(resolve, args), **keywords)}
+    callee = outside.resolve(outside.held(function, type(function).__name__))
+    return {RESULT: calls.call(callee, *map(outside.resolve, args), **bound.kwargs)}
 
 
 def _add_place(error: Exception, place: str) -> None:
@@ -110,12 +121,36 @@ def _add_place(error: Exception, place: str) -> None:
         error.add_note(f"at {place}")
 
 
+def _is_global(obj: object) -> bool:
+    """Whether it is a function of a module, such as `np.sum` or `len`."""
+    module = sys.modules.get(getattr(obj, "__module__", None) or "")
+    return isinstance(obj, FunctionType) or getattr(module, getattr(obj, "__name__", ""), 0) is obj
+
+
+def _check_result(obj: Any, seen: set[int]) -> None:
+    """Each call makes its result anew. Only what is immutable, or from outside, may be shared."""
+    now = session.current()
+    if id(obj) in seen or isinstance(obj, Traced):
+        return
+    seen.add(id(obj))
+    is_record = now.control.ownership.is_record(obj) and (
+        type(obj) is set or not is_library(type(obj))
+    )
+    if (tree.is_container(obj) or is_record) and not isinstance(obj, RunTimeRange):
+        if now.outside.origin(obj):
+            now.outside.keep_attributes(obj)
+        for part in tree.children(obj).values():
+            _check_result(part, seen)
+    elif now.outside.knows(obj):
+        now.outside.pin(obj)
+    elif not isinstance(obj, data.IMMUTABLE | type | ModuleType) and not _is_global(obj):
+        raise CompileError("the result may hold arrays, numbers, constants and containers only")
+
+
 def _finish() -> Trace:
     now = session.current()
     paths = now.control.function.paths
-    for leaf in tree.leaves(paths):
-        if isinstance(leaf, Inlined | Iterator | TracedGroup):
-            raise CompileError("the result may hold arrays, numbers, constants and containers only")
+    _check_result(paths, set())
     merge = Merge(paths, now.control.ownership, always_rebuild=True)
     function = now.flow.finish(merge.variables())
     weak = [all(v and v.kind is Kind.Weak for v in leaf.values) for leaf in merge.leaves]
@@ -123,7 +158,8 @@ def _finish() -> Trace:
     outside = now.outside
     if outside.conversion:
         assemble = _converting(assemble, outside.conversion)
-    return Trace(function, outside.guards, outside.guard_names, weak, assemble, outside.gpu())
+    guards, names = outside.guards, outside.guard_names
+    return Trace(function, guards, names, weak, assemble, outside.gpu(), list(now.ambiguities))
 
 
 def _assembler(example: object, merge: Merge) -> Assemble | None:

@@ -1,16 +1,18 @@
 """Containers, taken apart and put together again."""
 
+import contextlib
 import dataclasses
+import functools
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator
-from types import ModuleType
+from types import MemberDescriptorType, ModuleType
 from typing import Any
 
 _DICTS = (dict, OrderedDict, defaultdict)
 
 
 def is_named_tuple(obj: object) -> bool:
-    return isinstance(obj, tuple) and hasattr(obj, "_fields")
+    return isinstance(obj, tuple) and hasattr(type(obj), "_fields")
 
 
 def is_dataclass_instance(obj: object) -> bool:
@@ -26,22 +28,34 @@ def is_container(obj: object) -> bool:
 
 
 def children(obj: Any) -> dict[Any, Any]:
-    """The items of a container, or the attributes of any other object."""
-    if has_items(obj):
+    """The items of a container or a set, or the attributes of any other object."""
+    if has_items(obj) or type(obj) is set:
         return dict(obj.items() if isinstance(obj, dict) else enumerate(obj))
     fields = dataclasses.fields(obj) if is_dataclass_instance(obj) else ()
     declared = {f.name: getattr(obj, f.name) for f in fields if hasattr(obj, f.name)}
-    return declared | getattr(obj, "__dict__", {})
+    return declared | _slots(obj) | (vars(obj) if type(obj).__dictoffset__ else {})
+
+
+def _slots(obj: object) -> dict[str, Any]:
+    filled = {}
+    for base in type(obj).__mro__:
+        for name, member in vars(base).items() if "__slots__" in vars(base) else ():
+            if isinstance(member, MemberDescriptorType):
+                with contextlib.suppress(AttributeError):
+                    filled[name] = member.__get__(obj)
+    return filled
 
 
 def rebuilder(like: Any) -> Callable[[list[Any]], Any]:
     """Makes an object of the type and keys of `like` from its children, in order."""
     kind = type(like)
-    if has_items(like) and not isinstance(like, dict):
-        return kind._make if is_named_tuple(like) else kind
+    if is_named_tuple(like):
+        return functools.partial(tuple.__new__, kind)
+    if kind in (tuple, list, set):
+        return kind
     keys = list(children(like))
     if isinstance(like, dict):
-        mapping = OrderedDict if kind is OrderedDict else dict
+        mapping = functools.partial(kind, like.default_factory) if kind is defaultdict else kind
         return lambda parts: mapping(zip(keys, parts, strict=True))
 
     def rebuild(parts: list[Any]) -> Any:
