@@ -5,6 +5,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <exception>
 #include <string>
 
@@ -20,7 +21,8 @@ using namespace nb::literals;
 using Variants = nb::typed<nb::list, Variant>;
 
 /// The base of a jitted function. Its Python subclass compiles, in `_add_variant(arguments)`,
-/// and learns of each call that raises, in `_note_failure(args, kwargs, error)`.
+/// and learns of each call that raises, in `_recover(args, kwargs, error)`. That gives None, or a
+/// tuple of the result if the call has been made good.
 class Dispatcher {
  public:
   /// `bind` takes the function's arguments, and returns them as a tuple in declared order. If it
@@ -121,9 +123,11 @@ PyObject* call_dispatcher(PyObject* self, PyObject* args, PyObject* kwargs) {
     if (PyErr_Occurred() == nullptr) PyObject_CallNoArgs(nb::cpp_function(rethrow).ptr());
   }
   nb::python_error error;
-  const nb::object noted = nb::steal(PyObject_CallMethod(
-      self, "_note_failure", "OOO", args, kwargs ? kwargs : Py_None, error.value().ptr()));
-  if (noted.is_valid()) error.restore();
+  const nb::object recovered = nb::steal(PyObject_CallMethod(
+      self, "_recover", "OOO", args, kwargs ? kwargs : Py_None, error.value().ptr()));
+  if (!recovered.is_valid()) return nullptr;
+  if (!recovered.is_none()) return PySequence_GetItem(recovered.ptr(), 0);
+  error.restore();
   return nullptr;
 }
 
@@ -159,6 +163,14 @@ std::optional<Description> add_distinct(Call& call, nb::handle object, const Arr
   return Description{parameter, array.dtype,
                      std::vector(array.shape.begin(), array.shape.begin() + array.rank),
                      layout_of(array)};
+}
+
+/// Whether a scalar would be a constant if the lengths of the arguments were.
+bool is_of_lengths(const Value& value) {
+  if (value.is_array() || value.constant()) return false;
+  const ir::Expr scalar = value.data().scalar;
+  const auto is_length = [](const ir::Var* var) { return var->kind == ir::Var::Kind::Size; };
+  return !scalar->has_load && std::ranges::all_of(scalar->vars, is_length);
 }
 
 void bind_settings(nb::module_& module) {
@@ -245,6 +257,7 @@ void bind_guards(nb::module_& module) {
       .def("add", add_distinct)
       .def("gpu", &Call::gpu);
   module.def("identical", builder::identical);
+  module.def("is_of_lengths", is_of_lengths);
 }
 
 }  // namespace

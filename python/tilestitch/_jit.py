@@ -4,6 +4,7 @@ import copy
 import functools
 import inspect
 import os
+import re
 import threading
 import types
 import warnings
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 from tilestitch import _core, _gpu, _interface, _pickling, _progress
 from tilestitch._front.control import printable
 from tilestitch._front.parameters import Dynamic, Specialisation, binder_for
+from tilestitch._front.session import Ambiguities
 from tilestitch._front.source import received, remember_source
 from tilestitch._front.trace import Trace, trace
 from tilestitch._ranks import failed_calls
@@ -24,6 +26,7 @@ R = TypeVar("R")
 MAX_VARIANTS = 256
 """A function forgets its oldest variant beyond this many."""
 WARN_AT_COMPILATIONS = 16
+_LIMITS_OF_DYNAMIC = "cannot be broadcast|negative power|is complex"
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Program(_core.Variant):
     """
 
     _function: object = None
+    _is_guess = False
 
     def __init__(
         self,
@@ -70,6 +74,7 @@ class Program(_core.Variant):
         )
         self._bind = bind
         self._guard_names = traced.guard_names
+        self._is_guess = traced.is_guess
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -156,7 +161,8 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         function = self._twin if _pickling.is_named(self) else self.__wrapped__
-        return _unpickled, (function, self._name, self._options, _pickling.sources(self))
+        sources = _pickling.sources(self.__wrapped__)
+        return _unpickled, (function, self._name, self._options, sources)
 
     @functools.cached_property
     def _twin(self) -> Callable[..., Any]:
@@ -179,25 +185,43 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
         """Compiles for these arguments, unless that has been done, and does not run."""
         return self._add_variant(self._bound(args, kwargs))
 
-    def _note_failure(self, args: object, kwargs: object, error: BaseException) -> None:
+    def _recover(self, args: Any, kwargs: Any, error: BaseException) -> tuple[R] | None:
+        """An axis that became dynamic unasked must not break a call that would have worked."""
         failed_calls.share(self.__wrapped__, (args, kwargs), error)
+        is_limit = isinstance(error, ValueError) and re.search(_LIMITS_OF_DYNAMIC, str(error))
+        if not is_limit and not isinstance(error, OverflowError):
+            return None
+        arguments = self._bound(args, kwargs or {})
+        failed = self._find(arguments)
+        if not isinstance(failed, Program) or not failed._is_guess:
+            return None
+        if any(array.written for array in failed._signature().arrays):
+            error.add_note(f"{self._name} runs with dynamic axes, since their lengths have changed")
+            return None
+        self._add_variant(arguments, instead_of=failed)
+        return (self(*args, **kwargs or {}),)
 
-    def _warn(self, ambiguities: list[tuple[str, int, str]]) -> None:
-        for file, line, message in ambiguities:
-            if (file, line, message) not in self._warned:
-                warnings.warn_explicit(message, UserWarning, file, line)
-                self._warned.add((file, line, message))
+    def _trace(self, arguments: tuple[object, ...]) -> Trace:
+        found: Ambiguities = {}
+        try:
+            return trace(self.__wrapped__, self._signature, arguments, self._specialisation, found)
+        finally:
+            for file, line, message in found:
+                if (file, line, message) not in self._warned:
+                    warnings.warn_explicit(message, UserWarning, file, line)
+                    self._warned.add((file, line, message))
 
-    def _add_variant(self, arguments: tuple[object, ...]) -> Program:
+    def _add_variant(self, arguments: tuple[object, ...], instead_of: object = None) -> Program:
         # A lock for each process: a thread that held one at a fork is missing from the child.
         with self._locks.setdefault(os.getpid(), threading.RLock()):
             known = self._find(arguments)
             if isinstance(known, Program):
-                return known
+                if known is not instead_of:
+                    return known
+                self._specialisation.forget_lengths()
             name = self._name.rpartition("<locals>.")[2]
             with _progress.shown(name, "reading the source") as progress:
-                traced = trace(self.__wrapped__, self._signature, arguments, self._specialisation)
-                self._warn(traced.ambiguities)
+                traced = self._trace(arguments)
                 program = Program(traced, self._bind, name, progress)
             program._function = self.__wrapped__
             if program._guards_passed(arguments) < len(traced.guards):
@@ -220,7 +244,7 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
 
 
 def _unpickled(
-    function: Callable[..., Any], name: str, options: tuple[Any, Any], sources: dict[str, list[str]]
+    function: Callable[..., Any], name: str, options: tuple[Any, Any], sources: _pickling.Sources
 ) -> Jitted[..., Any]:
     """The jitted function of that name, if the function came by reference; else a new one."""
     known = _pickling.look_up(getattr(function, "__module__", ""), name)

@@ -7,14 +7,16 @@ as in joblib, sends a function of `__main__` by value. A twin of the plain funct
 
 import copy
 import functools
-import inspect
-import os
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from tilestitch._front.source import text_of_function
+from tilestitch._front import source
+from tilestitch._front.libraries import is_generated, is_library
+from tilestitch._ranks import failed_calls
+
+Sources = dict[str, tuple[str, list[str]]]
 
 
 def look_up(module: str, name: str) -> object:
@@ -41,26 +43,16 @@ def twin(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     return other
 
 
-def _functions_in(obj: object) -> Iterator[types.FunctionType]:
-    if isinstance(obj, type) and obj.__module__ == "__main__":
-        members = [getattr(m, "fget", m) for m in vars(obj).values() if not isinstance(m, type)]
-        yield from (function for member in members for function in _functions_in(member))
-    elif isinstance(obj, types.FunctionType):
-        yield obj
-    elif isinstance(obj, types.MethodType):
-        yield from _functions_in(obj.__func__)
-    elif (wrapped := inspect.getattr_static(obj, "__wrapped__", None)) is not None:
-        yield from _functions_in(getattr(obj, "__func__", wrapped))
+def sources(function: object) -> Sources:
+    """The text of the function and its helpers, for a process that cannot read their files."""
+    found: Sources = {}
+    for part in failed_calls._reachable(function):
+        if isinstance(part, types.FunctionType) and _may_go_by_value(part):
+            text = source.file_of(part), source.text_of_function(part)
+            found |= {source.signature_of(code): text for code in source.codes_in(part.__code__)}
+    return found
 
 
-def sources(jitted: Any) -> dict[str, list[str]]:
-    """The text of the notebook cells or the command that it and its helpers may have come from."""
-    own = list(_functions_in(jitted.__wrapped__))
-    in_main = any(function.__module__ == "__main__" for function in own)
-    neighbours = list(vars(sys.modules["__main__"]).values()) if in_main else []
-    functions = [*own, *(function for obj in neighbours for function in _functions_in(obj))]
-    return {
-        function.__code__.co_filename: text_of_function(function)
-        for function in functions
-        if function.__module__ == "__main__" and not os.path.exists(function.__code__.co_filename)
-    }
+def _may_go_by_value(function: types.FunctionType) -> bool:
+    is_local = function.__module__ == "__main__" or "<" in function.__code__.co_qualname
+    return is_local and not is_library(function) and not is_generated(function)

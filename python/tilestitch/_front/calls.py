@@ -1,6 +1,7 @@
 """Decides what a call is: an entry of the table, a helper to inline, or plain Python to run now."""
 
 import functools
+import math
 import operator
 import types
 from collections.abc import Callable
@@ -20,7 +21,7 @@ from tilestitch._front import (
 )
 from tilestitch._front.attributes import is_users, user_method
 from tilestitch._front.groups import TracedGroup
-from tilestitch._front.libraries import is_generated, is_library
+from tilestitch._front.libraries import is_generated, is_key, is_library
 from tilestitch._front.outside import Reference, is_bound_builtin
 from tilestitch._front.session import current
 from tilestitch._front.table import FUNCTIONS, BoundMethod, Entry, invoke
@@ -67,7 +68,7 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call(function, *args, **kwargs)
     if isinstance(callee, types.MethodType) or type(callee).__module__ == "tilestitch._jit":
         return _call_method(callee, args, kwargs)
-    is_hashable = is_library(type(callee)) and type(callee).__hash__ is not None
+    is_hashable = is_key(callee)
     entry = FUNCTIONS.get(callee) if is_hashable else None
     if not entry and is_users(callee):
         return session.inlined(callee)(*args, **kwargs)
@@ -102,6 +103,8 @@ def _call_entry(callee: Any, entry: Entry, args: tuple[Any, ...], kwargs: dict[s
         args, kwargs = data.all_as_data(args, kwargs)
     if not entry.also_constants and not contains_traced((args, kwargs)):
         return plain_calls.call_function(callee, args, kwargs)
+    if callee in (math.factorial, math.comb, math.perm):
+        objects.keep_length_constant(args[0])
     if callee in (min, max):
         args, kwargs = plain_calls.for_ordering(args, kwargs)
     return current().control.ownership.made_if_mutable(invoke(entry, *args, **kwargs))

@@ -119,7 +119,7 @@ def as_data(obj: Any) -> Any:
         return obj if all(map(operator.is_, parts, obj)) else kind(parts)
     if tree.is_named_tuple(obj) and class_member(kind, "__array__") is MISSING:
         return tuple(map(as_data, obj))
-    if is_plain and (is_transparent(obj) or is_function(obj)):
+    if is_plain and is_transparent(obj):
         return obj
     if is_plain and (index := user_method(obj, "__index__")):
         return index()
@@ -137,7 +137,12 @@ def as_data(obj: Any) -> Any:
 def all_as_data(
     args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    return tuple(map(as_data, args)), {name: as_data(value) for name, value in kwargs.items()}
+    """The arguments of a call. A function among them is left for the callee to refuse or wrap."""
+
+    def convert(obj: object) -> Any:
+        return obj if is_function(obj) else as_data(obj)
+
+    return tuple(map(convert, args)), {name: convert(value) for name, value in kwargs.items()}
 
 
 def _is_buffer(obj: Any) -> bool:
@@ -167,7 +172,7 @@ def as_key(obj: Any) -> Any:
     return outside.pin(obj)
 
 
-def _parts(obj: object) -> list[Any]:
+def _parts(obj: Any) -> list[Any]:
     if isinstance(obj, dict):
         return [*obj, *obj.values()]
     if isinstance(obj, slice):

@@ -18,7 +18,7 @@ from tilestitch._front.liveness import Names, assigned_in
 from tilestitch._front.merge import MaybeBound, Variables
 from tilestitch._front.outside import MISSING
 from tilestitch._front.session import current
-from tilestitch._front.source import Definition
+from tilestitch._front.source import Definition, file_of
 from tilestitch._front.table import is_composed
 from tilestitch._front.traced import Traced, named
 
@@ -82,7 +82,7 @@ class Expressions:
         self.frame = frame
         self.session = current()
         self.control = self.session.control
-        self._path = frame.function.__code__.co_filename
+        self._path = file_of(frame.function)
         self._file = os.path.basename(self._path)
         self._is_ours = is_composed(frame.function)
         # Errors in code that the user did not write name the caller's line and variables.

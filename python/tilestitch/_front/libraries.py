@@ -78,6 +78,11 @@ def is_library(obj: object) -> bool:
     return _is_fixed(_module_of(obj))
 
 
+def is_key(obj: object) -> bool:
+    """Whether it can be looked up in a table of functions without running the user's code."""
+    return is_library(type(obj)) and type(obj).__hash__ is not None
+
+
 def is_generated(function: object) -> bool:
     """Whether it is a method that Python wrote for a dataclass or a named tuple."""
     if not isinstance(function, types.FunctionType):
@@ -116,7 +121,7 @@ def name_of(callee: object) -> str:
         module, name = str(callee.__module__), callee.__name__  # type: ignore[attr-defined]
     except (AttributeError, KeyError):
         module, name = type(callee).__module__, type(callee).__name__
-    first, *rest = module.removeprefix("_").split(".")
+    first, *rest = module.replace("_operator", "operator", 1).split(".")
     public = [first, *(part for part in rest if not part.startswith("_")), name]
     return ".".join(public).removeprefix("builtins.").replace("numpy.", "np.", 1)
 
@@ -138,6 +143,7 @@ def instead_of_function(name: str) -> str:
 
 def instead_of_object(obj: object, name: str) -> str | None:
     """Advice, for an object that stands where an array or a dtype is needed."""
+    name = "data" if name == "it" else name
     if hasattr(type(obj), "to_numpy"):
         return f"Convert it outside the compiled function, with `{name}.to_numpy()`."
     if hasattr(type(obj), "toarray"):

@@ -18,7 +18,7 @@ from tilestitch._front.data import as_data, as_key
 from tilestitch._front.libraries import is_generated
 from tilestitch._front.libraries import is_library as is_library
 from tilestitch._front.outside import MISSING, Reference, class_member
-from tilestitch._front.session import MAX_UNROLL, current
+from tilestitch._front.session import MAX_UNROLL, NeedsConstantError, current
 from tilestitch._front.traced import Number, RunTimeRange, Traced, wrap
 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -121,7 +121,9 @@ def _takes_over(obj: object, array: Traced) -> bool:
     if hook is not MISSING:
         return hook is None
     priority = outside.declared(type(obj), "__array_priority__")
-    return array.value.kind is _core.Kind.Weak or (isinstance(priority, Number) and priority > 0)
+    return array.value.kind is _core.Kind.Weak or (
+        isinstance(priority, int | float) and priority > 0
+    )
 
 
 def _by_user(name: str, left: Any, right: Any) -> Any:
@@ -131,6 +133,8 @@ def _by_user(name: str, left: Any, right: Any) -> Any:
     is_reflected = name in _MIRRORED or type(left) is not type(right)
     backward = user_method(right, reflected) if is_reflected else None
     if backward and isinstance(left, Traced) and not _takes_over(right, left):
+        if hasattr(type(right), "__array__"):
+            raise CompileError(data.misuse(right))
         if not isinstance(right, Number):
             raise CompileError(
                 f"NumPy would apply {type(right).__name__}.{reflected} to each element of "
@@ -149,6 +153,17 @@ def _by_user(name: str, left: Any, right: Any) -> Any:
     return NotImplemented
 
 
+def _is_python_int(obj: object) -> bool:
+    return (obj.python_type() if isinstance(obj, Traced) else type(obj)) is int
+
+
+def keep_length_constant(obj: object) -> None:
+    """`2**len(x)` may be a float, or exceed 64 bits, but only while that length is a constant."""
+    is_int = isinstance(obj, Traced) and obj.python_type() is int
+    if is_int and current().outside.has_guesses and _core.is_of_lengths(traced.value_of(obj)):
+        raise NeedsConstantError("an exponent depends on the length of an axis")
+
+
 def operate(function: Callable[..., Any], *operands: Any) -> Any:
     """One of Python's unary, binary or comparison operators."""
     name = function.__name__.rstrip("_")
@@ -160,6 +175,8 @@ def operate(function: Callable[..., Any], *operands: Any) -> Any:
     elif (result := _by_user(name, *operands)) is not NotImplemented:
         return result
     if any(isinstance(operand, Traced) for operand in operands):
+        if name in ("pow", "lshift") and _is_python_int(operands[0]):
+            keep_length_constant(operands[1])
         return traced.operate(function, *map(as_data, operands))
     if any(isinstance(operand, np.generic) for operand in operands):
         return data.with_arrays_traced(data.run(function, *operands))

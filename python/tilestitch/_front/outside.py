@@ -92,7 +92,7 @@ def _is_instance(obj: object) -> bool:
     """Whether it matters only for its attributes and items."""
     if isinstance(obj, type | types.ModuleType | enum.Enum):
         return False
-    holders = types.SimpleNamespace | types.MethodType | functools.partial
+    holders = (types.SimpleNamespace, types.MethodType, functools.partial)
     is_bound_jitted = type(obj).__module__ == "tilestitch._jit" and hasattr(obj, "__self__")
     return (
         isinstance(obj, holders)
@@ -122,6 +122,8 @@ class Outside:
         self.paths: set[Path] = set()
         self.conversion: _interop.Conversion | None = None
         self.has_tensors = False
+        self.has_guesses = False
+        """Whether some axis is dynamic only because its length has been seen to change."""
         self._flow = flow
         self._ownership = ownership
         self._specialisation = specialisation
@@ -146,6 +148,9 @@ class Outside:
         if key not in self._found:
             self._found[key] = self._convert(Read(0, Access.Root, obj, name, ("", name)), obj)
         return self._found[key]
+
+    def has_groups(self) -> bool:
+        return bool(self._groups)
 
     def gpu(self) -> int | None:
         """That of the first array that has been read and is on one."""
@@ -382,6 +387,7 @@ class Outside:
         parameter, dtype, lengths, layout = description
         if parameter == len(self._parameters):
             shape = self._specialisation.shape(read.path, lengths) if read.path else lengths
+            self.has_guesses |= self._specialisation.is_guessed(read.path, len(lengths))
             self._parameters.append(self._flow.array(read.name, dtype, shape, layout))
         self._guard(read, Test.Array, type(obj), parameter=parameter, source=source)
         self.has_tensors |= _interop.is_tensor(obj)

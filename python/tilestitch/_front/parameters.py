@@ -81,6 +81,12 @@ class Specialisation:
         seen, self._lengths_seen = self._lengths_seen, {}
         return any(None in shape for shape in seen.values())
 
+    def is_guessed(self, path: Path, rank: int) -> bool:
+        """Whether an axis of the array has been seen to change, and is not named dynamic."""
+        named = self._named_axes(path, rank)
+        seen = self._lengths_seen.get((path, rank), ())
+        return any(length is None and axis not in named for axis, length in enumerate(seen))
+
     def is_static(self, path: Path) -> bool:
         return any(_covers(named, path) for named in self._static)
 
@@ -92,14 +98,20 @@ class Specialisation:
         seen = self._lengths_seen.get((path, rank), lengths)
         shape = [now if now == before else None for now, before in zip(lengths, seen, strict=True)]
         self._lengths_seen[path, rank] = list(shape)
+        for axis in self._named_axes(path, rank):
+            shape[axis] = None
+        return shape
+
+    def _named_axes(self, path: Path, rank: int) -> set[int]:
+        found = set()
         for named, axes in self._dynamic.items():
             if not _covers(named, path):
                 continue
             for axis in range(rank) if axes is None else axes:
                 if -rank <= axis < rank:
-                    shape[axis] = None
+                    found.add(axis % rank)
                 elif named == path:
                     raise TypeError(
                         f"`dynamic` names axis {axis} of {'.'.join(path)}, which has {rank} axes"
                     )
-        return shape
+        return found

@@ -17,11 +17,12 @@ from tilestitch._front.attributes import user_method
 from tilestitch._front.libraries import (
     ARRAY_PACKAGES,
     instead_of_function,
+    is_key,
     is_library,
     name_of,
     package_of,
 )
-from tilestitch._front.outside import MISSING
+from tilestitch._front.outside import MISSING, is_collection
 from tilestitch._front.session import NeedsConstantError, current
 from tilestitch._front.table import BoundMethod
 from tilestitch._front.traced import contains_traced, is_array
@@ -228,13 +229,13 @@ def call_function(callee: Any, args: Args, kwargs: Kwargs) -> Any:
         return data.repeated(callee, *args, **kwargs)
     if isinstance(callee, operator.itemgetter):
         keys = callee.__reduce__()[1]
-        found = [session.outside.resolve(objects.item(*args, key)) for key in keys]
+        found = [session.call(operator.getitem, *args, key) for key in keys]
         return found[0] if len(keys) == 1 else tuple(found)
     if name == "typing.cast":
         return callee(*args, **kwargs)
-    if is_library(type(callee)) and callee in _REWRITTEN:
+    if is_key(callee) and callee in _REWRITTEN:
         return session.control.ownership.made_if_mutable(_REWRITTEN[callee](*args, **kwargs))
-    if is_library(type(callee)) and callee in _ROLES:
+    if is_key(callee) and callee in _ROLES:
         return _call_moving(callee, args, kwargs)
     if name.startswith("functools.") and name.endswith(".dispatch"):
         return data.repeated(callee, *args)
@@ -242,6 +243,9 @@ def call_function(callee: Any, args: Args, kwargs: Kwargs) -> Any:
     is_pure = name in _PURE or is_numpys or name.partition(".")[0] in _PURE_PACKAGES
     if not is_pure or name in _IMPURE or name.startswith(_IMPURE_MODULES):
         _refuse(callee)
+    if is_numpys and _has_state(callee):
+        _require_constants(name, args, kwargs)
+        return data.repeated(callee, *args, **kwargs)
     if is_numpys:
         return _call_numpy(callee, name, args, kwargs)
     if name.startswith("math."):
@@ -249,6 +253,14 @@ def call_function(callee: Any, args: Args, kwargs: Kwargs) -> Any:
         if name != "math.prod":
             _require_constants(name, args, kwargs)
     return data.run(callee, *args, **kwargs)
+
+
+def _has_state(callee: Any) -> bool:
+    """Whether it is an object of NumPy's from outside, such as a polynomial, and not a function."""
+    if isinstance(callee, np.ufunc):
+        return callee.__name__.endswith("(vectorized)") and current().outside.knows(callee)
+    is_function = isinstance(callee, type | types.FunctionType | types.BuiltinMethodType)
+    return not is_function and type(callee) is not type(np.sum) and current().outside.knows(callee)
 
 
 def _require_constants(name: str, args: Args, kwargs: Kwargs) -> None:
@@ -289,7 +301,7 @@ def call_method(function: Any, owner: Any, args: Args, kwargs: Kwargs) -> Any:
     method = types.MethodType(function, owner)
     if isinstance(owner, np.ufunc | np.generic):
         return _call_numpy(method, name_of(method), args, kwargs)
-    if (name in _CHANGING_METHODS and data.is_collection(owner)) or isinstance(owner, Iterator):
+    if (name in _CHANGING_METHODS and is_collection(owner)) or isinstance(owner, Iterator):
         control.check_change(owner)
     if data.is_observable(owner):
         return _read_collection(method, args, kwargs)

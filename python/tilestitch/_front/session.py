@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tilestitch import _core
@@ -20,6 +20,9 @@ MAX_CALL_DEPTH = 24
 MAX_NESTING = 100
 """How deeply run-time loops and branches may nest. Each `elif` is a level."""
 _PYTHON_FRAMES = 5000
+
+Ambiguities = dict[tuple[str, int, str], None]
+"""The file, line and text of each warning about PyTorch, in order."""
 
 
 class NeedsConstantError(_core.CompileError):
@@ -37,8 +40,7 @@ class Session:
     """Compiles a call of anything."""
     home: str
     """The package of the jitted function."""
-    ambiguities: dict[tuple[str, int, str], None] = field(default_factory=dict)
-    """The file, line and text of each warning, in order."""
+    ambiguities: Ambiguities
 
 
 active: ContextVar[Session] = ContextVar("active")

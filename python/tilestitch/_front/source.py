@@ -18,8 +18,8 @@ _IMPORTED_AT = time.time()
 
 # The text of a file as it was when a function in it was jitted, in case it is edited later.
 _remembered = weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, list[str]]]()
-# By file name, text that came with a pickled function because no file holds it.
-received: dict[str, list[str]] = {}
+# The file name and text that came with a pickled function, by the `signature_of` each code in it.
+received: dict[str, tuple[str, list[str]]] = {}
 # For each file name, the text of each file of that name that has been compiled from.
 _compiled_from: dict[str, dict[str, list[str]]] = {}
 
@@ -41,7 +41,20 @@ def _lines_of(function: FunctionType) -> list[str]:
     if filename == "<string>" and sys.argv[:1] == ["-c"]:
         return [sys.orig_argv[-len(sys.argv)]]
     linecache.checkcache(filename)
-    return linecache.getlines(filename, function.__globals__) or received.get(filename, [])
+    lines = linecache.getlines(filename, function.__globals__)
+    return lines or received.get(signature_of(function.__code__), ("", []))[1]
+
+
+def signature_of(code: CodeType) -> str:
+    """Tells code apart without its file name, which `cloudpickle` may erase."""
+    return repr((code.co_qualname, code.co_varnames, _meaning(code), list(code.co_positions())))
+
+
+def file_of(function: FunctionType) -> str:
+    code = function.__code__
+    if received and code.co_filename.startswith("<"):
+        return received.get(signature_of(code), (code.co_filename,))[0]
+    return code.co_filename
 
 
 def text_of_function(function: FunctionType) -> list[str]:
@@ -87,21 +100,26 @@ def _compiles_to(node: Definition, code: CodeType) -> bool:
     )
 
 
-def _codes_in(code: CodeType) -> Iterator[CodeType]:
+def codes_in(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _codes_in(constant)
+            yield from codes_in(constant)
+
+
+def _text_of(constant: object) -> str:
+    """The order of a set differs between processes."""
+    return repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
 
 
 def _meaning(code: CodeType) -> object:
     return [
         (
             part.co_names,
-            [repr(c) for c in part.co_consts if not isinstance(c, CodeType)],
+            [_text_of(c) for c in part.co_consts if not isinstance(c, CodeType)],
             part.co_code,
         )
-        for part in _codes_in(code)
+        for part in codes_in(code)
     ]
 
 
@@ -118,17 +136,18 @@ def _was_edited(code: CodeType, text: str) -> bool:
     except OSError:
         return False
     # pytest rewrites assertions as it imports.
-    if not is_new or any("@pytest_ar" in part.co_names for part in _codes_in(code)):
+    if not is_new or any("@pytest_ar" in part.co_names for part in codes_in(code)):
         return False
     module = _compiled(text)
-    same_place = (c for c in _codes_in(module) if c.co_firstlineno == code.co_firstlineno)
+    same_place = (c for c in codes_in(module) if c.co_firstlineno == code.co_firstlineno)
     return all(_meaning(other) != _meaning(code) for other in same_place)
 
 
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
     lines = text_of_function(function)
-    _compiled_from.setdefault(os.path.basename(code.co_filename), {})[code.co_filename] = lines
+    file = file_of(function)
+    _compiled_from.setdefault(os.path.basename(file), {})[file] = lines
     text = "".join(lines)
     on_line = _definitions_by_line(text).get(code.co_firstlineno, [])
     matches = [node for node in on_line if _compiles_to(node, code)]

@@ -41,6 +41,9 @@ def _call_third_party(function: FunctionType, /, *args: Any, **kwargs: Any) -> A
         if is_numpys or is_signal or not is_outermost or session.control.place != caller:
             raise
         name = libraries.name_of(function)
+        if args and "." in function.__qualname__.rpartition("<locals>.")[2]:  # It is a method.
+            is_public = not function.__name__.startswith("_")
+            name = type(args[0]).__name__ + f".{function.__name__}" * is_public
         advice = args and libraries.instead_of_object(args[0], session.outside.name_of(args[0]))
         kind = NeedsConstantError if isinstance(error, NeedsConstantError) else CompileError
         advice = advice or libraries.instead_of_function(name)

@@ -36,8 +36,8 @@ class Trace:
     """Makes the function's result from the program's. None if that is its only one."""
     gpu: int | None
     """Where its arrays are, unless they are all on the host."""
-    ambiguities: list[tuple[str, int, str]]
-    """The file, line and text of a warning for each place that PyTorch would read otherwise."""
+    is_guess: bool
+    """Whether it makes an axis dynamic unasked, and communicates with no other rank."""
 
 
 def trace(
@@ -45,14 +45,17 @@ def trace(
     signature: inspect.Signature,
     arguments: tuple[object, ...],
     specialisation: Specialisation,
+    ambiguities: session.Ambiguities | None = None,
 ) -> Trace:
+    """Adds to `ambiguities` the places that PyTorch would read otherwise, even if it fails."""
+    found = {} if ambiguities is None else ambiguities
     try:
-        return _trace(function, signature, arguments, specialisation)
+        return _trace(function, signature, arguments, specialisation, found)
     except Exception:
         # The function may need the length of an axis that is dynamic only because it changed.
         if not specialisation.forget_lengths():
             raise
-    return _trace(function, signature, arguments, specialisation)
+    return _trace(function, signature, arguments, specialisation, found)
 
 
 def _trace(
@@ -60,13 +63,14 @@ def _trace(
     signature: inspect.Signature,
     arguments: tuple[object, ...],
     specialisation: Specialisation,
+    ambiguities: session.Ambiguities,
 ) -> Trace:
     flow, ownership = _core.Flow(), Ownership()
     control, outside = Control(flow, ownership), Outside(flow, ownership, specialisation)
     plain = inspect.unwrap(function) if isinstance(function, _NAMED) else function
     home = str(getattr(plain if isinstance(plain, _NAMED) else type(plain), "__module__", ""))
     now = session.Session(
-        flow, control, outside, third_party.inlined, calls.call, home.partition(".")[0]
+        flow, control, outside, third_party.inlined, calls.call, home.partition(".")[0], ambiguities
     )
     try:
         if isinstance(plain, FunctionType | MethodType) and hasattr(plain, "__code__"):
@@ -86,7 +90,7 @@ def _trace(
         ) from None
     except Exception as error:
         _add_place(error, control.place)
-        for _, _, ambiguity in now.ambiguities:
+        for _, _, ambiguity in ambiguities:
             error.add_note(ambiguity)
         if isinstance(error, CompileError):
             error.__class__ = CompileError  # Its subclasses are private.
@@ -158,8 +162,15 @@ def _finish() -> Trace:
     outside = now.outside
     if outside.conversion:
         assemble = _converting(assemble, outside.conversion)
-    guards, names = outside.guards, outside.guard_names
-    return Trace(function, guards, names, weak, assemble, outside.gpu(), list(now.ambiguities))
+    return Trace(
+        function,
+        outside.guards,
+        outside.guard_names,
+        weak,
+        assemble,
+        outside.gpu(),
+        outside.has_guesses and not outside.has_groups(),
+    )
 
 
 def _assembler(example: object, merge: Merge) -> Assemble | None:

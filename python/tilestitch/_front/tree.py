@@ -55,8 +55,8 @@ def rebuilder(like: Any) -> Callable[[list[Any]], Any]:
         return kind
     keys = list(children(like))
     if isinstance(like, dict):
-        mapping = functools.partial(kind, like.default_factory) if kind is defaultdict else kind
-        return lambda parts: mapping(zip(keys, parts, strict=True))
+        first = (like.default_factory,) if isinstance(like, defaultdict) else ()
+        return lambda parts: kind(*first, zip(keys, parts, strict=True))
 
     def rebuild(parts: list[Any]) -> Any:
         obj = object.__new__(kind)
