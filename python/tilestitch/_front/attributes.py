@@ -13,7 +13,7 @@ from tilestitch._front.libraries import ARRAY_PACKAGES, is_generated, is_library
 from tilestitch._front.outside import MISSING, Reference, class_member, is_collection
 from tilestitch._front.session import NeedsConstantError, current
 from tilestitch._front.table import BoundMethod
-from tilestitch._front.traced import RunTimeRange, Traced
+from tilestitch._front.traced import RunTimeRange, Traced, contains_traced
 
 _FIXED_MODULES = {*ARRAY_PACKAGES, "tilestitch", "math"}
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
@@ -168,9 +168,12 @@ def default_attribute(obj: Any, name: str) -> Any:
         raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
     if not isinstance(member, functools.cached_property):
         return _bound(member, obj, kind)
+    current().control.ownership.made(obj)  # A named tuple may not have been noted yet.
     value = current().call(member.func, obj)
-    current().control.check_change(obj)
-    vars(obj)[name] = value
+    # Under run-time control it cannot be kept, which is harmless for a constant.
+    if contains_traced(value) or current().control.may_change(obj):
+        current().control.check_change(obj)
+        vars(obj)[name] = value
     return value
 
 
@@ -190,8 +193,9 @@ def _bound(member: Any, obj: Any, kind: type) -> Any:
     if isinstance(member, property) and member.fget:
         return session.call(member.fget, obj)
     if isinstance(member, functools.partialmethod):
-        first = session.outside.resolve(obj)
-        partial = functools.partial(member.func, first, *member.args, **member.keywords)
+        parts = (session.outside.attribute(member, name) for name in ("func", "args", "keywords"))
+        function, args, keywords = map(session.outside.resolve, parts)
+        partial = functools.partial(function, session.outside.resolve(obj), *args, **keywords)
         return session.control.ownership.made(partial)
     if not is_library(type(member)) or isinstance(member, functools.singledispatchmethod):
         raise CompileError(f"a {type(member).__name__} cannot be compiled; use a plain method")

@@ -84,6 +84,10 @@ class Control:
         """Raises unless the function may change this Python object here."""
         self.ownership.check_change(obj, self._decision_for(obj))
 
+    def may_change(self, obj: object) -> bool:
+        """Of an object that the function has made."""
+        return not self.ownership.is_older(obj, self._decision_for(obj))
+
     def _decision_for(self, obj: object) -> int:
         # Paths that have returned from the whole function see only what they returned.
         returned = any(part is obj for part in tree.parts(self.function.paths))

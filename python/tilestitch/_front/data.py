@@ -164,7 +164,8 @@ def as_key(obj: Any) -> Any:
         parts = [as_key(part) for part in obj]
         return obj if all(map(operator.is_, parts, obj)) else tuple(parts)
     if is_users(hashing):
-        run(hash, obj)
+        if not _holds_run_time_values(obj):
+            run(hash, obj)
     elif tree.is_dataclass_instance(obj) and hashing is not object.__hash__:
         for part in tree.children(obj).values():
             as_key(part)

@@ -13,7 +13,7 @@ import numpy as np
 from tilestitch import _core
 from tilestitch._core import CompileError
 from tilestitch._front import data, tensors, traced, tree
-from tilestitch._front.attributes import is_same_array, user_method
+from tilestitch._front.attributes import attribute, is_same_array, user_method
 from tilestitch._front.data import as_data, as_key
 from tilestitch._front.libraries import is_generated
 from tilestitch._front.libraries import is_library as is_library
@@ -43,6 +43,8 @@ def item(obj: Any, index: Any) -> Any:
 def default_item(obj: Any, index: Any) -> Any:
     if obj is np.s_:
         return index
+    if isinstance(obj, type) and not is_library(obj) and hasattr(obj, "__class_getitem__"):
+        return current().call(attribute(obj, "__class_getitem__"), index)
     index = as_key(index) if isinstance(obj, Mapping | type) else as_data(index)
     if data.is_observable(obj):
         if isinstance(obj, Mapping) or not traced.contains_traced(index):
@@ -211,10 +213,10 @@ def _is_numeric(obj: object) -> bool:
 
 def _all_equal(first: Iterable[Any], second: Iterable[Any]) -> Any:
     pairs = zip(first, second, strict=True)
-    return functools.reduce(operator.and_, itertools.starmap(_matches, pairs), True)
+    return functools.reduce(operator.and_, itertools.starmap(is_match, pairs), True)
 
 
-def _matches(a: Any, b: Any) -> Any:
+def is_match(a: Any, b: Any) -> Any:
     """How containers compare their items."""
     return (a is b and not isinstance(a, Traced)) or truth(equal(a, b))
 
@@ -242,7 +244,7 @@ def equal(a: Any, b: Any) -> Any:
             return _all_equal((get(a, name) for name in names), (get(b, name) for name in names))
     if all(map(_compares_by_identity, (a, b), (b, a))):
         return identical(a, b)
-    return data.run(operator.eq, a, b)
+    return data.with_arrays_traced(data.run(operator.eq, a, b))
 
 
 def _comparable(obj: Any) -> Any:
@@ -269,7 +271,9 @@ def _unequal(a: Any, b: Any) -> Any:
     is_numpys = any(isinstance(operand, Traced | np.generic) for operand in (a, b))
     if is_numpys and _is_numeric(a) and _is_numeric(b):
         a, b = as_data(a), as_data(b)
-        return traced.operate(operator.ne, a, b) if traced.contains_traced((a, b)) else a != b
+        if traced.contains_traced((a, b)):
+            return traced.operate(operator.ne, a, b)
+        return data.with_arrays_traced(a != b)
     return negate(equal(a, b))
 
 
@@ -287,7 +291,7 @@ def contains(container: Any, member: Any) -> Any:
         return truth((rest == 0) & (steps >= 0) & (steps < span.length()))
     is_searched = isinstance(container, list | tuple | Iterator | data.DICT_VIEWS[1])
     if is_searched or traced.contains_traced(member) or user_method(container, "__iter__"):
-        found = (_matches(candidate, member) for candidate in iterate(container, limit=None))
+        found = (is_match(candidate, member) for candidate in iterate(container, limit=None))
         return any_of(found, lazily=isinstance(container, Iterator))
     if data.is_observable(container):
         return current().call(container.__contains__, member)

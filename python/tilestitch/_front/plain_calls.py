@@ -44,7 +44,7 @@ _PURE = _names(
 _IMPURE = _names(
     "np.load np.loadtxt np.genfromtxt np.fromfile np.fromregex np.memmap np.save np.savez "
     "np.savez_compressed np.savetxt np.seterr np.seterrcall np.setbufsize np.set_printoptions "
-    "np.info np.show_config np.show_runtime operator.attrgetter operator.methodcaller "
+    "np.info np.show_config np.show_runtime operator.methodcaller "
     "operator.setitem operator.delitem operator.iadd operator.iconcat operator.isub "
     "operator.imul operator.ior operator.iand operator.ixor"
 )
@@ -72,7 +72,7 @@ _ROLES: dict[object, str] = {
     **dict.fromkeys((itertools.combinations, itertools.permutations, itertools.islice), "id"),
     **dict.fromkeys((itertools.combinations_with_replacement, itertools.tee), "id"),
     **dict.fromkeys((filter, itertools.filterfalse, itertools.takewhile), "pi"),
-    **dict.fromkeys((callable, issubclass, slice, functools.partial), "."),
+    **dict.fromkeys((callable, issubclass, slice, functools.partial, operator.itemgetter), "."),
     **dict.fromkeys((functools.wraps, functools.update_wrapper), "."),
     itertools.dropwhile: "pi",
     itertools.pairwise: "i",
@@ -221,16 +221,24 @@ def _listed(args: Args) -> Args:
     )
 
 
+def _get_parts(getter: Any, obj: object, /) -> Any:
+    call, keys = current().call, getter.__reduce__()[1]
+    if isinstance(getter, operator.itemgetter):
+        found = [call(operator.getitem, obj, key) for key in keys]
+    else:
+        get = functools.partial(call, getattr)
+        found = [functools.reduce(get, key.split("."), obj) for key in keys]
+    return found[0] if len(keys) == 1 else tuple(found)
+
+
 def call_function(callee: Any, args: Args, kwargs: Kwargs) -> Any:
     if not callable(callee):
         raise TypeError(f"{type(callee).__name__!r} object is not callable")
     name, session = name_of(callee), current()
     if isinstance(callee, functools._lru_cache_wrapper) or any(callee is f for f in _READING):
         return data.repeated(callee, *args, **kwargs)
-    if isinstance(callee, operator.itemgetter):
-        keys = callee.__reduce__()[1]
-        found = [session.call(operator.getitem, *args, key) for key in keys]
-        return found[0] if len(keys) == 1 else tuple(found)
+    if isinstance(callee, operator.itemgetter | operator.attrgetter):
+        return _get_parts(callee, *args)
     if name == "typing.cast":
         return callee(*args, **kwargs)
     if is_key(callee) and callee in _REWRITTEN:
@@ -289,7 +297,7 @@ def _as_constant(result: Any) -> Any:
 
 
 def _call_numpy(callee: Any, name: str, args: Args, kwargs: Kwargs) -> Any:
-    args = tuple(map(_for_numpy, args))
+    args = tuple(map(_for_numpy, _listed(args) if callee is np.fromiter else args))
     kwargs = {key: _for_numpy(value) for key, value in kwargs.items()}
     _require_constants(name, args, kwargs)
     return data.with_arrays_traced(callee(*args, **kwargs))
@@ -339,12 +347,23 @@ def _read_collection(method: Any, args: Args, kwargs: Kwargs) -> Any:
     return default if found is MISSING else found
 
 
+def _search(sequence: Any, name: str, wanted: object, *bounds: Any) -> Any:
+    positions = range(len(sequence))[slice(*map(data.as_data, (*bounds, None, None)[:2]))]
+    found = (i for i in positions if objects.is_match(sequence[i], wanted))
+    if name == "count":
+        return len(list(found))
+    first = next(found, None)
+    if name == "__contains__":
+        return first is not None
+    if first is None:
+        raise ValueError(f"{type(sequence).__name__}.{name}: the item is not there")
+    return first if name == "index" else objects.delete_item(sequence, first)
+
+
 def _call_on_container(method: Any, args: Args, kwargs: Kwargs) -> Any:
     owner, name = method.__self__, method.__name__
     if isinstance(owner, list | tuple) and name in ("index", "count", "remove", "__contains__"):
-        if name != "remove":
-            return data.run(method.__func__, owner, *args)
-        return objects.delete_item(owner, data.run(list.index, owner, *args))
+        return _search(owner, name, *args)
     if name == "__getitem__":
         return objects.default_item(owner, *args)
     if name == "sort":
