@@ -180,7 +180,7 @@ def _parts(obj: Any) -> list[Any]:
         return [obj.start, obj.stop, obj.step]
     if tree.is_dataclass_instance(obj):
         return list(tree.children(obj).values())
-    return list(obj) if isinstance(obj, list | tuple | Set | DICT_VIEWS[1]) else []
+    return list(obj) if isinstance(obj, (list, tuple, Set, *DICT_VIEWS)) else []
 
 
 def _has_code(kind: type) -> bool:
