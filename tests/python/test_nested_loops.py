@@ -12,6 +12,7 @@ from tilestitch._front.statements import Statements
 # How each level starts its total, and adds that of the level inside it.
 TOTALS = {
     "scalars": ("t{0} = 0", "t{0} += t{1}", "x[0]"),
+    "narrow scalars": ("t{0} = 0", "t{0} += t{1}", "np.float32(x[0])"),
     "arrays": ("t{0} = np.zeros(2)", "t{0} = t{0} + t{1}", "x"),
     "tuples": ("t{0} = (0, 1)", "t{0} = (t{0}[0] + t{1}[0], 1)", "(x[0], 1)"),
     "all read": ("t{0} = 0", "t{0} += t{1}", "x[0] + {every}"),
@@ -60,11 +61,11 @@ def test_the_types_of_one_loop_do_not_reach_another():
         return total
 
     def f(narrow, wide):
-        count, dtypes = 0, []
+        count = 0
         for _ in range(2):
             totals = [total_of(x) for x in (wide, narrow)]
             assert [total.dtype for total in totals] == [wide.dtype, narrow.dtype]
             count += totals[0]
-        return count, dtypes
+        return count
 
-    assert ts.jit(f)(np.ones(2, np.float32), np.ones(2))[0] == 4
+    assert ts.jit(f)(np.ones(2, np.float32), np.ones(2)) == 4

@@ -180,7 +180,8 @@ def _parts(obj: Any) -> list[Any]:
         return [obj.start, obj.stop, obj.step]
     if tree.is_dataclass_instance(obj):
         return list(tree.children(obj).values())
-    return list(obj) if isinstance(obj, (list, tuple, Set, *DICT_VIEWS)) else []
+    is_iterable = isinstance(obj, (list, tuple, Set, *DICT_VIEWS))
+    return list(obj) if is_iterable else []
 
 
 def _has_code(kind: type) -> bool:
