@@ -224,10 +224,10 @@ class Jitted(_core.Dispatcher, Generic[P, R]):
                 traced = self._trace(arguments)
                 program = Program(traced, self._bind, name, progress)
             program._function = self.__wrapped__
-            if program._guards_passed(arguments) < len(traced.guards):
+            if (passed := program._guards_passed(arguments)) < len(traced.guards):
                 raise _core.CompileError(
-                    f"{self._name} reads {program._what_differs(arguments)}, which is different "
-                    "each time that it is read; pass it as an argument"
+                    f"{traced.guard_places[passed]}: {name} reads {traced.guard_names[passed]}, "
+                    "which is different each time that it is read; pass it as an argument"
                 )
             earlier = self._variants
             self._variants = [program, *earlier[: MAX_VARIANTS - 1]]

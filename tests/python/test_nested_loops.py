@@ -14,6 +14,9 @@ TOTALS = {
     "scalars": ("t{0} = 0", "t{0} += t{1}", "x[0]"),
     "narrow scalars": ("t{0} = 0", "t{0} += t{1}", "np.float32(x[0])"),
     "arrays": ("t{0} = np.zeros(2)", "t{0} = t{0} + t{1}", "x"),
+    "layouts": ("t{0} = x[::-1]", "t{0} = t{0} + t{1}", "x"),
+    "lengths": ("t{0} = x * 1", "t{0} = t{0}[t{0} > t{1}.sum() - 9]", "x"),
+    "functions": ("t{0} = [0, lambda: 1]", "t{0} = [t{0}[0] + t{1}[0], t{0}[1]]", "[x[0]]"),
     "tuples": ("t{0} = (0, 1)", "t{0} = (t{0}[0] + t{1}[0], 1)", "(x[0], 1)"),
     "all read": ("t{0} = 0", "t{0} += t{1}", "x[0] + {every}"),
 }
@@ -29,7 +32,7 @@ def nest(tmp_path, kind, depth):
     lines.append(" " * (depth + 1) + f"t{depth} = " + innermost.format(every=every))
     lines += [" " * (level + 2) + add.format(level, level + 1) for level in reversed(range(depth))]
     path = tmp_path / f"nest{depth}.py"
-    path.write_text("\n".join([*lines, " return t0"]))
+    path.write_text("\n".join([*lines, " return t0[0]" if kind == "functions" else " return t0"]))
     return runpy.run_path(path)["f"]
 
 

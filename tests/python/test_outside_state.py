@@ -164,6 +164,18 @@ def the_code_of_a_function():
 
 
 @case
+def closures_of_one_code():
+    def scaling(k, j=1):
+        return lambda x, j=j: x * k + j + X
+
+    cell = types.SimpleNamespace(step=scaling(1))
+    last = scaling(3, 2)
+    moved = types.FunctionType(last.__code__, {"X": 9}, None, (2,), last.__closure__)
+    steps = (scaling(2), scaling(X), scaling(X, 2), last, moved)
+    return lambda x: cell.step(x), *(setting(cell, "step", step) for step in steps)
+
+
+@case
 def the_defaults_of_the_jitted_function():
     def f(x, k=1, *, j=1):
         return x * k + j
@@ -655,6 +667,7 @@ def test_instances_share_a_compilation_and_are_not_kept_alive():
             self.layers = [Layer()]
             self.layers[0].w = w
             self.step = self.layers[0].__call__
+            self.shift = lambda x: x * self.gain
 
         @property
         def first(self):
@@ -662,14 +675,27 @@ def test_instances_share_a_compilation_and_are_not_kept_alive():
 
         @ts.jit
         def scale(self, x):
-            return super().scale(self.first(x)) * self.gain + apply(self, x)
+            return super().scale(self.first(x)) * self.gain + apply(self, x) + self.shift(x)
 
     parts = []
     for k in range(3):
         model = Model(X + k)
-        np.testing.assert_array_equal(model.scale(X), X * (X + k) * 7)
+        np.testing.assert_array_equal(model.scale(X), X * (X + k) * 7 + X * 3)
         parts += map(weakref.ref, (model, model.first, model.first.w))
     del model
     gc.collect()
     assert [part() for part in parts] == [None] * 9
     assert Model.scale.stats.compilations == 1
+
+
+def test_a_read_that_never_repeats_is_refused():
+    class Clock:
+        ticks = itertools.count()
+
+        def __getattr__(self, name):
+            return next(self.ticks)
+
+    f = lambda clock: clock.now  # noqa: E731
+    place = f"test_outside_state.py:{f.__code__.co_firstlineno}"
+    with pytest.raises(ts.CompileError, match=f"^{place}: .*clock.now, which is different each"):
+        ts.jit(f)(Clock())

@@ -223,7 +223,7 @@ class Control:
                         after = self._close_loop(merge, wider)
                         merge = wider if after is None else merge
                 if after is not None:
-                    history.end(merge, [value is not None for value in head])
+                    history.end(merge, head)
                     return merge.build(_wrap_all(after))
                 roll_back()
 

@@ -239,7 +239,7 @@ def repeated(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             f"{name} would run as plain Python here, which cannot see run-time values. Give it "
             "only constants, or call it outside the compiled function."
         )
-    evaluate = functools.partial(function, *_snapshot(args), **_snapshot(kwargs))
+    evaluate = functools.partial(outside.pin(function), *_snapshot(args), **_snapshot(kwargs))
     return outside.resolve(outside.repeat(evaluate, f"{name}(...)"))
 
 

@@ -178,9 +178,8 @@ class Expressions:
         function, outside = self.frame.function, self.session.outside
         if self._is_ours:
             return function.__globals__.get(name, getattr(builtins, name, MISSING))
-        free = function.__code__.co_freevars
-        if function.__closure__ and name in free:
-            return outside.cell(function.__closure__[free.index(name)], name)
+        if name in function.__code__.co_freevars:
+            return outside.cell(function, name)
         value = outside.variable(function.__globals__, name)
         if value is not MISSING:
             return value

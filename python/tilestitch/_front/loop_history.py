@@ -4,19 +4,35 @@ A loop is built again until the types that it carries hold, and so are the loops
 of those began afresh, the time would double with each level.
 """
 
-import itertools
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
-from tilestitch._core import CompileError, Kind
+from tilestitch import _core
+from tilestitch._core import CompileError, Kind, Value
+from tilestitch._front import tree
 from tilestitch._front.merge import Leaf, Merge, Variables
 from tilestitch._front.ownership import Ownership
+from tilestitch._front.traced import Number, Traced
 
 
 def _is_array(leaf: Leaf) -> bool:
     return any(value is not None and value.kind is Kind.Array for value in leaf.values)
+
+
+def _has_lengths(array: Value, like: Value) -> bool:
+    return all(map(_core.identical, array.shape(), like.shape()))
+
+
+def _renewed(old: Any, new: Any) -> Any:
+    """`old`, with the parts of `new` that are not numeric: each build makes its own functions."""
+    if not tree.is_container(old) or type(old) is not type(new):
+        return old if isinstance(old, Traced | Number) else new
+    fresh = tree.children(new)
+    parts = [_renewed(part, fresh.get(key, part)) for key, part in tree.children(old).items()]
+    return tree.rebuilder(old)(parts)
 
 
 class Visit:
@@ -30,15 +46,17 @@ class Visit:
         self._earlier: list[Variables] = []
         self._examples: list[Variables] = []
         self._carried: set[str] = set()
+        self._resized: set[str] = set()
 
     def begin(self, entry: Variables, ownership: Ownership) -> Merge:
         self._entry, self._examples = entry, []
+        self._earlier = [_renewed(example, entry) for example in self._earlier]
         try:
             merge = self._merge(ownership)
             if not any(_is_array(leaf) and leaf.values[0] is None for leaf in merge.leaves):
                 return merge
         except CompileError:
-            pass  # Such as a function, of which each build makes a new one.
+            pass  # The variables have another structure now.
         self._earlier, self._carried = [], set()
         return self._merge(ownership)
 
@@ -49,9 +67,16 @@ class Visit:
         self._examples.append(following)
         return self._merge(ownership)
 
-    def end(self, merge: Merge, is_carried: list[bool]) -> None:
+    def end(self, merge: Merge, head: list[Any]) -> None:
+        """`head` has what each leaf is when an iteration starts, or None if it is not carried."""
         self._earlier += self._examples[:-1]  # The last one taught nothing.
-        self._carried = {leaf.name for leaf in itertools.compress(merge.leaves, is_carried)}
+        pairs = [pair for pair in zip(merge.leaves, head, strict=True) if pair[1] is not None]
+        self._carried = {leaf.name for leaf, _ in pairs}
+        self._resized = {
+            leaf.name
+            for leaf, held in pairs
+            if _is_array(leaf) and leaf.values[0] and not _has_lengths(held.value, leaf.values[0])
+        }
 
     def _merge(self, ownership: Ownership) -> Merge:
         paths = [self._entry, *self._earlier, *self._examples]
@@ -60,12 +85,20 @@ class Visit:
         return merge
 
     def _without_stale_values(self, leaf: Leaf) -> Leaf:
-        """Of an earlier build, only the types of carried scalars still mean anything."""
-        is_carried, count = leaf.name in self._carried, len(self._earlier)
-        values = list(leaf.values)
-        if values[0] is not None and (_is_array(leaf) or not is_carried):
-            values[1 : 1 + count] = values[:1] * count
-        return replace(leaf, values=values, changes=leaf.changes or is_carried)
+        first, *others = leaf.values
+        is_carried = leaf.name in self._carried
+        for position, old in enumerate(others[: len(self._earlier)]):
+            if first and not (is_carried and old and self._still_tells(leaf.name, old, first)):
+                others[position] = first
+        return replace(leaf, values=[first, *others], changes=leaf.changes or is_carried)
+
+    def _still_tells(self, name: str, old: Value, first: Value) -> bool:
+        """Whether a value of an earlier build shows what is carried: a type, layout or length."""
+        if Kind.Array not in (old.kind, first.kind):
+            return True
+        if (old.kind, old.dtype, old.ndim) != (first.kind, first.dtype, first.ndim):
+            return False
+        return name in self._resized or _has_lengths(old, first)
 
 
 class LoopHistory:

@@ -23,9 +23,9 @@ import numpy as np
 from tilestitch import _core, _interop
 from tilestitch._core import Access, CompileError, Kind, Test
 from tilestitch._front import tree
+from tilestitch._front.control import Control
 from tilestitch._front.groups import TracedGroup
-from tilestitch._front.libraries import is_library
-from tilestitch._front.ownership import Ownership
+from tilestitch._front.libraries import is_generated, is_library
 from tilestitch._front.parameters import Path, Specialisation
 from tilestitch._front.traced import Number, Traced
 from tilestitch._ranks.group import Group
@@ -92,13 +92,24 @@ def _is_instance(obj: object) -> bool:
     """Whether it matters only for its attributes and items."""
     if isinstance(obj, type | types.ModuleType | enum.Enum):
         return False
-    holders = (types.SimpleNamespace, types.MethodType, functools.partial)
+    holders = (types.SimpleNamespace, types.MethodType, types.CellType, functools.partial)
     is_bound_jitted = type(obj).__module__ == "tilestitch._jit" and hasattr(obj, "__self__")
     return (
         isinstance(obj, holders)
         or is_bound_jitted
         or is_collection(obj)
         or not is_library(type(obj))
+    )
+
+
+def _is_closure(read: Read, obj: object) -> bool:
+    """Whether it is a function that may be made again and again, as for each instance."""
+    return (
+        isinstance(obj, types.FunctionType)
+        and read.access is not Access.Declared
+        and "<" in obj.__qualname__
+        and not is_library(obj)
+        and not is_generated(obj)
     )
 
 
@@ -114,18 +125,18 @@ def _is_only_a_number(obj: object) -> bool:
 
 
 class Outside:
-    def __init__(
-        self, flow: _core.Flow, ownership: Ownership, specialisation: Specialisation
-    ) -> None:
+    def __init__(self, flow: _core.Flow, control: Control, specialisation: Specialisation) -> None:
         self.guards: list[_core.Guard] = []
         self.guard_names: list[str] = []
+        self.guard_places: list[str] = []
         self.paths: set[Path] = set()
         self.conversion: _interop.Conversion | None = None
         self.has_tensors = False
         self.has_guesses = False
         """Whether some axis is dynamic only because its length has been seen to change."""
         self._flow = flow
-        self._ownership = ownership
+        self._control = control
+        self._ownership = control.ownership
         self._specialisation = specialisation
         self._arrays = _core.Arrays()
         self._parameters: list[_core.Value] = []
@@ -161,8 +172,12 @@ class Outside:
         read = Read(self._located(namespace).number, Access.Item, name, name, ("", name))
         return self._take(read, namespace.get(name, MISSING))
 
-    def cell(self, cell: types.CellType, name: str) -> Any:
+    def cell(self, function: types.FunctionType, name: str) -> Any:
         """A variable of an enclosing function, or MISSING."""
+        position = function.__code__.co_freevars.index(name)
+        cell = (function.__closure__ or ())[position]
+        if self._may_be_another(function):
+            self.child(self.attribute(function, "__closure__"), position, cell)
         read = Read(self._located(cell).number, Access.Attribute, "cell_contents", name, ("", name))
         try:
             contents = cell.cell_contents
@@ -173,7 +188,17 @@ class Outside:
     def code(self, function: types.FunctionType) -> None:
         """Reloading a module in a notebook gives its old functions new code."""
         name = f"the code of {function.__name__}"
-        self._take(Read(0, Access.Code, function, name, ()), function.__code__)
+        if not self._may_be_another(function):
+            self._take(Read(0, Access.Code, function, name, ()), function.__code__)
+            return
+        for part in ("__code__", "__globals__"):
+            read = Read(self._located(function).number, Access.Attribute, part, name, ())
+            if (read.parent, read.access, part) not in self._found:
+                self._found[read.parent, read.access, part] = getattr(function, part)
+                self._guard(read, Test.Is, getattr(function, part))
+
+    def _may_be_another(self, obj: object) -> bool:
+        return self.knows(obj) and self._objects[id(obj)].number not in self._pinned
 
     def attribute(self, obj: object, name: str) -> Any:
         """`getattr`, which is evaluated again at each call. MISSING if there is none."""
@@ -289,6 +314,7 @@ class Outside:
             _core.Guard(read.parent, read.access, read.key, test, expected, parameter, source)
         )
         self.guard_names.append(read.name)
+        self.guard_places.append(self._control.place)
         return len(self.guards)
 
     def _compare(self, known: Reference, other: int, is_same: bool) -> None:
@@ -343,7 +369,7 @@ class Outside:
             number = self._guard(read, Test.Equals, obj)
             if is_bound_builtin(obj) or not is_library(type(obj)):  # It has more than a value.
                 self._note(Reference(obj, number, read))
-        elif _is_instance(obj):
+        elif _is_instance(obj) or _is_closure(read, obj):
             self._note(Reference(obj, self._guard(read, Test.Type, type(obj)), read))
         else:
             number = self._guard(read, Test.Is, obj)

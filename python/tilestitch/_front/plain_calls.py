@@ -76,6 +76,7 @@ _ROLES: dict[object, str] = {
     **dict.fromkeys((functools.wraps, functools.update_wrapper), "."),
     itertools.dropwhile: "pi",
     itertools.pairwise: "i",
+    getattr(itertools, "batched", itertools.islice): "id",  # New in Python 3.12.
     itertools.compress: "it",
     itertools.count: "d",
     itertools.repeat: ".d",

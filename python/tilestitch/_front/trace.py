@@ -30,6 +30,7 @@ class Trace:
     function: _core.Function
     guards: list[_core.Guard]
     guard_names: list[str]
+    guard_places: list[str]
     weak: list[bool]
     """Which results of the program are Python numbers."""
     assemble: Assemble | None
@@ -65,8 +66,9 @@ def _trace(
     specialisation: Specialisation,
     ambiguities: session.Ambiguities,
 ) -> Trace:
-    flow, ownership = _core.Flow(), Ownership()
-    control, outside = Control(flow, ownership), Outside(flow, ownership, specialisation)
+    flow = _core.Flow()
+    control = Control(flow, Ownership())
+    outside = Outside(flow, control, specialisation)
     plain = inspect.unwrap(function) if isinstance(function, _NAMED) else function
     home = str(getattr(plain if isinstance(plain, _NAMED) else type(plain), "__module__", ""))
     now = session.Session(
@@ -166,6 +168,7 @@ def _finish() -> Trace:
         function,
         outside.guards,
         outside.guard_names,
+        outside.guard_places,
         weak,
         assemble,
         outside.gpu(),
