@@ -95,6 +95,13 @@ def test_an_iterator_is_lazy(function):
         agree(function, np.arange(1.0, 7), n, dynamic=[False])
 
 
+def test_a_narrow_scalar_does_not_narrow_python_ints():
+    u = np.array([255, 3], np.uint8)
+    agree(lambda u: [i for i, _ in enumerate(u, u[0])], u, dynamic=[False])
+    with pytest.raises(OverflowError, match="1000"):
+        ts.jit(lambda u, k: [1000, u[0]][k])(u, 0)
+
+
 def test_what_is_left_after_a_run_time_break_is_refused():
     def f(x):
         items = iter([1, 2, 3])

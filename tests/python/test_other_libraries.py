@@ -58,6 +58,7 @@ def test_pytorchs_functions(tmp_path):
         lambda x: functional.gelu(x),
         lambda x: functional.log_softmax(x, -1),
         lambda x: torch.softmax(x, -1),
+        lambda x: torch.var(x, -1),
         lambda x: x.softmax(-1),
         lambda x: x.unsqueeze(-1),
     ):
@@ -91,14 +92,18 @@ def test_pandas(f):
 def test_an_installed_package_of_plain_numpy_is_inlined(tmp_path):
     path = tmp_path / "site-packages" / "package.py"
     path.parent.mkdir()
-    path.write_text("def pick(a, i):\n    return a[i]\ndef show(a):\n    print(a)\n")
+    path.write_text(
+        "def pick(a, i):\n    assert a.ndim == 2, 'a matrix'\n    return a[i]\n"
+        "def show(a):\n    print(a)\n"
+    )
     package = runpy.run_path(path, run_name="package")
     pick, show = package["pick"], package["show"]
     f = lambda x, i: pick(x, i)  # noqa: E731
     np.testing.assert_array_equal(ts.jit(f)(X, 1), X[1])
     assert "index 5 is out of bounds" in refusal(f, X, 5, kinds=IndexError)
+    assert "a matrix" in refusal(f, X[0], 0, kinds=AssertionError)
     assert "package.show cannot be compiled" in refusal(lambda x: show(x), X)
-    with pytest.raises(ts.CompileError, match=r"^package\.py:4: print"):
+    with pytest.raises(ts.CompileError, match=r"^package\.py:5: print"):
         ts.jit(show)(X)
 
 

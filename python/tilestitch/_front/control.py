@@ -59,6 +59,8 @@ class Control:
         """The place, with its whole path."""
         self.is_composing = False
         """Whether the code is Tilestitch's own, and not the user's."""
+        self.raised: BaseException | None = None
+        """The last exception from a `raise` statement that is certain to be reached."""
         self._caller = ""
         self._loops = LoopHistory()
         self._flow = flow
@@ -137,7 +139,8 @@ class Control:
         """Ends the present path with an exception of that type."""
         is_certain = not self._last_decision() and all(isinstance(part, str) for part in message)
         if is_certain or kind is CompileError:
-            raise kind("".join(map(str, message)))
+            self.raised = kind("".join(map(str, message)))
+            raise self.raised
         name = getattr(kind, "__name__", "")
         if name not in ErrorKind.__members__ or kind is not getattr(builtins, name):
             raise CompileError(

@@ -48,6 +48,16 @@ _EQUIVALENTS = {
     "transpose": "np.swapaxes(x, axis1, axis2)",
     "unsqueeze": "np.expand_dims(x, axis)",
 }
+# Those of PyTorch's whose namesake in NumPy does something else.
+_OF_PYTORCH = {
+    "equal": "np.array_equal(a, b)",
+    "nonzero": "np.argwhere(x)",
+    "pad": None,
+    "sort": "np.sort(x, axis), np.argsort(x, axis)",
+    "split": None,
+    "std": "np.std(x, axis, ddof=1)",
+    "var": "np.var(x, axis, ddof=1)",
+}
 
 
 def _module_of(obj: object) -> str:
@@ -126,17 +136,21 @@ def name_of(callee: object) -> str:
     return ".".join(public).removeprefix("builtins.").replace("numpy.", "np.", 1)
 
 
-def equivalent_of(name: str) -> str | None:
+def equivalent_of(full_name: str) -> str | None:
     """What does in the language what another library's function or method of that name does."""
+    name = full_name.rpartition(".")[2]
+    if full_name.startswith("torch.") and name in _OF_PYTORCH:
+        return _OF_PYTORCH[name]
     if name in _EQUIVALENTS:
         return _EQUIVALENTS[name]
-    function = vars(np).get(name)
+    # SciPy's namesakes, such as `ndimage.maximum`, mean other things.
+    function = None if full_name.startswith("scipy.") else vars(np).get(name)
     return f"np.{name}" if callable(function) and function in FUNCTIONS else None
 
 
 def instead_of_function(name: str) -> str:
     """Advice, for a function of another library."""
-    if equivalent := equivalent_of(name.rpartition(".")[2]):
+    if equivalent := equivalent_of(name):
         return f"Write `{equivalent}`, or call it outside the compiled function."
     return "Compose it from the functions in docs/language.md, or call it outside the function."
 

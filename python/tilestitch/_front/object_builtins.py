@@ -3,18 +3,19 @@
 import abc
 import builtins
 import dataclasses
+import operator
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tilestitch import dist
+from tilestitch import _core, dist
 from tilestitch._front import attributes, data, objects, tensors
 from tilestitch._front.groups import TracedGroup
 from tilestitch._front.libraries import is_library
 from tilestitch._front.outside import MISSING
 from tilestitch._front.session import current
 from tilestitch._front.table import Group
-from tilestitch._front.traced import Rows, RunTimeRange, Traced, is_array
+from tilestitch._front.traced import Rows, RunTimeRange, Traced, is_array, wrap
 
 always = Group("Builtins", also_constants=True)
 
@@ -50,8 +51,17 @@ def _zip(*iterables: Any, strict: bool = False) -> Iterator[Any]:
     return Rows(range(min(lengths)), lambda i: tuple(rows.row(i) for rows in columns))
 
 
+def _as_int(number: Any) -> Any:
+    """`operator.index`."""
+    if not isinstance(number, Traced):
+        return operator.index(number)
+    if number.value.dtype.kind not in "biu":
+        raise TypeError(f"{number.label} must be an integer, not {number.value.dtype}")
+    return wrap(_core.to_int(number.exactly()))
+
+
 def _enumerate(iterable: Any, start: Any = 0) -> Iterator[Any]:
-    start = data.as_data(start)
+    start = _as_int(data.as_data(start))
     rows = iterable if isinstance(iterable, Rows) else _rows_of(iterable)
     if rows is None or rows.left.start:
         return ((start + i, item) for i, item in enumerate(objects.iterate(iterable)))

@@ -77,7 +77,7 @@ def _look_up(numbers: Sequence[Any], index: Traced) -> Any:
     if index.value.ndim or index.value.dtype.kind == "f":
         raise TypeError(f"{index.label} must be an integer to index a {type(numbers).__name__}")
     values = traced.values_of(numbers)
-    table = _core.astype(traced.value_of(numbers), _core.result_type(values))
+    table = traced.value_as(numbers, _core.result_type(values))
     element = _core.subscript(
         table.named(f"the {type(numbers).__name__}"), [_core.to_int(index.value)]
     )
@@ -291,8 +291,9 @@ def contains(container: Any, member: Any) -> Any:
         return truth((rest == 0) & (steps >= 0) & (steps < span.length()))
     is_searched = isinstance(container, list | tuple | Iterator | data.DICT_VIEWS[1])
     if is_searched or traced.contains_traced(member) or user_method(container, "__iter__"):
-        found = (is_match(candidate, member) for candidate in iterate(container, limit=None))
-        return any_of(found, lazily=isinstance(container, Iterator))
+        lazily = isinstance(container, Iterator)
+        candidates = iterate(container, limit=MAX_UNROLL if lazily else None)
+        return any_of((is_match(candidate, member) for candidate in candidates), lazily=lazily)
     if data.is_observable(container):
         return current().call(container.__contains__, member)
     data.require_transparent(container)

@@ -63,9 +63,11 @@ _KEYED_METHODS = _names(
     "__delitem__"
 )
 
-# What a function does with each positional argument; the last letter stands for any others.
-# i: iterates over it. c: calls it. p: calls it, and tests the result. k: calls it, and compares the
-# results. d: reads it. A dot: passes it on. None of them looks into an item in any other way.
+# What a function does with each positional argument. The last letter stands for any others.
+#   i  iterates over it               c  calls it                  d  reads it as data
+#   t  iterates, and tests the items  p  calls it as a predicate   .  only passes it on
+#   m  takes its keys and values      k  calls it for a key
+# None of them looks into an item in any other way.
 _ROLES: dict[object, str] = {
     **dict.fromkeys((list, tuple, set, frozenset, sorted, iter, itertools.cycle), "ii"),
     **dict.fromkeys((itertools.chain, itertools.product, itertools.zip_longest), "i"),

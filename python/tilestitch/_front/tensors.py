@@ -174,7 +174,7 @@ def attribute(x: Traced, name: str) -> Any:
     if not _is_watched(x):
         return array_attribute(x, name)
     if not hasattr(x.python_type(), name) and hasattr(sys.modules["torch"].Tensor, name):
-        equivalent = equivalent_of(name)
+        equivalent = equivalent_of(f"torch.{name}")
         raise AttributeError(
             f"{x.label} is a NumPy array here, even if a tensor is given, and has no .{name}; "
             + (f"write `{equivalent}`" if equivalent else "use the functions in docs/language.md")

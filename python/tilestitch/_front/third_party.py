@@ -32,23 +32,31 @@ def _call_third_party(function: FunctionType, /, *args: Any, **kwargs: Any) -> A
     except (PathEnded, RecursionError):
         raise
     except Exception as error:
-        # The builder's own errors, which have their place, are those that NumPy would raise.
-        is_numpys = isinstance(error, ValueError | IndexError) and str(error).startswith(caller)
-        is_signal = isinstance(error, AttributeError | StopIteration) and function.__name__ in (
-            "__getattr__",
-            "__next__",
-        )
-        if is_numpys or is_signal or not is_outermost or session.control.place != caller:
+        if not is_outermost or session.control.place != caller or _is_signal(error, function):
             raise
-        name = libraries.name_of(function)
-        if args and "." in function.__qualname__.rpartition("<locals>.")[2]:  # It is a method.
-            is_public = not function.__name__.startswith("_")
-            name = type(args[0]).__name__ + f".{function.__name__}" * is_public
-        advice = args and libraries.instead_of_object(args[0], session.outside.name_of(args[0]))
-        kind = NeedsConstantError if isinstance(error, NeedsConstantError) else CompileError
-        advice = advice or libraries.instead_of_function(name)
-        refusal = kind(f"{name} cannot be compiled. {advice}")
-        refusal.add_note(f"inside it: {str(error).removeprefix(f'{caller}: ')}")
-        raise refusal from None
+        raise _refusal(error, function, args) from None
     finally:
         _third_party_caller.reset(token)
+
+
+def _is_signal(error: Exception, function: FunctionType) -> bool:
+    """Whether the plain function would raise it too."""
+    control = current().control
+    if isinstance(error, AttributeError | StopIteration):
+        return function.__name__ in ("__getattr__", "__next__")
+    if error is control.raised:  # PyTorch and pandas would only complain of being given an ndarray.
+        return libraries.package_of(function) not in ("torch", "pandas")
+    # The builder's own errors have their place already.
+    return isinstance(error, ValueError | IndexError) and str(error).startswith(control.place)
+
+
+def _refusal(error: Exception, function: FunctionType, args: tuple[Any, ...]) -> CompileError:
+    session, name = current(), libraries.name_of(function)
+    if args and "." in function.__qualname__.rpartition("<locals>.")[2]:  # It is a method.
+        owner = type(args[0]).__name__
+        name = owner if function.__name__.startswith("_") else f"{owner}.{function.__name__}"
+    advice = args and libraries.instead_of_object(args[0], session.outside.name_of(args[0]))
+    kind = NeedsConstantError if isinstance(error, NeedsConstantError) else CompileError
+    refusal = kind(f"{name} cannot be compiled. {advice or libraries.instead_of_function(name)}")
+    refusal.add_note(f"inside it: {str(error).removeprefix(f'{session.control.place}: ')}")
+    return refusal
