@@ -30,7 +30,6 @@ def describe(
     """The metadata to add, and the captured arrays by their positions."""
     guards, parameters = program._guards(), dict(signature.parameters)
     paths = argument_paths(guards, list(parameters))
-    constants = _captured_arrays(guards, paths, names)
     for guard in guards:
         # What is compared by identity, or read by calling Python, is no part of the description.
         is_compared = guard.test is Test.Same
@@ -38,6 +37,7 @@ def describe(
         for number in numbers if is_compared or guard.access is Access.Call else ():
             if number in paths and guards[number - 1].test is Test.Type:
                 raise _unsaved(names[number - 1], guards[number - 1].expected, paths[number])
+    constants = _captured_arrays(guards, paths, names)
     inputs = []
     for number, path in paths.items():
         guard, name = guards[number - 1], names[number - 1]

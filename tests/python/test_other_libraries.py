@@ -45,7 +45,7 @@ def test_scipy(tmp_path):
             assert re.match(f"{place_of(f)}.*{f.__code__.co_names[0]}", str(error))
             result = follow_advice(str(error), tmp_path, X)
         np.testing.assert_allclose(result, f(X))
-    message = refusal(lambda x: linalg.expm(x), X)
+    message = refusal(lambda x: linalg.expm(x), X[:, :2])
     assert "scipy.linalg.expm cannot be compiled. Compose it" in message
 
 

@@ -699,3 +699,26 @@ def test_a_read_that_never_repeats_is_refused():
     place = f"test_outside_state.py:{f.__code__.co_firstlineno}"
     with pytest.raises(ts.CompileError, match=f"^{place}: .*clock.now, which is different each"):
         ts.jit(f)(Clock())
+
+
+def test_a_saved_program_holds_what_was_read_and_refuses_what_it_cannot_check(tmp_path):
+    @dataclasses.dataclass
+    class Config:
+        k: int
+        table = X * 2
+
+    @functools.cache
+    def ramp(n):
+        return np.arange(n)
+
+    recent, default, path = collections.deque([X * 3]), Config(1), tmp_path / "f.tsp"
+
+    def f(x, config):
+        return x * config.k + config.table + recent[0] + ramp(4), config
+
+    with ts.options(interpret=False):
+        ts.jit(f).compile(X, default).save(path)
+        np.testing.assert_array_equal(ts.load(path)(X, Config(5))[0], f(X, Config(5))[0])
+    for g, given in ((lambda c: c is default, default), (lambda d: d[0], recent)):
+        with pytest.raises(TypeError, match="a loaded program could not recognise"):
+            ts.jit(g).compile(given).save(path)

@@ -13,7 +13,7 @@ import numpy as np
 from tilestitch import _core
 from tilestitch._core import CompileError
 from tilestitch._front import data, tensors, traced, tree
-from tilestitch._front.attributes import attribute, is_same_array, user_method
+from tilestitch._front.attributes import attribute, is_same_array, is_users, user_method
 from tilestitch._front.data import as_data, as_key
 from tilestitch._front.libraries import is_generated
 from tilestitch._front.libraries import is_library as is_library
@@ -43,7 +43,8 @@ def item(obj: Any, index: Any) -> Any:
 def default_item(obj: Any, index: Any) -> Any:
     if obj is np.s_:
         return index
-    if isinstance(obj, type) and not is_library(obj) and hasattr(obj, "__class_getitem__"):
+    hook = class_member(obj, "__class_getitem__") if isinstance(obj, type) else None
+    if isinstance(hook, classmethod) and is_users(hook.__func__):
         return current().call(attribute(obj, "__class_getitem__"), index)
     index = as_key(index) if isinstance(obj, Mapping | type) else as_data(index)
     if data.is_observable(obj):
