@@ -21,6 +21,9 @@ MAX_NESTING = 100
 """How deeply run-time loops and branches may nest. Each `elif` is a level."""
 _PYTHON_FRAMES = 5000
 
+Ambiguities = dict[tuple[str, int, str], None]
+"""The file, line and text of each warning about PyTorch, in order."""
+
 
 class NeedsConstantError(_core.CompileError):
     """Something is known only at run time, but Python needs it while compiling."""
@@ -33,6 +36,11 @@ class Session:
     outside: "Outside"
     inlined: Callable[[Any], Callable[..., Any]]
     """Gives a callable that compiles the function's body in place of each call."""
+    call: Callable[..., Any]
+    """Compiles a call of anything."""
+    home: str
+    """The package of the jitted function."""
+    ambiguities: Ambiguities
 
 
 active: ContextVar[Session] = ContextVar("active")
