@@ -63,15 +63,18 @@ lint: $(VENV)/build-tools
 		-DPython_EXECUTABLE="$(BIN)/python" -DCMAKE_UNITY_BUILD=ON
 	run-clang-tidy -quiet -j $(JOBS) -p build/lint '^(?!.*(nanobind|prelude.cpp))'
 
-# Hours of random inputs. SEED is that of the first random program.
+# Hours of random inputs, unless COUNT is small. It is the number of random programs, and the other
+# random parts follow from it. SEED is that of the first.
 SEED ?= $(shell date +%s)
+COUNT ?= 3000
 fuzz: $(VENV)/build-tools
 	$(call install,[test],ON)
-	$(BUILD)/tests/cpp/test_ir --gtest_filter='Index.Random*' --gtest_shuffle --gtest_repeat=500 \
-		--gtest_brief=1 --gtest_break_on_failure
+	$(BUILD)/tests/cpp/test_ir --gtest_filter='Index.Random*' --gtest_shuffle --gtest_brief=1 \
+		--gtest_repeat=$$(($(COUNT) / 6 + 1)) --gtest_break_on_failure
 	TILESTITCH_FUZZ=1 "$(BIN)/pytest" tests/python/test_ops_*.py tests/python/test_statements.py \
-		tests/python/test_algorithms.py tests/cuda/test_acceptance.py
-	"$(BIN)/python" tests/python/random_programs.py $(SEED) 3000
+		tests/python/test_algorithms.py tests/cuda/test_acceptance.py --numprocesses $(JOBS) $(ARGS)
+	"$(BIN)/python" tests/python/random_state.py $(SEED) $(COUNT)
+	"$(BIN)/python" tests/python/random_programs.py $(SEED) $(COUNT)
 
 bench: $(VENV)/build-tools
 	$(call install,[bench],OFF)

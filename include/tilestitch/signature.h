@@ -15,8 +15,7 @@ namespace tilestitch {
 struct Layout {
   bool dense = true;                            ///< C order with no gaps.
   std::optional<int> unit_axis = std::nullopt;  ///< If not dense: an axis whose stride is 1.
-  /// A hint that any array matches: it is read once a call, and from memory rather than a cache.
-  bool streamed = false;
+  bool streamed = false;                        ///< Has no effect.
 
   bool operator==(const Layout&) const = default;
 };

@@ -12,24 +12,18 @@ from tilestitch import _core
 _HUGE_PAGE = 2 << 20
 
 
-class _StreamedMemory(mmap.mmap):
-    """Marks the arrays that it backs, and so every view of them."""
-
-
 def constant(array: ArrayLike, *, stream: bool = False) -> NDArray[Any]:
     """An immutable C-ordered copy, aligned for vector loads, and on huge pages if it is large.
 
     Args:
         array: What to copy, such as a model's weights.
-        stream: Says that each call reads it once, and that it will have left the processor's
-            caches by the next. This is a hint to matrix products, taken when a function compiles.
+        stream: Has no effect.
     """
     source = np.asarray(array)
     if not _core.is_supported(source.dtype):
         raise TypeError(f"ts.constant takes an array of numbers, not of {source.dtype}")
     alignment = _HUGE_PAGE if source.nbytes >= _HUGE_PAGE else mmap.PAGESIZE
-    kind = _StreamedMemory if stream else mmap.mmap
-    memory = kind(-1, source.nbytes + alignment, flags=mmap.MAP_PRIVATE)
+    memory = mmap.mmap(-1, source.nbytes + alignment, flags=mmap.MAP_PRIVATE)
     if alignment == _HUGE_PAGE:
         with contextlib.suppress(OSError):  # The kernel may be built without huge pages.
             memory.madvise(mmap.MADV_HUGEPAGE)
@@ -38,9 +32,3 @@ def constant(array: ArrayLike, *, stream: bool = False) -> NDArray[Any]:
     # NumPy refuses to make an array over a read-only buffer writable again.
     frozen = np.frombuffer(memoryview(memory).toreadonly(), source.dtype, source.size, offset)
     return frozen.reshape(source.shape)
-
-
-def is_streamed(array: object) -> bool:
-    while isinstance(array, np.ndarray):
-        array = array.base
-    return isinstance(array, memoryview) and isinstance(array.obj, _StreamedMemory)

@@ -57,7 +57,7 @@ def attend(
 
 
 def merge_attention(peaks: Array, masses: Array, mixtures: Array) -> Array:
-    """The result of several online softmaxes, along axis -2, each over its own share of the keys."""
+    """The result of several online softmaxes, along axis -2, each over a share of the keys."""
     fades = np.exp(peaks - peaks.max(axis=-2, keepdims=True))
     merged: Array = (fades * mixtures).sum(axis=-2) / (fades * masses).sum(axis=-2)
     return merged
