@@ -1,6 +1,8 @@
 #include "cuda/nvrtc.h"
 
+#include <clocale>
 #include <memory>
+#include <mutex>
 
 #include "cuda/driver.h"
 #include "cuda/symbols.h"
@@ -25,6 +27,28 @@ std::vector<std::string> usual_files() {
   }
   return files;
 }
+
+/// Early releases of NVRTC 12 leave the process in the locale "C", where Python takes files for
+/// ASCII. The last of the compilations that overlap puts back what the first one found.
+class KeptLocale {
+ public:
+  KeptLocale() {
+    const std::lock_guard lock(mutex_);
+    if (users_++ == 0) name_ = std::setlocale(LC_ALL, nullptr);
+  }
+  KeptLocale(const KeptLocale&) = delete;
+  KeptLocale& operator=(const KeptLocale&) = delete;
+  ~KeptLocale() {
+    const std::lock_guard lock(mutex_);
+    const bool was_reset = std::string_view(std::setlocale(LC_ALL, nullptr)) == "C";
+    if (--users_ == 0 && was_reset) std::setlocale(LC_ALL, name_.c_str());
+  }
+
+ private:
+  static inline std::mutex mutex_;
+  static inline int users_ = 0;
+  static inline std::string name_;
+};
 
 }  // namespace
 
@@ -60,6 +84,7 @@ std::string Nvrtc::identity() const {
 }
 
 std::string Nvrtc::compile(const std::string& source) const {
+  const KeptLocale locale;
   void* program = nullptr;
   int result = nvrtcCreateProgram_(&program, source.c_str(), "device.cu", 0, nullptr, nullptr);
   const std::unique_ptr<void*, int (*)(void**)> owner(&program, nvrtcDestroyProgram_);

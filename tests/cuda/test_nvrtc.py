@@ -1,10 +1,12 @@
 """The real NVRTC compiles our kernels, and what we declare of CUDA agrees with its headers."""
 
 import ctypes
+import locale
 import os
 import platform
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +96,17 @@ def test_every_operation_compiles(architecture, tmp_path):
     halves, small = sample(9, 9, dtype=np.float16), sample(40, 99, dtype=np.int8)
     f.compile(sample(99, 99, dtype=np.float64), np.zeros(99, np.int64), halves, small)
     assert_compiled(tmp_path, architecture)
+
+
+def test_compiling_leaves_the_locale_as_it_was(architecture):
+    before = locale.setlocale(locale.LC_ALL)
+    try:
+        wanted = locale.setlocale(locale.LC_ALL, "C.UTF-8")
+        number = time.time()  # So that it is not in the cache.
+        ts.jit(lambda x: x + number).compile(sample(3))
+        assert locale.setlocale(locale.LC_ALL) == wanted
+    finally:
+        locale.setlocale(locale.LC_ALL, before)
 
 
 def test_our_declarations_agree_with_the_headers():
