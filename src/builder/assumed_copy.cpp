@@ -25,7 +25,9 @@ struct Memory {
 /// Follows the statements in order. Both sides of a branch count as taken, and a loop runs twice.
 class Observer {
  public:
-  explicit Observer(const AssumedCopy& assumed) : assumed_(assumed) {}
+  Observer(const AssumedCopy& assumed, const ViewNames& views) : assumed_(assumed), views_(views) {}
+
+  std::optional<std::string> found;
 
   void walk(const ir::Block& block) {
     for (const ir::Stmt& stmt : block) {
@@ -38,11 +40,19 @@ class Observer {
   }
 
  private:
+  const Buffer* memory_of(const Buffer* name) const {
+    while (name != assumed_.copy && views_.contains(name)) name = views_.at(name);
+    return name;
+  }
+
   void visit(const ir::Stmt& stmt) {
-    if (const auto* allocate = stmt.as<ir::Allocate>()) renew(allocate->buffer);
+    if (const auto* allocate = stmt.as<ir::Allocate>()) {
+      renew(allocate->buffer);
+      if (allocate->buffer == assumed_.copy && views_.contains(assumed_.copy)) begin();
+    }
     if (const auto* rebind = stmt.as<ir::Rebind>()) bind(*rebind);
     const auto* compute = stmt.as<ir::Compute>();
-    if (compute != nullptr && compute->target->buffer == assumed_.copy &&
+    if (compute != nullptr && memory_of(compute->target->buffer) == assumed_.copy &&
         !copy_.names.contains(assumed_.copy)) {
       begin();
       return;
@@ -73,7 +83,7 @@ class Observer {
     const ir::BufferSet copies = copy_.names;
     for (std::size_t i = 0; i < rebind.slots.size(); ++i) {
       const Buffer* slot = rebind.slots[i];
-      const Buffer* given = rebind.sources[i];
+      const Buffer* given = memory_of(rebind.sources[i]);
       held_[slot].insert(given);
       if (const auto more = before.find(given); more != before.end()) {
         held_[slot].insert(more->second.begin(), more->second.end());
@@ -87,8 +97,9 @@ class Observer {
     // Unless a slot still holds the copy of an earlier iteration, that one no longer matters.
     if (copy_.names.empty()) source_ = copy_ = {};
     copy_.names.insert(assumed_.copy);
-    ir::BufferSet memories = held_[assumed_.source];
-    memories.insert(assumed_.source);
+    const Buffer* source = memory_of(assumed_.source);
+    ir::BufferSet memories = held_[source];
+    memories.insert(source);
     source_.names.insert(memories.begin(), memories.end());
     for (const auto& [slot, held] : held_) {
       if (std::ranges::any_of(held, [&](const Buffer* b) { return memories.contains(b); })) {
@@ -97,32 +108,46 @@ class Observer {
     }
   }
 
-  void read(const Buffer* buffer) const {
-    if (copy_.names.contains(buffer) && source_.written_at) refuse(*source_.written_at);
-    if (source_.names.contains(buffer) && copy_.written_at) refuse(*copy_.written_at);
+  void read(const Buffer* name) {
+    const Buffer* buffer = memory_of(name);
+    if (copy_.names.contains(buffer) && source_.written_at) note(*source_.written_at);
+    if (source_.names.contains(buffer) && copy_.written_at) note(*copy_.written_at);
   }
 
-  void write(const Buffer* buffer, const std::string& place) {
+  void write(const Buffer* name, const std::string& place) {
+    const Buffer* buffer = memory_of(name);
     if (source_.names.contains(buffer)) source_.written_at = place;
     if (!copy_.names.contains(buffer)) return;
     copy_.written_at = place;
-    if (source_.has(Storage::Argument)) refuse(place);
+    if (source_.has(Storage::Argument)) note(place);
   }
 
-  [[noreturn]] void refuse(const std::string& place) const {
-    throw Error(ErrorKind::Compile,
-                assumed_.what + " is a copy here but may be a view in NumPy, and the write " +
-                    (place.empty() ? "after it" : "at " + place) +
-                    " would show the difference. Call .copy() on it, or write before making it.");
+  void note(const std::string& place) {
+    if (!found) found = place;
   }
 
   const AssumedCopy& assumed_;
+  const ViewNames& views_;
   ir::BufferMap<ir::BufferSet> held_;  ///< What each slot may hold.
   Memory source_, copy_;
 };
 
 }  // namespace
 
-void check_unobserved(const AssumedCopy& copy, const ir::Block& body) { Observer(copy).walk(body); }
+std::optional<std::string> telling_write(const AssumedCopy& copy, const ir::Block& body,
+                                         const ViewNames& views) {
+  Observer observer(copy, views);
+  observer.walk(body);
+  return observer.found;
+}
+
+void check_unobserved(const AssumedCopy& copy, const ir::Block& body, const ViewNames& views) {
+  const std::optional<std::string> place = telling_write(copy, body, views);
+  if (!place) return;
+  throw Error(ErrorKind::Compile,
+              copy.what + " is a copy here but may be a view in NumPy, and the write " +
+                  (place->empty() ? "after it" : "at " + *place) +
+                  " would show the difference. Call .copy() on it, or write before making it.");
+}
 
 }  // namespace tilestitch::builder

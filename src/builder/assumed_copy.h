@@ -1,9 +1,10 @@
 // Copies that stand in for views, and the proof that no program can tell.
 #pragma once
 
+#include <optional>
 #include <string>
 
-#include "ir/function.h"
+#include "ir/walk.h"
 
 namespace tilestitch::builder {
 
@@ -13,7 +14,13 @@ struct AssumedCopy {
   std::string what;  ///< The place and the operation, for the error.
 };
 
-/// Throws a CompileError if one side may be written and the other looked at afterwards.
-void check_unobserved(const AssumedCopy& copy, const ir::Block& body);
+/// Buffers that are only other names for views, each with the buffer that it is a view of.
+using ViewNames = ir::BufferMap<const ir::Buffer*>;
+
+/// The place of a write to one side after which the other may be looked at. `copy` may be in `views`.
+std::optional<std::string> telling_write(const AssumedCopy& copy, const ir::Block& body,
+                                         const ViewNames& views);
+/// Throws a CompileError if there is such a write.
+void check_unobserved(const AssumedCopy& copy, const ir::Block& body, const ViewNames& views);
 
 }  // namespace tilestitch::builder

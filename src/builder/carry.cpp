@@ -210,6 +210,7 @@ Carrier::Carrier(State& state, const Flow::Variable& variable, const Ended& ende
     : name_(variable.name), scalar_(scalar_type(state, variable)) {
   if (scalar_) {
     buffer_ = state.pool().temporary(name_, held_as(scalar_->dtype), {});
+    if (*scalar_ == kPythonInt) flag_ = state.carried_ints.declare(state);
   } else {
     std::vector<Expr> shape = slot_shape(state, variable, ended, shaped);
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -265,7 +266,7 @@ Value Carrier::read(State& state) const {
   if (!scalar_) return make_array(state, buffer_).named(name_);
   const Expr number = state.let(state.pool().load(buffer_, {}));
   const Value scalar = make_scalar(state, number, scalar_->dtype, scalar_->kind).named(name_);
-  return *scalar_ == kPythonInt ? with_doubts(scalar, CarriedInts::read(state, buffer_)) : scalar;
+  return flag_ != nullptr ? with_doubts(scalar, state.carried_ints.read(state, flag_)) : scalar;
 }
 
 void Carrier::store(State& state, std::span<const std::optional<Carrier>> carriers,
@@ -287,8 +288,8 @@ void Carrier::store(State& state, std::span<const std::optional<Carrier>> carrie
 
 void Carrier::store_scalar(State& state, const std::optional<Value>& value) const {
   Value stored = value.value_or(false);
-  if (*scalar_ == kPythonInt) {
-    state.carried_ints.store(state, buffer_, stored.data().doubts);
+  if (flag_ != nullptr) {
+    state.carried_ints.store(state, flag_, stored.data().doubts);
     stored = with_doubts(stored, {});
   }
   const Expr number = convert(state, stored, *scalar_).data().scalar;

@@ -71,6 +71,7 @@ class Carrier {
   std::string name_;
   std::optional<ScalarType> scalar_;
   const ir::Buffer* buffer_ = nullptr;
+  const ir::Buffer* flag_ = nullptr;  ///< For a Python int, whether it is exact.
   /// For each axis whose length depends on the path, a scalar that carries the length.
   std::map<std::size_t, const ir::Buffer*> lengths_;
 };

@@ -245,15 +245,7 @@ Value pad(const Value& x, const std::vector<std::pair<Value, Value>>& widths, Pa
                   ErrorKind::Value, "pad: can't extend empty axis " + std::to_string(axis));
   }
   check_shape(state, extents);
-  // NumPy keeps Fortran's order here if there are no gaps, and no other.
-  AxisOrder order = order_like({array}, x.ndim());
-  if (!std::ranges::is_sorted(order.axes, std::greater<>())) {
-    std::ranges::sort(order.axes);
-  } else if (const ir::Buffer* base = array.data().view.buffer;
-             !base->layout.dense ||
-             ir::product(state.pool(), base->shape) != ir::product(state.pool(), own)) {
-    order.is_known = false;
-  }
+  const AxisOrder order = fortran_order_or_c(array);
   if (mode != PadMode::Constant) {
     const Value result = tabulate(state, extents, [&](Position at) {
       for (std::size_t axis = 0; axis < own.size(); ++axis) {

@@ -13,10 +13,30 @@ constexpr i64 kIntBits = 64;
 /// Beyond so many, as in an unrolled hash, new doubts join the last, and take its place.
 constexpr std::size_t kMostDoubts = 16;
 
-void check_at_its_place(State& state, const Doubt& doubt, Expr condition) {
-  const std::string here = std::exchange(state.place, doubt.place);
-  state.check(condition, ErrorKind::Overflow, doubt.problem);
-  state.place = here;
+std::string overflow_text(const std::string& where = "") {
+  return "a Python int does not fit in 64 bits" + where +
+         "; use a float, or keep its low bits with `& mask`";
+}
+
+void blame(ir::Stmt& check, const std::set<std::string>& places) {
+  if (places.empty()) return;
+  check.place = *places.begin();
+  std::string others;
+  for (const std::string& place : places) {
+    if (place != check.place) others += " or at " + place;
+  }
+  check.as<ir::Check>()->text = {overflow_text(others.empty() ? "" : ", here" + others)};
+}
+
+/// Flags are no operations of the user's, and nothing else reads them.
+void append_for_flag(State& state, decltype(ir::Stmt::node) node) {
+  state.block().push_back({std::move(node), state.place, state.caller});
+}
+
+bool is_checked(const State& state, Expr condition) {
+  const auto is_enough = [&](Expr side) { return is_checked(state, side); };
+  return state.has_checked(condition) ||
+         (condition->op == ir::Op::Or && std::ranges::any_of(condition->args, is_enough));
 }
 
 /// Finds the cells that only count: each store gives one a small value, or moves another's by a
@@ -37,8 +57,11 @@ class Counters {
     for (std::size_t count = cells_.size() + 1; cells_.size() < count;) {
       count = cells_.size();
       follow(kFirstLimit);
-      follow(kFirstLimit + kLongestStep * kLongestAxis);
+      follow(kLastLimit);
     }
+    // A cell holds only what is stored in it, which after `% m` or `& mask` is far less.
+    held_ = std::move(stored_);
+    follow(kLastLimit);
   }
 
   /// Knows the reach of every variable of the program.
@@ -47,22 +70,27 @@ class Counters {
  private:
   static constexpr double kFirstLimit = 16.0 * kLongestAxis;
   static constexpr double kLongestStep = 4096;
+  static constexpr double kLastLimit = kFirstLimit + kLongestStep * kLongestAxis;
 
   /// Drops each cell that may pass `limit` by more than a step, when none has passed it.
   void follow(double limit) {
     reaches_ = {};
+    stored_ = {};
     ir::for_each_stmt(body_, [&](const ir::Stmt& stmt) {
       if (const auto* let = stmt.as<ir::Let>(); let && cells_.contains(let->value->buffer)) {
-        reaches_.assume(let->var, {-limit, limit});
+        const auto held = held_.find(let->value->buffer);
+        reaches_.assume(let->var, held != held_.end() ? held->second : ir::Reach{-limit, limit});
       } else if (const auto* loop = stmt.as<ir::For>()) {
         enter(*loop);
       } else if (const auto* exchange = stmt.as<ir::Exchange>()) {
         for (const ir::Buffer* buffer : exchange->written()) cells_.erase(buffer);
       } else if (const auto* store = stmt.as<ir::Compute>()) {
         const ir::Buffer* cell = store->target->buffer;
-        if (cells_.contains(cell) &&
-            (store->kind != ir::Compute::Kind::Map ||
-             reaches_.of(store->operands[0]).magnitude() > limit + kLongestStep)) {
+        if (!cells_.contains(cell)) return;
+        const ir::Reach value = reaches_.of(store->operands[0]);
+        ir::Reach& all = stored_.try_emplace(cell, value).first->second;
+        all = {std::min(all.low, value.low), std::max(all.high, value.high)};
+        if (store->kind != ir::Compute::Kind::Map || value.magnitude() > limit + kLongestStep) {
           cells_.erase(cell);
         }
       }
@@ -81,6 +109,7 @@ class Counters {
   const ir::Block& body_;
   std::set<const ir::Buffer*> cells_;
   ir::Reaches reaches_;
+  ir::BufferMap<ir::Reach> stored_, held_;
 };
 
 /// Rebuilds only the logic of a condition, so that nothing in it is simplified anew.
@@ -101,16 +130,14 @@ Expr decided(Expr condition, ir::ExprMap<Expr>& done, ir::Reaches& reaches) {
 
 Doubts doubt_unless(const State& state, Expr fits) {
   if (fits.is(1)) return {};
-  return {
-      {fits, state.pool().integer(kIntBits), state.place,
-       "a Python int does not fit in 64 bits; use a float, or keep its low bits with `& mask`"}};
+  return {{fits, state.pool().integer(kIntBits), state.place, overflow_text()}};
 }
 
 void add_doubts(Doubts& doubts, const Doubts& more) {
   for (const Doubt& doubt : more) {
     const auto is_alike = [&](const Doubt& known) {
-      return known.cell == doubt.cell && known.good_bits == doubt.good_bits &&
-             (known.holds == doubt.holds || doubt.cell != nullptr || doubts.size() >= kMostDoubts);
+      return known.is_carried == doubt.is_carried && known.good_bits == doubt.good_bits &&
+             (known.holds == doubt.holds || doubts.size() >= kMostDoubts);
     };
     const auto alike = std::find_if(doubts.rbegin(), doubts.rend(), is_alike);
     if (alike == doubts.rend()) {
@@ -136,69 +163,96 @@ Value with_doubts(const Value& scalar, Doubts doubts) {
 
 void require_exact(State& state, const Doubts& doubts) {
   for (const Doubt& doubt : doubts) {
-    if (doubt.cell != nullptr) {
-      state.carried_ints.require(doubt.cell, doubt.holds);
-    } else {
-      check_at_its_place(state, doubt, doubt.holds);
-    }
+    if (is_checked(state, doubt.holds)) continue;
+    const std::string here = std::exchange(state.place, doubt.place);
+    state.check(doubt.holds, ErrorKind::Overflow, doubt.problem);
+    state.place = here;
   }
 }
 
-void CarriedInts::store(State& state, const ir::Buffer* cell, const Doubts& doubts) {
-  Cell& stored = cells_[cell];
-  if (!stored.is_unused) stored.is_unused = state.pool().local("", DType::Bool)->expr;
+const ir::Buffer* CarriedInts::declare(State& state) {
+  const ir::Buffer* flag = state.pool().temporary("exact", DType::Bool, {});
+  append_for_flag(state, ir::Allocate{flag});
+  flags_[flag] = {};
+  return flag;
+}
+
+void CarriedInts::store(State& state, const ir::Buffer* flag, const Doubts& doubts) {
+  Expr is_exact = state.pool().boolean(true);
   for (const Doubt& doubt : doubts) {
-    const bool has_excuse = doubt.cell != nullptr && !doubt.holds.is(0);
-    if (!doubt.good_bits.is(kIntBits) || has_excuse) {
+    if (!doubt.good_bits.is(kIntBits)) {
       require_exact(state, {doubt});
-    } else if (doubt.cell != nullptr) {
-      stored.sources.insert(doubt.cell);
-    } else {
-      check_at_its_place(state, doubt, ir::either(doubt.holds, stored.is_unused));
+    } else if (!is_checked(state, doubt.holds)) {
+      is_exact = ir::both(is_exact, doubt.holds);
+      flags_.at(flag).stored.push_back(doubt);
     }
   }
+  append_for_flag(state,
+                  ir::Compute{.target = state.pool().load(flag, {}), .operands = {is_exact}});
 }
 
-Doubts CarriedInts::read(const State& state, const ir::Buffer* cell) {
-  return {{state.pool().boolean(false), state.pool().integer(kIntBits), "", "", cell}};
+Doubts CarriedInts::read(State& state, const ir::Buffer* flag) {
+  const ir::Var* is_exact = state.pool().local("", DType::Bool);
+  append_for_flag(state, ir::Let{is_exact, state.pool().load(flag, {})});
+  reads_[is_exact->expr] = flag;
+  return {{is_exact->expr, state.pool().integer(kIntBits), state.place, overflow_text(), true}};
 }
 
-void CarriedInts::require(const ir::Buffer* cell, Expr excuse) {
-  // Only the arguments have the same values at the stores as they have here.
-  const bool holds_everywhere = std::ranges::none_of(
-      excuse->vars, [](const ir::Var* var) { return var->kind == ir::Var::Kind::Local; });
-  cells_[cell].excuses.insert(holds_everywhere ? excuse : excuse->pool->boolean(false));
+std::set<std::string> CarriedInts::culprits_in(Expr condition) const {
+  std::set<std::string> places;
+  for (const ir::Var* var : condition->vars) {
+    const auto read = reads_.find(var->expr);
+    if (read == reads_.end()) continue;
+    const std::set<std::string>& more = flags_.at(read->second).culprits;
+    places.insert(more.begin(), more.end());
+  }
+  return places;
+}
+
+ir::ExprMap<Expr> CarriedInts::settle(ir::Reaches& reaches) {
+  ir::ExprMap<Expr> known;
+  for (bool grows = true; std::exchange(grows, false);) {
+    for (auto& [buffer, flag] : flags_) {
+      const std::size_t count = flag.culprits.size();
+      for (const Doubt& doubt : flag.stored) {
+        if (doubt.is_carried) {
+          flag.culprits.merge(culprits_in(doubt.holds));
+        } else if (!decided(doubt.holds, known, reaches).is(1)) {
+          flag.culprits.insert(doubt.place);
+        }
+      }
+      grows |= flag.culprits.size() > count;
+    }
+  }
+  known.clear();
+  for (const auto& [is_exact, flag] : reads_) {
+    if (flags_.at(flag).culprits.empty()) known[is_exact] = is_exact->pool->boolean(true);
+  }
+  return known;
 }
 
 void CarriedInts::finish(ir::Block& body) {
-  std::vector<const ir::Buffer*> pending;
-  for (const auto& entry : cells_) pending.push_back(entry.first);
-  while (!pending.empty()) {
-    const Cell& cell = cells_.at(pending.back());
-    pending.pop_back();
-    for (const ir::Buffer* source : cell.sources) {
-      std::set<Expr>& excuses = cells_[source].excuses;
-      for (const Expr excuse : cell.excuses) {
-        if (excuses.insert(excuse).second) pending.push_back(source);
-      }
-    }
-  }
-  ir::ExprMap<Expr> done;
-  for (const auto& [buffer, cell] : cells_) {
-    if (!cell.is_unused) continue;
-    Expr& is_unused = done[cell.is_unused] = cell.is_unused->pool->boolean(true);
-    for (const Expr excuse : cell.excuses) is_unused = ir::both(is_unused, excuse);
-  }
   Counters counters(body);
+  ir::ExprMap<Expr> done = settle(counters.reaches());
+  const auto is_idle = [&](const ir::Stmt& stmt) {
+    if (const auto* check = stmt.as<ir::Check>()) return check->condition.is(1);
+    const ir::Buffer* buffer = nullptr;
+    if (const auto* allocate = stmt.as<ir::Allocate>()) buffer = allocate->buffer;
+    if (const auto* let = stmt.as<ir::Let>()) buffer = let->value->buffer;
+    if (const auto* store = stmt.as<ir::Compute>()) buffer = store->target->buffer;
+    return buffer != nullptr && flags_.contains(buffer) && flags_.at(buffer).culprits.empty();
+  };
   ir::for_each_block(body, [&](ir::Block& block, bool /*in_kernel*/) {
     for (ir::Stmt& stmt : block) {
       if (auto* check = stmt.as<ir::Check>()) {
         check->condition = decided(check->condition, done, counters.reaches());
+        blame(stmt, culprits_in(check->condition));
+      } else if (auto* store = stmt.as<ir::Compute>();
+                 store != nullptr && flags_.contains(store->target->buffer)) {
+        store->operands[0] = decided(store->operands[0], done, counters.reaches());
       }
     }
-    std::erase_if(block, [](const ir::Stmt& stmt) {
-      return stmt.as<ir::Check>() != nullptr && stmt.as<ir::Check>()->condition.is(1);
-    });
+    std::erase_if(block, is_idle);
   });
 }
 

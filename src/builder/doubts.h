@@ -3,11 +3,11 @@
 // bits are used, so `(s * a + c) & mask` has none.
 #pragma once
 
-#include <map>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "ir/overflow.h"
 #include "ir/walk.h"
 
 namespace tilestitch {
@@ -24,8 +24,7 @@ struct Doubt {
   ir::Expr good_bits;
   std::string place;    ///< Of the operation.
   std::string problem;  ///< The text of the OverflowError.
-  /// If set, the scalar was carried in this cell, and is also right if all that was stored is.
-  const ir::Buffer* cell = nullptr;
+  bool is_carried = false;  ///< It comes from a flag of `CarriedInts`, and so may be groundless.
 };
 using Doubts = std::vector<Doubt>;
 
@@ -40,28 +39,33 @@ Value with_doubts(const Value& scalar, Doubts doubts);
 /// Raises an OverflowError at run time unless a scalar with these doubts is right.
 void require_exact(State& state, const Doubts& doubts);
 
-/// The Python ints that loops and branches carry. Whether a store to one needs its checks is known
-/// only once every use has been built.
+/// The Python ints that loops and branches carry. Each has a flag that says whether it is exact, so
+/// one that overflows in its last update, as `b *= b` does in a power, is no error.
 class CarriedInts {
  public:
-  /// Adds checks that `finish` keeps only if more than the low 64 bits of the cell are used.
-  void store(State& state, const ir::Buffer* cell, const Doubts& doubts);
-  /// The doubt of what is read from a cell.
-  static Doubts read(const State& state, const ir::Buffer* cell);
-  /// Notes that a cell must be exact, unless `excuse` holds.
-  void require(const ir::Buffer* cell, ir::Expr excuse);
+  /// Allocates a flag.
+  const ir::Buffer* declare(State& state);
+  /// Sets a flag for a value with these doubts.
+  void store(State& state, const ir::Buffer* flag, const Doubts& doubts);
+  /// The doubt of the value that a flag now describes.
+  Doubts read(State& state, const ir::Buffer* flag);
 
-  /// Removes the checks that no use needs, and those that counters and sizes can never fail.
+  /// Removes the checks that counters and sizes can never fail, and the flags that are always set.
   void finish(ir::Block& body);
 
  private:
-  struct Cell {
-    ir::Expr is_unused;          ///< A Bool variable that nothing binds, which `finish` replaces.
-    ir::BufferSet sources;       ///< The cells that its values are computed from.
-    std::set<ir::Expr> excuses;  ///< One for each use that needs it exact.
+  struct Flag {
+    Doubts stored;
+    std::set<std::string> culprits;  ///< The places of the operations that may clear it.
   };
 
-  ir::BufferMap<Cell> cells_;
+  /// Finds the culprits of each flag. Gives the variables of those that have none, as true.
+  ir::ExprMap<ir::Expr> settle(ir::Reaches& reaches);
+  /// Those of the flags that a condition reads.
+  std::set<std::string> culprits_in(ir::Expr condition) const;
+
+  ir::BufferMap<Flag> flags_;
+  ir::ExprMap<const ir::Buffer*> reads_;  ///< For each variable that holds a flag.
 };
 
 }  // namespace tilestitch::builder

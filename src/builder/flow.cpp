@@ -104,11 +104,11 @@ ir::For counted_loop(State& state, const Range& range) {
   if (step->range.low > 0) {
     low = start;
     high = stop - 1;
-    count = ir::ceil_quotient(stop - start, step);
+    count = builder::steps_within(stop - start, step);
   } else if (step->range.high < 0) {
     low = stop + 1;
     high = start;
-    count = ir::ceil_quotient(start - stop, -step);
+    count = builder::steps_within(start - stop, -step);
   } else {
     count = -ir::quotient(start - stop, step);
   }

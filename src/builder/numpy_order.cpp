@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "builder/elements.h"
+#include "tilestitch/ops.h"
 
 namespace tilestitch::builder {
 namespace {
@@ -103,6 +104,28 @@ std::optional<bool> goes_inside(const std::vector<std::vector<double>>& operands
   return inside;
 }
 
+void use_true_buffers(ir::Stmt& stmt, const ViewNames& views) {
+  const auto resolve = [&](const ir::Buffer*& buffer) {
+    while (buffer != nullptr && views.contains(buffer)) buffer = views.at(buffer);
+  };
+  const auto renamed = [&](Expr node) {
+    const ir::Buffer* buffer = node->buffer;
+    resolve(buffer);
+    if (buffer == node->buffer) return node;
+    return node->op == ir::Op::Load
+               ? node->pool->load(buffer, node->args)
+               : node->pool->stride(buffer, static_cast<int>(node->value.integer));
+  };
+  ir::for_each_expr(stmt, [&](Expr& e) {
+    if (e) e = ir::transform(e, renamed);
+  });
+  if (auto* rebind = stmt.as<ir::Rebind>()) std::ranges::for_each(rebind->sources, resolve);
+  if (auto* exchange = stmt.as<ir::Exchange>()) std::ranges::for_each(exchange->buffers, resolve);
+  if (auto* result = stmt.as<ir::Return>()) {
+    for (ir::Output& output : result->outputs) resolve(output.buffer);
+  }
+}
+
 }  // namespace
 
 AxisOrder c_order(int rank) {
@@ -135,6 +158,27 @@ AxisOrder order_like(const std::vector<Value>& operands, int rank) {
     const auto moved = order.axes.begin() + from;
     std::rotate(moved, moved + 1, order.axes.begin() + to + 1);
   }
+  return order;
+}
+
+AxisOrder fortran_order_or_c(const Value& x) {
+  AxisOrder order = order_like({x}, x.ndim());
+  const ir::Buffer* base = x.data().view.buffer;
+  ir::Pool& pool = x.data().state->pool();
+  Expr is_packed = pool.boolean(std::ranges::is_sorted(order.axes, std::greater<>()));
+  if (is_packed.is(1) && (!base->layout.dense ||
+                          ir::product(pool, base->shape) != ir::product(pool, extents_of(x)))) {
+    const std::optional<std::vector<Expr>> strides = numpy_strides(x);
+    Expr size = pool.integer(1);
+    for (int axis = 0; strides && axis < x.ndim(); ++axis) {
+      const Expr length = extents_of(x)[axis];
+      is_packed = ir::both(is_packed, ir::either(ir::same(length, pool.integer(1)),
+                                                 ir::same((*strides)[axis], size)));
+      size = size * length;
+    }
+    order.is_known &= strides && is_packed.constant();
+  }
+  if (is_packed.is(0)) std::ranges::sort(order.axes);
   return order;
 }
 
@@ -196,47 +240,46 @@ void NumpyOrders::set(const ir::Buffer* buffer, AxisOrder order) {
   if (order != of(buffer)) orders_[buffer] = std::move(order);
 }
 
-void NumpyOrders::rely_on(State& state, const Value& x, const Value& result) {
+Value NumpyOrders::rely_on(State& state, const Value& x, bool is_view) {
   const ir::Buffer* source = x.data().view.buffer;
-  for (const ir::Buffer* argument : of(source).guesses) {
-    const Expr is_unwritten = state.pool().local("", DType::Bool)->expr;
-    reliances_.push_back({is_unwritten, source, result.data().view.buffer});
+  const AxisOrder order = of(source);
+  Value result = is_view ? x : copy(x);
+  if (order.guesses.empty()) return result;
+  if (is_view) {
+    // As a slot, it is taken to overlap whatever it may.
+    ir::Buffer twin = *source;
+    twin.storage = ir::Buffer::Storage::Slot;
+    View view = x.data().view;
+    view.buffer = state.pool().add_buffer(std::move(twin));
+    views_[view.buffer] = source;
+    set(view.buffer, order);
+    state.append(ir::Allocate{view.buffer});
+    result = make_view(state, std::move(view), x.dtype(), x.name());
+  }
+  const Expr is_unwritten = state.pool().local("", DType::Bool)->expr;
+  reliances_.push_back({is_unwritten, {source, result.data().view.buffer}});
+  for (const ir::Buffer* argument : order.guesses) {
     state.check(ir::either(is_unwritten, guess_holds(state.pool(), argument)), ErrorKind::Value,
                 "whether NumPy would give a view of " + name_or(x, "this array") +
                     " depends on the unusual strides of " + argument->name +
                     ", and a write could show it. Call .copy() on either first.");
   }
+  return result;
 }
 
 void NumpyOrders::finish(ir::Block& body) const {
   if (reliances_.empty()) return;
-  const ir::Effects effects = ir::Effects::of(body);
-  const auto is_shared = [&](const ir::Buffer* buffer) {
-    return effects.escaped.contains(buffer) || effects.rebound.contains(buffer);
-  };
-  const auto may_hold = [&](const ir::Buffer* a, const ir::Buffer* b) {
-    return a == b || (effects.rebound.contains(a) && is_shared(b) && a->dtype == b->dtype &&
-                      a->shape.size() == b->shape.size());
-  };
   ir::ExprMap<Expr> decided;
-  ir::for_each_stmt(body, [&](const ir::Stmt& stmt) {
-    for (const auto& [is_unwritten, source, result] : reliances_) {
-      ir::Pool& pool = *is_unwritten->pool;
-      const auto* check = stmt.as<ir::Check>();
-      if (check != nullptr && ir::uses(check->condition, is_unwritten->var)) {
-        decided[is_unwritten] = pool.boolean(true);
-      }
-      if (stmt.as<ir::Compute>() == nullptr || !decided.contains(is_unwritten)) continue;
-      const ir::Buffer* target = stmt.as<ir::Compute>()->target->buffer;
-      for (const ir::Buffer* side : {source, result}) {
-        if (may_hold(side, target) || may_hold(target, side)) {
-          decided[is_unwritten] = pool.boolean(false);
-        }
-      }
-    }
-  });
+  for (const auto& [is_unwritten, sides] : reliances_) {
+    decided[is_unwritten] = is_unwritten->pool->boolean(!telling_write(sides, body, views_));
+  }
   ir::for_each_block(body, [&](ir::Block& block, bool /*in_kernel*/) {
+    std::erase_if(block, [&](const ir::Stmt& stmt) {
+      const auto* allocate = stmt.as<ir::Allocate>();
+      return allocate != nullptr && views_.contains(allocate->buffer);
+    });
     for (ir::Stmt& stmt : block) {
+      if (!views_.empty()) use_true_buffers(stmt, views_);
       auto* check = stmt.as<ir::Check>();
       if (check != nullptr) check->condition = ir::substitute(check->condition, decided);
     }

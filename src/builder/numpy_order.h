@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "builder/assumed_copy.h"
 #include "ir/walk.h"
 
 namespace tilestitch {
@@ -29,6 +30,8 @@ struct AxisOrder {
 AxisOrder c_order(int rank);
 /// That of a new array that is computed from these operands, broadcast to `rank` axes.
 AxisOrder order_like(const std::vector<Value>& operands, int rank);
+/// Fortran's if `x` has that and no gaps, and else C's, as `np.pad` chooses.
+AxisOrder fortran_order_or_c(const Value& x);
 /// That of the axes that are left.
 AxisOrder without_axes(AxisOrder order, const std::vector<bool>& dropped);
 /// One that is true of an array that may have either.
@@ -47,21 +50,23 @@ class NumpyOrders {
   AxisOrder of(const ir::Buffer* buffer) const;
   void set(const ir::Buffer* buffer, AxisOrder order);
 
-  /// `result` is a view of `x`, or else a copy, for the order that `x` is thought to have. If that
-  /// rests on a guess, and a write could tell, the guess is checked at run time.
-  void rely_on(State& state, const Value& x, const Value& result);
-  /// Decides which of those checks stay.
+  /// `x` or else a copy, as for the order that `x` is thought to have. If that rests on a guess, and
+  /// a write could tell, the guess is checked at run time. Until `finish`, such a view has a buffer
+  /// of its own, so that its uses can be told from those of `x`.
+  Value rely_on(State& state, const Value& x, bool is_view);
+  const ViewNames& views() const { return views_; }
+  /// Decides which of those checks stay, and gives the views their true buffers.
   void finish(ir::Block& body) const;
 
  private:
   struct Reliance {
     ir::Expr is_unwritten;  ///< A Bool variable that nothing binds, which `finish` replaces.
-    const ir::Buffer* source;
-    const ir::Buffer* result;
+    AssumedCopy sides;
   };
 
   ir::BufferMap<AxisOrder> orders_;  ///< Those that are not simply C's.
   std::vector<Reliance> reliances_;
+  ViewNames views_;
 };
 
 }  // namespace tilestitch::builder

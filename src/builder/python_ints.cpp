@@ -100,7 +100,7 @@ Doubts of_conjunction(const Value& a, const Value& b) {
   // Either may be the mask. It is likely the one that is less in doubt, and else the second.
   const auto suspicion = [](const Value& x) {
     const Doubts& doubts = x.data().doubts;
-    return std::pair(std::ranges::any_of(doubts, &Doubt::cell), !doubts.empty());
+    return std::pair(std::ranges::any_of(doubts, &Doubt::is_carried), !doubts.empty());
   };
   const bool first_masks = suspicion(a) < suspicion(b);
   const Value& mask = first_masks ? a : b;
@@ -129,6 +129,16 @@ Doubts inherited(Ufunc ufunc, const Value& a, const Value& b) {
   }
   if (passes_doubts(ufunc, 1)) add_doubts(doubts, b.data().doubts);
   return doubts;
+}
+
+/// The exponent, if `x` is `1 << n` or `2**n` and nothing else about it is in doubt; else null.
+Expr exponent_of_two(const Value& x) {
+  const Expr e = held(x);
+  const bool shifts = e->op == ir::Op::LeftShift && e->args[0].is(1);
+  if (!shifts && !(e->op == ir::Op::Power && e->args[0].is(2))) return {};
+  const Expr fits = (shifts ? shift_fits : power_fits)(e->args[0], e->args[1]);
+  const Doubts& doubts = x.data().doubts;
+  return doubts.size() == 1 && doubts[0].holds == fits ? e->args[1] : Expr();
 }
 
 /// Then the constant term of a sum with it may wrap.
@@ -180,6 +190,11 @@ Doubts doubts_of_result(State& state, Ufunc ufunc, const std::vector<Value>& ope
   const Value& a = operands.front();
   const Value& b = operands.back();
   Doubts doubts = passes_doubts(ufunc, 0) ? inherited(ufunc, a, b) : Doubts();
+  if (ufunc == Ufunc::Subtract && held(b).is(1) && b.data().doubts.empty()) {
+    // The mask `(1 << 63) - 1` fits.
+    const Expr bits = exponent_of_two(a);
+    if (bits) return doubt_unless(state, ir::at_most(bits, state.pool().integer(63)));
+  }
   if (ufunc == Ufunc::Add || ufunc == Ufunc::Subtract) {
     // The prover sees what cancels, as in `min(i + 64, end) - i`.
     const ir::Range range =

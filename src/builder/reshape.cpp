@@ -114,9 +114,7 @@ Value view_or_copy(const Value& x, const std::function<Answer(const View&)>& all
   if (numpys != Answer::No && std::min(ours, numpys) != Answer::Yes) {
     return assumed_copy(x, what + " of " + name_or(x, "an array"));
   }
-  Value result = numpys == Answer::No ? copy(x) : x;
-  state.numpy_orders.rely_on(state, x, result);
-  return result;
+  return state.numpy_orders.rely_on(state, x, numpys == Answer::Yes);
 }
 
 Value regroup(const Value& x, const Extents& extents, const std::vector<Group>& groups) {

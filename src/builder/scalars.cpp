@@ -279,7 +279,7 @@ Value select(const Value& condition, const Value& yes, const Value& no) {
   const Expr test = ir::cast(scalar_of(state, condition), DType::Bool);
   // Only the side that is taken needs to be right.
   Doubts doubts;
-  const auto side = [&](const Value& x, Expr is_passed_over) {
+  const auto side = [&](const Value& x, const Value& other, Expr is_passed_over) {
     const Expr e = scalar_of(state, with_doubts(x, {}));
     if (is_weak(x) && e->dtype == DType::Int64 && is_integer(dtype) && held_as(dtype) != e->dtype) {
       state.check(
@@ -287,13 +287,16 @@ Value select(const Value& condition, const Value& yes, const Value& no) {
           Message("Python integer ") + e + " is out of bounds for " + std::string(name_of(dtype)));
     }
     for (const Doubt& doubt : x.data().doubts) {
-      // An excuse would make the cell one that must be exact.
-      add_doubts(doubts, doubt.cell != nullptr ? Doubts{doubt} : excused({doubt}, is_passed_over));
+      const auto is_same = [&](const Doubt& known) {
+        return known.holds == doubt.holds && known.good_bits == doubt.good_bits;
+      };
+      const bool is_shared = std::ranges::any_of(other.data().doubts, is_same);
+      add_doubts(doubts, is_shared ? Doubts{doubt} : excused({doubt}, is_passed_over));
     }
     return ir::cast(e, held_as(dtype));
   };
-  const Expr first = side(yes, ir::negation(test));
-  const Expr second = side(no, test);
+  const Expr first = side(yes, no, ir::negation(test));
+  const Expr second = side(no, yes, test);
   const Expr result = held_as(dtype) == DType::Int64
                           ? ir::choice(test, first, second)
                           : ir::apply(ir::Op::Where, {test, first, second});

@@ -98,9 +98,14 @@ Run resolve_slice(State& state, const Slice& unchecked, Expr size) {
   return run;
 }
 
+Expr steps_within(Expr distance, Expr step) {
+  return ir::reach_of(step).is_small() ? ir::ceil_quotient(distance, step)
+                                       : ir::quotient(distance - 1, step) + 1;
+}
+
 Expr range_length(Expr start, Expr stop, Expr step) {
-  return ir::extent(ir::choice(is_negative(step), ir::ceil_quotient(start - stop, -step),
-                               ir::ceil_quotient(stop - start, step)));
+  return ir::extent(ir::choice(is_negative(step), steps_within(start - stop, -step),
+                               steps_within(stop - start, step)));
 }
 
 void check_range_length(State& state, Expr start, Expr stop, Expr step) {
@@ -112,8 +117,11 @@ void check_range_length(State& state, Expr start, Expr stop, Expr step) {
   const auto check = [&](Expr fits) { state.check(fits, ErrorKind::Overflow, error); };
   check(descends ? ir::difference_fits(start, stop) : ir::difference_fits(stop, start));
   if (descends) check(ir::difference_fits(zero, step));
-  if (descends && step->range.high >= 0) {
-    check(ir::difference_fits(stop, start));
+  const bool goes_either_way = descends && step->range.high >= 0;
+  if (goes_either_way) check(ir::difference_fits(stop, start));
+  if (!ir::reach_of(step).is_small()) {
+    check(ir::difference_fits(distance, state.pool().integer(1)));
+  } else if (goes_either_way) {
     check(ir::sum_fits(ir::greatest(distance, -distance), ir::greatest(step, -step) - 1));
   } else {
     check(ir::sum_fits(distance, (descends ? -step : step) - 1));

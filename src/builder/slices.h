@@ -12,6 +12,8 @@ struct Run {
 
 /// Applies Python's rules: negative bounds count from the end, and bounds clamp.
 Run resolve_slice(State& state, const Slice& slice, Expr size);
+/// `distance / step` rounded up, for a positive step that may be as large as `sys.maxsize`.
+Expr steps_within(Expr distance, Expr step);
 /// How many values `range(start, stop, step)` has, for a step that is not zero.
 Expr range_length(Expr start, Expr stop, Expr step);
 /// Raises an OverflowError at run time if that cannot be worked out in 64 bits.

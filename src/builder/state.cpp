@@ -106,10 +106,14 @@ void State::fail(ErrorKind kind, const Message& message) const {
   throw Error(kind, placed(place, message.str()));
 }
 
+bool State::has_checked(Expr condition) const {
+  const auto has_it = [&](const OpenBlock& level) { return level.checked.contains(condition); };
+  return condition.is(1) || std::ranges::any_of(open_, has_it);
+}
+
 void State::check(Expr condition, ErrorKind kind, const Message& message,
                   std::vector<ir::Axis> axes) {
-  const auto has_it = [&](const OpenBlock& level) { return level.checked.contains(condition); };
-  if (condition.is(1) || std::ranges::any_of(open_, has_it)) return;
+  if (has_checked(condition)) return;
   if (axes.empty() && !condition->has_load) {
     open_.back().checked[condition] = {condition, block().size()};
   }
@@ -150,7 +154,7 @@ void State::assume_copy(const ir::Buffer* source, const ir::Buffer* copy, std::s
 }
 
 std::shared_ptr<ir::Function> State::finish() {
-  for (const AssumedCopy& copy : copies_) check_unobserved(copy, block());
+  for (const AssumedCopy& copy : copies_) check_unobserved(copy, block(), numpy_orders.views());
   numpy_orders.finish(block());
   carried_ints.finish(block());
   for (const auto& [group, order] : order_buffers) {

@@ -95,6 +95,8 @@ class State : public std::enable_shared_from_this<State> {
   /// Raises at run time unless `condition` holds at every point of `axes`.
   void check(Expr condition, ErrorKind kind, const Message& message,
              std::vector<ir::Axis> axes = {});
+  /// Whether every path to here has passed a check of just that condition.
+  bool has_checked(Expr condition) const;
   /// A check that later statements need in order to make sense: it fails now if it cannot hold.
   void require(Expr condition, ErrorKind kind, const Message& message);
 

@@ -111,4 +111,10 @@ Expr difference_fits(Expr a, Expr b) {
   return sum_fits(-a - 1, b);
 }
 
+bool has_overflow_test(Expr condition) {
+  bool found = false;
+  for_each_node(condition, [&](Expr node) { found |= tests_overflow(node->op); });
+  return found;
+}
+
 }  // namespace tilestitch::ir

@@ -42,5 +42,6 @@ Expr difference_fits(Expr a, Expr b);
 Expr product_fits(Expr a, Expr b);
 
 inline bool tests_overflow(Op op) { return op == Op::SumFits || op == Op::ProductFits; }
+bool has_overflow_test(Expr condition);
 
 }  // namespace tilestitch::ir

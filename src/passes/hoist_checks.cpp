@@ -21,9 +21,12 @@ class CheckHoister {
     add_ranges(loop.body, {}, ranges_);
     // A check under a branch may be one that only the branch makes true.
     for (const Stmt& stmt : loop.body) {
-      const auto* check = stmt.as<Check>();
-      if (check)
+      if (const auto* check = stmt.as<Check>()) {
         hoist(check->kind == ErrorKind::Overflow ? usual_case(check->condition) : check->condition);
+      } else if (const auto* store = stmt.as<Compute>();
+                 store && has_overflow_test(store->operands[0])) {
+        hoist_flag(store->operands[0]);
+      }
     }
   }
 
@@ -94,6 +97,21 @@ class CheckHoister {
     const auto found =
         std::ranges::find_if(condition->args, [&](Expr e) { return is_invariant(e); });
     return found == condition->args.end() ? condition : *found;
+  }
+
+  /// For a flag that says whether a carried int is exact.
+  void hoist_flag(Expr value) {
+    ExprSet seen;
+    for (std::vector pending{value}; !pending.empty();) {
+      const Expr part = pending.back();
+      pending.pop_back();
+      if (!seen.insert(part).second) continue;
+      if (part->op == Op::And) {
+        pending.insert(pending.end(), part->args.begin(), part->args.end());
+      } else {
+        hoist(usual_case(part));
+      }
+    }
   }
 
   void hoist_overflow_test(Expr test) {

@@ -13,16 +13,11 @@ using namespace ir;
 
 /// Two ints within so many bits have a sum that fits.
 constexpr int kOperandBits = 61;
+constexpr int kStripBits = std::bit_width(std::uint64_t{kStripLength});
 /// A strip of terms, each the sum of two within so many bits, adds no more than that to a total.
-constexpr int kTermBits = kOperandBits - std::bit_width(std::uint64_t{kStripLength});
+constexpr int kTermBits = kOperandBits - kStripBits;
 
 int bits_of_reach(Expr e) { return std::ilogb(std::max(reach_of(e).magnitude(), 1.0)) + 1; }
-
-bool has_overflow_test(Expr condition) {
-  bool found = false;
-  for_each_node(condition, [&](Expr node) { found |= tests_overflow(node->op); });
-  return found;
-}
 
 /// Computed in 32 bits if it can be, which takes half as many vectors.
 Expr is_within(Expr e, int bits) {
@@ -92,14 +87,27 @@ Expr OverflowGuard::write(Writer writer) const {
     side = both(side, condition);
   };
   add(others_);
-  for (const auto& [e, bits] : limits_) add(is_within(e, bits));
-  if (!at_each.is(1)) {
+  // Wide ints are tested with no comparison: what is left of each after a shift must be zero.
+  const auto unsigned_of = [&](i64 n) { return cast(pool_.integer(n), DType::UInt64); };
+  std::map<int, Expr> raised;
+  for (const auto& [e, bits] : limits_) {
+    if (!uses(e, axis_.var) || e->op != Op::Load || bits < kStripBits) {
+      add(is_within(e, bits));
+      continue;
+    }
+    const Expr own = apply(Op::Add, {cast(e, DType::UInt64), unsigned_of(i64{1} << bits)});
+    raised[bits] = raised[bits] ? apply(Op::Or, {raised[bits], own}) : own;
+  }
+  if (!at_each.is(1) || !raised.empty()) {
     const auto is_wide = [](Expr load) { return size_of(load->dtype) > 4; };
-    const DType dtype =
-        std::ranges::any_of(loads_in(at_each), is_wide) ? DType::Int64 : DType::Int32;
+    const bool has_wide = !raised.empty() || std::ranges::any_of(loads_in(at_each), is_wide);
+    const DType dtype = has_wide ? DType::UInt64 : DType::Int32;
     const Expr none = cast(pool_.integer(0), dtype);
     const Expr risks = writer.allocate_over({}, "risks", dtype);
-    const Expr risk = apply(Op::Where, {at_each, none, cast(pool_.integer(1), dtype)});
+    Expr risk = apply(Op::Where, {at_each, none, cast(pool_.integer(1), dtype)});
+    for (const auto& [bits, e] : raised) {
+      risk = apply(Op::Or, {risk, apply(Op::RightShift, {e, unsigned_of(bits + 1)})});
+    }
     writer.add(Compute{Compute::Kind::Reduce, {}, {axis_}, risks, {risk}, Op::Add});
     at_start = both(at_start, apply(Op::Equal, {risks, none}));
   }

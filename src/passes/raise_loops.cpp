@@ -45,7 +45,7 @@ class Iteration {
       if (const auto* let = stmt.as<Let>()) {
         values_[let->var->expr] = evaluate(let->value, stores);
       } else if (const auto* map = stmt.as<Compute>(); map && map->kind == Compute::Kind::Map) {
-        const Expr value = evaluate(map->operands[0], stores);
+        const Expr value = without_overflow(evaluate(map->operands[0], stores));
         stores[located(map->target, stores)] = value;
       } else if (const auto* local = stmt.as<Allocate>(); local && local->buffer->shape.empty()) {
         locals.insert(local->buffer);
@@ -63,7 +63,7 @@ class Iteration {
   }
 
   const BufferSet& locals() const { return locals_; }
-  /// Those of its overflow checks, under whatever branch.
+  /// Those of its overflow checks and flags, under whatever branch.
   const std::vector<Expr>& conditions() const { return conditions_; }
 
  private:
@@ -78,6 +78,16 @@ class Iteration {
       stores[element] = value == other ? value : apply(Op::Where, {condition, value, other});
     }
     return true;
+  }
+
+  /// The value of a flag in a strip where nothing overflows.
+  Expr without_overflow(Expr value) {
+    if (value->dtype != DType::Bool) return value;
+    return transform(value, [&](Expr node) {
+      if (!tests_overflow(node->op)) return node;
+      conditions_.push_back(node);
+      return node->pool->boolean(true);
+    });
   }
 
   Expr located(Expr element, const Stores& stores) const {
@@ -128,6 +138,10 @@ Expr term_of(Expr value, Expr total, Op combine) {
 }
 
 bool is_kept_or_cleared(Expr value, Expr flag) {
+  if (value->op == Op::And) {
+    const int side = reads(value->args[0], flag) ? 0 : 1;
+    return is_kept_or_cleared(value->args[side], flag) && !reads(value->args[1 - side], flag);
+  }
   if (value->op != Op::Where) return value == flag || value.is(0);
   return !reads(value->args[0], flag) && is_kept_or_cleared(value->args[1], flag) &&
          is_kept_or_cleared(value->args[2], flag);
@@ -139,7 +153,12 @@ class Raiser {
       : aliases_(aliases),
         axis_(first->pool->axis(0, extent(length))),
         iteration_(loop.var, loop.start + (first + axis_.var->expr) * loop.step),
-        stores_(iteration_.run(loop.body)) {}
+        stores_(iteration_.run(loop.body)) {
+    if (!stores_) return;
+    std::erase_if(*stores_, [](const auto& store) {
+      return store.first->dtype == DType::Bool && store.first == store.second;
+    });
+  }
 
   bool write(Writer writer) const {
     if (!stores_ || stores_->empty() || stores_->size() > kMostResults) return false;
@@ -159,6 +178,7 @@ class Raiser {
       for (const Expr load : loads_in(condition)) {
         if (!stores_->contains(load) && !is_apart(load, load)) return {};
         if (!stores_->contains(load) || uses(load, axis_.var)) continue;
+        if (load == condition && stores_->at(load).is(1)) continue;
         if (load->dtype != DType::Int64 || !term_of(stores_->at(load), load, Op::Add)) return {};
         totals.push_back(load);
       }
@@ -208,10 +228,10 @@ class Raiser {
     return false;
   }
 
-  /// A bool that iterations can only clear.
+  /// A bool that iterations can only clear, or that each one sets.
   bool write_flag(Expr flag, Expr value, Writer& writer) const {
     Pool& pool = *flag->pool;
-    if (!is_kept_or_cleared(value, flag)) return false;
+    if (!value.is(1) && !is_kept_or_cleared(value, flag)) return false;
     const Expr stays = substitute(value, {{flag, pool.boolean(true)}});
     if (!uses(stays, axis_.var)) {
       writer.map({}, flag, value);
@@ -225,7 +245,8 @@ class Raiser {
   }
 
   Compute with_rounding(Compute compute) const {
-    const auto is_flag = [](const auto& store) { return store.second.is(0); };
+    const auto is_flag = [](const auto& store) { 
+ return store.second.is(0) || (store.second->dtype == DType::Bool && store.second.is(1)); };
     compute.shares_products = std::ssize(*stores_) - std::ranges::count_if(*stores_, is_flag) > 1;
     return compute;
   }
@@ -233,7 +254,7 @@ class Raiser {
   const Aliases& aliases_;
   const Axis axis_;
   Iteration iteration_;
-  const std::optional<Stores> stores_;
+  std::optional<Stores> stores_;
 };
 
 void raise(Function& function, Stmt& stmt, const Aliases& aliases) {

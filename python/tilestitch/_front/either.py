@@ -92,7 +92,11 @@ class Either(Traced):
             scalar = _core.item(value_of(_select(self.is_python, 0, Traced(self.scalar))))
             return value_of(_select(self.is_python, self.number, wrap(scalar)))
         wanted = _WIDE[own.kind not in "biu"] if dtype is None else dtype
-        return Either.of(self, wanted).value if np.can_cast(own, wanted) else self.value
+        if not np.can_cast(own, wanted):
+            return self.value
+        # NumPy too rounds a Python number that it stores in a float, even to infinity.
+        converted = Either.of(self, wanted)
+        return converted.value if dtype is None or wanted.kind in "biu" else converted.scalar
 
     def operate(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
         if function in _COMPARISONS and self.scalar.dtype == np.uint64 and not self.is_plain:
@@ -156,6 +160,20 @@ def _beside_numpy(function: Callable[..., Any], operands: Sequence[Any]) -> list
         return Either.of(x, dtype).value if dtype.kind in "biu" else Either.of(x, dtype).scalar
 
     return [Traced(convert(x)) if isinstance(x, Either) else x for x in operands]
+
+
+def ufunc_operands(operands: Sequence[Any]) -> list[Value]:
+    """Beside a NumPy float, a Python number is rounded to the common dtype, even to infinity."""
+    values = values_of(operands)
+    if not any(isinstance(x, Either) for x in operands):
+        return values
+    dtype = _core.result_type(values)
+    if dtype.kind in "biu" or all(isinstance(x, Either) or is_python_number(x) for x in operands):
+        return values
+    return [
+        Either.of(x, dtype).scalar if isinstance(x, Either) else value
+        for x, value in zip(operands, values, strict=True)
+    ]
 
 
 def _parts(operands: Sequence[Any]) -> tuple[list[Any], list[Any], Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from tilestitch import _core, _extras
 from tilestitch._core import CompileError, Reduction, Ufunc, Value
 from tilestitch._front.numpy_arrays import nonzero
+from tilestitch._front.either import ufunc_operands
 from tilestitch._front.table import (
     FUNCTIONS,
     Group,
@@ -42,10 +43,11 @@ def _add_ufunc(name: str, ufunc: Ufunc) -> None:
         if len(x) != operands:
             raise TypeError(f"np.{name} takes {operands} operands, not {len(x)}")
         target = out[0] if isinstance(out, tuple) else out
+        values = ufunc_operands(x)
         if where is True or target is None:
-            return _core.call(ufunc, values_of(x), optional_value(target), optional_dtype(dtype))
+            return _core.call(ufunc, values, optional_value(target), optional_dtype(dtype))
         result = _core.copy(value_of(target))
-        _core.call(ufunc, values_of(x), result, optional_dtype(dtype))
+        _core.call(ufunc, values, result, optional_dtype(dtype))
         return deliver(_core.where(value_of(where), result, value_of(target)), target)
 
     if operands == 2:
@@ -68,7 +70,7 @@ for _name, _ufunc in Ufunc.__members__.items():
 def _where(condition: Any, x: Any = None, y: Any = None) -> Any:
     if x is None and y is None:
         return nonzero(condition)
-    return _core.where(value_of(condition), value_of(x), value_of(y))
+    return _core.where(value_of(condition), *ufunc_operands([x, y]))
 
 
 @elementwise("clip", ".clip")
@@ -82,7 +84,9 @@ def _clip(
     max: Any = None,
 ) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    return deliver(_core.clip(value_of(a), optional_value(low), optional_value(high)), out)
+    x, *bounds = ufunc_operands([a, *(bound for bound in (low, high) if bound is not None)])
+    clipped = _core.clip(x, None if low is None else bounds[0], None if high is None else bounds[-1])
+    return deliver(clipped, out)
 
 
 @elementwise("divmod")
