@@ -210,7 +210,7 @@ Carrier::Carrier(State& state, const Flow::Variable& variable, const Ended& ende
     : name_(variable.name), scalar_(scalar_type(state, variable)) {
   if (scalar_) {
     buffer_ = state.pool().temporary(name_, held_as(scalar_->dtype), {});
-    if (*scalar_ == kPythonInt) flag_ = state.carried_ints.declare(state);
+    if (*scalar_ == kPythonInt) flag_ = CarriedInts::declare(state);
   } else {
     std::vector<Expr> shape = slot_shape(state, variable, ended, shaped);
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {

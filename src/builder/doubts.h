@@ -3,12 +3,10 @@
 // bits are used, so `(s * a + c) & mask` has none.
 #pragma once
 
-#include <set>
 #include <string>
 #include <vector>
 
-#include "ir/overflow.h"
-#include "ir/walk.h"
+#include "ir/expr.h"
 
 namespace tilestitch {
 class Value;
@@ -17,6 +15,8 @@ class Value;
 namespace tilestitch::builder {
 
 class State;
+
+inline constexpr ir::i64 kIntBits = 64;
 
 /// Unless `holds`, a scalar is right only in its low `good_bits`.
 struct Doubt {
@@ -39,33 +39,10 @@ Value with_doubts(const Value& scalar, Doubts doubts);
 /// Raises an OverflowError at run time unless a scalar with these doubts is right.
 void require_exact(State& state, const Doubts& doubts);
 
-/// The Python ints that loops and branches carry. Each has a flag that says whether it is exact, so
-/// one that overflows in its last update, as `b *= b` does in a power, is no error.
-class CarriedInts {
- public:
-  /// Allocates a flag.
-  const ir::Buffer* declare(State& state);
-  /// Sets a flag for a value with these doubts.
-  void store(State& state, const ir::Buffer* flag, const Doubts& doubts);
-  /// The doubt of the value that a flag now describes.
-  Doubts read(State& state, const ir::Buffer* flag);
+/// Whether a check that every path has passed shows that the doubt is groundless.
+bool is_dispelled(const State& state, const Doubt& doubt);
 
-  /// Removes the checks that counters and sizes can never fail, and the flags that are always set.
-  void finish(ir::Block& body);
-
- private:
-  struct Flag {
-    Doubts stored;
-    std::set<std::string> culprits;  ///< The places of the operations that may clear it.
-  };
-
-  /// Finds the culprits of each flag. Gives the variables of those that have none, as true.
-  ir::ExprMap<ir::Expr> settle(ir::Reaches& reaches);
-  /// Those of the flags that a condition reads.
-  std::set<std::string> culprits_in(ir::Expr condition) const;
-
-  ir::BufferMap<Flag> flags_;
-  ir::ExprMap<const ir::Buffer*> reads_;  ///< For each variable that holds a flag.
-};
+/// The text of the OverflowError. `where` may name more places.
+std::string overflow_text(const std::string& where = "");
 
 }  // namespace tilestitch::builder

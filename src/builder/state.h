@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "builder/assumed_copy.h"
+#include "builder/carried_ints.h"
 #include "builder/doubts.h"
 #include "builder/numpy_order.h"
 #include "ir/function.h"

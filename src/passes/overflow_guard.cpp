@@ -106,7 +106,8 @@ Expr OverflowGuard::write(Writer writer) const {
     const Expr risks = writer.allocate_over({}, "risks", dtype);
     Expr risk = apply(Op::Where, {at_each, none, cast(pool_.integer(1), dtype)});
     for (const auto& [bits, e] : raised) {
-      risk = apply(Op::Or, {risk, apply(Op::RightShift, {e, unsigned_of(bits + 1)})});
+      const Expr rest = apply(Op::RightShift, {e, unsigned_of(bits + 1)});
+      risk = risk == none ? rest : apply(Op::Or, {risk, rest});
     }
     writer.add(Compute{Compute::Kind::Reduce, {}, {axis_}, risks, {risk}, Op::Add});
     at_start = both(at_start, apply(Op::Equal, {risks, none}));
