@@ -3,12 +3,10 @@
 // bits are used, so `(s * a + c) & mask` has none.
 #pragma once
 
-#include <map>
-#include <set>
 #include <string>
 #include <vector>
 
-#include "ir/walk.h"
+#include "ir/expr.h"
 
 namespace tilestitch {
 class Value;
@@ -18,14 +16,15 @@ namespace tilestitch::builder {
 
 class State;
 
+inline constexpr ir::i64 kIntBits = 64;
+
 /// Unless `holds`, a scalar is right only in its low `good_bits`.
 struct Doubt {
   ir::Expr holds;
   ir::Expr good_bits;
   std::string place;    ///< Of the operation.
   std::string problem;  ///< The text of the OverflowError.
-  /// If set, the scalar was carried in this cell, and is also right if all that was stored is.
-  const ir::Buffer* cell = nullptr;
+  bool is_carried = false;  ///< It comes from a flag of `CarriedInts`, and so may be groundless.
 };
 using Doubts = std::vector<Doubt>;
 
@@ -40,28 +39,10 @@ Value with_doubts(const Value& scalar, Doubts doubts);
 /// Raises an OverflowError at run time unless a scalar with these doubts is right.
 void require_exact(State& state, const Doubts& doubts);
 
-/// The Python ints that loops and branches carry. Whether a store to one needs its checks is known
-/// only once every use has been built.
-class CarriedInts {
- public:
-  /// Adds checks that `finish` keeps only if more than the low 64 bits of the cell are used.
-  void store(State& state, const ir::Buffer* cell, const Doubts& doubts);
-  /// The doubt of what is read from a cell.
-  static Doubts read(const State& state, const ir::Buffer* cell);
-  /// Notes that a cell must be exact, unless `excuse` holds.
-  void require(const ir::Buffer* cell, ir::Expr excuse);
+/// Whether a check that every path has passed shows that the doubt is groundless.
+bool is_dispelled(const State& state, const Doubt& doubt);
 
-  /// Removes the checks that no use needs, and those that counters and sizes can never fail.
-  void finish(ir::Block& body);
-
- private:
-  struct Cell {
-    ir::Expr is_unused;          ///< A Bool variable that nothing binds, which `finish` replaces.
-    ir::BufferSet sources;       ///< The cells that its values are computed from.
-    std::set<ir::Expr> excuses;  ///< One for each use that needs it exact.
-  };
-
-  ir::BufferMap<Cell> cells_;
-};
+/// The text of the OverflowError. `where` may name more places.
+std::string overflow_text(const std::string& where = "");
 
 }  // namespace tilestitch::builder
