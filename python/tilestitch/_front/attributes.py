@@ -1,5 +1,6 @@
 """Python's rules for attributes and special methods, with a guard for all that they consult."""
 
+import enum
 import functools
 import types
 from collections.abc import Callable
@@ -17,6 +18,19 @@ from tilestitch._front.traced import RunTimeRange, Traced, contains_traced
 
 _FIXED_MODULES = {*ARRAY_PACKAGES, "tilestitch", "math"}
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+
+
+class Unavailable:
+    """The value of a field that could not be made while compiling. It may not be read."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
+def _available(value: Any) -> Any:
+    if isinstance(value, Unavailable):
+        raise CompileError(value.reason)
+    return value
 
 
 def is_users(function: object) -> bool:
@@ -48,6 +62,8 @@ def user_method(obj: object, name: str) -> Callable[..., Any] | None:
         return None
     member = _declared(obj, name)
     is_wrapped = isinstance(member, staticmethod | classmethod)
+    if is_users(member) and isinstance(obj, enum.Enum | enum.EnumType):
+        return functools.partial(_call_of_enum, member, obj)
     if is_users(member) or (is_wrapped and is_users(member.__func__)):
         return functools.partial(current().call, _bound(member, obj, kind))
     if isinstance(member, functools.partialmethod):
@@ -55,10 +71,21 @@ def user_method(obj: object, name: str) -> Callable[..., Any] | None:
     return None
 
 
+def _call_of_enum(function: Any, obj: object, /, *args: Any, **kwargs: Any) -> Any:
+    """An enum is a constant, so Python can evaluate a special method that cannot be compiled."""
+    session = current()
+    inline = functools.partial(session.call, function, obj, *args, **kwargs)
+    if contains_traced((args, kwargs)):
+        return inline()
+    result = session.control.attempt(inline, CompileError, MISSING)
+    return session.repeated(function, obj, *args, **kwargs) if result is MISSING else result
+
+
 def attribute(obj: Any, name: str) -> Any:
     """`obj.name`. Both `obj` and the result may be a `Reference`."""
     outside = current().outside
     if isinstance(obj, Traced):
+        outside.look_at_class(obj, name)
         return tensors.attribute(obj, name)
     if isinstance(obj, TracedGroup):
         return obj.attribute(name)
@@ -103,6 +130,8 @@ def _of_container(reference: Reference, name: str) -> Any:
     elif tree.has_items(container):
         if name == "get" and isinstance(container, dict):
             return BoundMethod(functools.partial(_get, reference), takes_objects=True)
+        if name == "default_factory":
+            return outside.attribute(reference, name)
         return getattr(outside.resolve(reference), name, MISSING)
     elif name in tree.children(container):
         return outside.child(reference, name, getattr(container, name))
@@ -161,13 +190,17 @@ def _of_made(obj: Any, name: str) -> Any:
 def default_attribute(obj: Any, name: str) -> Any:
     """`object.__getattribute__`, of an object that the function has made."""
     member, kind = _declared(obj, name), type(obj)
+    if name == "__dict__" and kind.__dictoffset__ and _is_made(obj):
+        for value in vars(obj).values():
+            _available(value)
+        return current().control.ownership.attributes_of(obj)
     overrides = hasattr(type(member), "__set__") or hasattr(type(member), "__delete__")
     if not overrides and kind.__dictoffset__ and name in vars(obj):
-        return vars(obj)[name]
+        return _available(vars(obj)[name])
     if member is MISSING:
         raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
     if not isinstance(member, functools.cached_property):
-        return _bound(member, obj, kind)
+        return _available(_bound(member, obj, kind))
     current().control.ownership.made(obj)  # A named tuple may not have been noted yet.
     value = current().call(member.func, obj)
     # Under run-time control it cannot be kept, which is harmless for a constant.

@@ -7,6 +7,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tilestitch import _core
 from tilestitch._front import (
     attributes,
@@ -78,6 +80,8 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     special = is_hashable and args and _SPECIAL_METHODS.get(callee)
     if special and (method := user_method(args[0], special)):
         return method(*args[1:], **kwargs)
+    if callee is np.isscalar and len(args) == 1 and not isinstance(args[0], Traced):
+        return np.isscalar(args[0])  # It looks only at the class.
     if entry:
         return _call_entry(callee, entry, args, kwargs)
     if is_hashable and callee in _SYNTAX:

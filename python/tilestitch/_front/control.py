@@ -92,7 +92,8 @@ class Control:
 
     def _decision_for(self, obj: object) -> int:
         # Paths that have returned from the whole function see only what they returned.
-        returned = any(part is obj for part in tree.parts(self.function.paths))
+        whole = self.ownership.whole
+        returned = any(whole(part) is whole(obj) for part in tree.parts(self.function.paths))
         meetings = self._open if returned else self._open[1:]
         return max((meeting.last_decision for meeting in meetings), default=0)
 

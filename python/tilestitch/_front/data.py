@@ -212,7 +212,9 @@ def opaque_parts(obj: object) -> Iterator[object]:
 def _snapshot(obj: Any) -> Any:
     """The function may change its containers later."""
     if current().outside.origin(obj) and _has_code(type(obj)):
-        return current().outside.pin(obj)
+        if any(map(_holds_run_time_values, _parts(obj))):
+            return current().outside.pin(obj)
+        current().outside.keep_attributes(obj)
     if tree.is_container(obj) or type(obj) is set:
         return tree.rebuilder(obj)([_snapshot(part) for part in tree.children(obj).values()])
     return current().outside.pin(obj)

@@ -8,8 +8,10 @@ from typing import Any
 
 from tilestitch._core import CompileError
 from tilestitch._front import attributes, data, objects
-from tilestitch._front.libraries import is_generated
+from tilestitch._front.libraries import is_generated, name_of
 from tilestitch._front.session import current
+
+_HARMLESS_TO_SKIP = ("collections.", "datetime.", "_thread.", "threading.", "time.", "uuid.")
 
 
 def construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -71,6 +73,16 @@ def call_generated(function: types.FunctionType, /, *args: Any, **kwargs: Any) -
     return allocate(tuple, first, [given[name] for name in names])
 
 
+def _from_factory(factory: Any, name: str) -> Any:
+    """A clock, a lock or a deque cannot be compiled, which matters only if the field is used."""
+    try:
+        return current().call(factory)
+    except CompileError as error:
+        if not name_of(factory).startswith(_HARMLESS_TO_SKIP):
+            raise
+        return attributes.Unavailable(f".{name} comes from a default factory, and {error}")
+
+
 def _initialise(obj: Any, function: types.FunctionType, given: dict[str, Any]) -> None:
     """The `__init__` of a dataclass."""
     session = current()
@@ -82,7 +94,7 @@ def _initialise(obj: Any, function: types.FunctionType, given: dict[str, Any]) -
         has_factory = field.default_factory is not dataclasses.MISSING
         default = field.default_factory if has_factory else field.default
         found = session.outside.resolve(session.outside.held(default, field.name))
-        return session.call(found) if has_factory else found
+        return _from_factory(found, field.name) if has_factory else found
 
     is_frozen = kind.__dataclass_params__.frozen
     store = attributes.set_default_attribute if is_frozen else attributes.set_attribute

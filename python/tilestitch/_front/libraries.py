@@ -63,6 +63,8 @@ _OF_PYTORCH = {
 def _module_of(obj: object) -> str:
     if isinstance(obj, types.ModuleType):
         return obj.__name__
+    if isinstance(obj, type) and obj.__module__ == "types" and obj not in vars(types).values():
+        return ""  # `make_dataclass` made it.
     if isinstance(obj, type | types.FunctionType | types.BuiltinFunctionType):
         return obj.__module__ or ""
     return type(obj).__module__

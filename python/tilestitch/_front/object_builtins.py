@@ -87,6 +87,7 @@ def _all(items: Any, /) -> Any:
 
 def _class_of(obj: Any) -> type:
     if isinstance(obj, Traced):
+        current().outside.look_at_class(obj)
         return obj.python_type()
     if isinstance(obj, TracedGroup):
         return dist.Group
@@ -111,7 +112,15 @@ def _is_instance_of(obj: Any, kinds: Any) -> Any:
     is_abstract = isinstance(kinds, abc.ABCMeta) and not is_library(kinds)
     if is_abstract and outside.knows(obj) and not outside.origin(obj):
         return data.observed(obj, lambda found: isinstance(found, kinds), ".__class__")
-    return issubclass(_class_of(obj), kinds)
+    return _is_subclass(_class_of(obj), kinds)
+
+
+def _is_subclass(kind: Any, kinds: Any, /) -> Any:
+    if isinstance(kinds, tuple):
+        return any(_is_subclass(kind, each) for each in kinds)
+    if isinstance(kinds, abc.ABCMeta) and not (is_library(kind) and is_library(kinds)):
+        return data.repeated(issubclass, kind, kinds)
+    return issubclass(kind, kinds)
 
 
 def _isinstance(obj: Any, kinds: Any, /) -> Any:
@@ -130,8 +139,18 @@ def _getattr(obj: Any, name: str, default: Any = MISSING) -> Any:
 def _hasattr(obj: Any, name: str) -> bool:
     if isinstance(obj, Traced):
         tensors.check_attribute_test(obj, name)
-        return hasattr(obj.python_type(), name)
+        return hasattr(_class_of(obj), name)
     return attributes.attribute_or_missing(obj, name) is not MISSING
+
+
+def _vars(obj: Any, /) -> Any:
+    return _getattr(obj, "__dict__")
+
+
+def _callable(obj: Any, /) -> bool:
+    if isinstance(obj, Traced):
+        return False
+    return current().outside.declared(type(obj), "__call__") is not MISSING
 
 
 def _replace(obj: Any, /, **changes: Any) -> Any:
@@ -153,6 +172,10 @@ _ENTRIES: dict[str, Callable[..., Any]] = {
     "isinstance": _isinstance,
     "getattr": _getattr,
     "hasattr": _hasattr,
+    "setattr": attributes.set_attribute,
+    "vars": _vars,
+    "callable": _callable,
+    "issubclass": _is_subclass,
 }
 for _name, _lower in _ENTRIES.items():
     always.add(_name, getattr(builtins, _name), _lower)

@@ -55,7 +55,9 @@ def default_item(obj: Any, index: Any) -> Any:
         return _look_up(obj, index)
     data.require_transparent(obj)
     if isinstance(obj, defaultdict) and obj.default_factory and index not in obj:
-        raise CompileError(f"reading {index!r} would add it to the defaultdict; use `.get`")
+        if current().outside.origin(obj):
+            raise CompileError(f"reading {index!r} would add it to the defaultdict; use `.get`")
+        set_item(obj, index, current().call(obj.default_factory))
     return current().control.ownership.made_if_mutable(obj[index])
 
 
@@ -136,9 +138,7 @@ def _by_user(name: str, left: Any, right: Any) -> Any:
     is_reflected = name in _MIRRORED or type(left) is not type(right)
     backward = user_method(right, reflected) if is_reflected else None
     if backward and isinstance(left, Traced) and not _takes_over(right, left):
-        if hasattr(type(right), "__array__"):
-            raise CompileError(data.misuse(right))
-        if not isinstance(right, Number):
+        if not isinstance(right, Number) and not hasattr(type(right), "__array__"):
             raise CompileError(
                 f"NumPy would apply {type(right).__name__}.{reflected} to each element of "
                 f"{left.label}. To give it the array, set `__array_ufunc__ = None` in the class."
@@ -167,6 +167,23 @@ def keep_length_constant(obj: object) -> None:
         raise NeedsConstantError("an exponent depends on the length of an axis")
 
 
+def _are_alike_sequences(name: str, a: object, b: object) -> bool:
+    """Whether the comparison is that of two lists, or of two tuples."""
+    return any(
+        all(tree.has_items(x) and class_member(type(x), f"__{name}__") is member for x in (a, b))
+        for member in (vars(kind)[f"__{name}__"] for kind in (list, tuple))
+    )
+
+
+def _as_array_operand(obj: object) -> Any:
+    """What an operator of an array makes of its other operand."""
+    hooks = ("__array_ufunc__", "__array_wrap__", "__array_interface__", "__array_struct__")
+    convert = user_method(obj, "__array__")
+    if convert and all(current().outside.declared(type(obj), hook) is MISSING for hook in hooks):
+        return as_data(convert())
+    return as_data(obj)
+
+
 def operate(function: Callable[..., Any], *operands: Any) -> Any:
     """One of Python's unary, binary or comparison operators."""
     name = function.__name__.rstrip("_")
@@ -180,9 +197,14 @@ def operate(function: Callable[..., Any], *operands: Any) -> Any:
     if any(isinstance(operand, Traced) for operand in operands):
         if name in ("pow", "lshift") and _is_python_int(operands[0]):
             keep_length_constant(operands[1])
-        return traced.operate(function, *map(as_data, operands))
+        is_numpys = any(isinstance(x, Traced) and x.is_array for x in operands)
+        return traced.operate(function, *map(_as_array_operand if is_numpys else as_data, operands))
     if any(isinstance(operand, np.generic) for operand in operands):
         return data.with_arrays_traced(data.run(function, *operands))
+    if name in _MIRRORED and _are_alike_sequences(name, *operands):
+        pairs = zip(*operands, strict=False)
+        deciding = next((pair for pair in pairs if not is_match(*pair)), map(len, operands))
+        return operate(function, *deciding)
     joins = name in ("add", "mul", "or") and all(
         tree.has_items(operand) or type(operand) is int for operand in operands
     )

@@ -45,9 +45,9 @@ _VALUES = (
     | types.BuiltinMethodType
     | types.MethodWrapperType
 )
-# What every class statement leaves in its class.
-_BOILERPLATE = {"__module__", "__doc__", "__dict__", "__weakref__", "__slots__", "__annotations__"}
-_BOILERPLATE |= {"__firstlineno__", "__static_attributes__"}
+# Special names that have no part in arithmetic.
+_INERT = {"__module__", "__doc__", "__dict__", "__weakref__", "__slots__", "__annotations__"}
+_INERT |= {"__firstlineno__", "__static_attributes__", "__new__", "__init__", "__repr__", "__str__"}
 
 
 @dataclass(frozen=True)
@@ -114,13 +114,12 @@ def _is_closure(read: Read, obj: object) -> bool:
 
 
 def _is_only_a_number(obj: object) -> bool:
-    """False for one whose class adds something that a run-time scalar would lose."""
-    own = (base for base in type(obj).__mro__ if not is_library(base))
+    """False for one whose class has operators that a run-time scalar would lose."""
+    own = (name for base in type(obj).__mro__ if not is_library(base) for name in vars(base))
     return (
         isinstance(obj, Number)
         and not isinstance(obj, bool | str | enum.Enum)
-        and all(vars(base).keys() <= _BOILERPLATE for base in own)
-        and not getattr(obj, "__dict__", None)
+        and all(name in _INERT or not name.startswith("__") for name in own)
     )
 
 
@@ -146,6 +145,8 @@ class Outside:
         self._objects: dict[int, Reference] = {}
         self._pinned: set[int] = set()
         self._groups: dict[Group, TracedGroup] = {}
+        # The run-time scalars that are of a class of the user's.
+        self._subclassed: dict[Path, object] = {}
 
     def argument(self, position: int, name: str, obj: object) -> Any:
         read = Read(0, Access.Item, position, name, (name,), in_argument=True)
@@ -245,6 +246,13 @@ class Outside:
         """`evaluate()`, which must be pure: it is evaluated again at each call, and compared."""
         return self._take(Read(0, Access.Call, lambda _: evaluate(), name, ("", name)), evaluate())
 
+    def look_at_class(self, value: Traced, name: str = "__class__") -> None:
+        """A run-time scalar has lost its class, so one that may be asked for it must be constant."""
+        paths = [path for path, number in self._subclassed.items() if hasattr(number, name)]
+        if paths and not value.is_array:
+            self._specialisation.hold_constant(paths)
+            raise CompileError(f"the class of {value.label} is known only at run time")
+
     def knows(self, obj: object) -> bool:
         """Whether a guard has read the object, or the container that it is a copy of."""
         return id(obj) in self._objects
@@ -262,7 +270,10 @@ class Outside:
         known = self._objects.get(id(obj))
         if known is None:
             return obj
-        if known.number not in self._pinned:
+        if isinstance(obj, types.MethodType):  # It is made anew at each read.
+            for part in ("__func__", "__self__"):
+                self.pin(self.resolve(self.attribute(obj, part)))
+        elif known.number not in self._pinned and not is_bound_builtin(obj):
             self._pinned.add(known.number)
             root = Read(0, Access.Root, known.container, known.read.name, ())
             self._compare(known, self._guard(root, Test.Is, known.container), True)
@@ -399,6 +410,8 @@ class Outside:
         except (OverflowError, TypeError) as error:
             raise type(error)(f"{read.name}: {error}") from None
         self._guard(read, Test.Scalar, type(obj))
+        if not is_library(type(obj)):
+            self._subclassed[read.path] = obj
         return Traced(self._flow.scalar(read.name, dtype, Kind.Weak if weak else Kind.Scalar))
 
     def _array(self, read: Read, obj: Any) -> Traced:

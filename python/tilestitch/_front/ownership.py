@@ -20,6 +20,7 @@ class Ownership:
         self._births: dict[int, tuple[object, int]] = {}
         self._copies: set[int] = set()
         self._outsiders: set[int] = set()
+        self._instances: dict[int, object] = {}
 
     def tick(self) -> int:
         """A time that is after every birth so far."""
@@ -31,6 +32,15 @@ class Ownership:
         if id(obj) not in self._outsiders:
             self._births.setdefault(id(obj), (obj, self.clock))
         return obj
+
+    def attributes_of(self, obj: object) -> dict[str, object]:
+        """The `__dict__` of an instance that the function has made. To change one changes both."""
+        self._instances[id(vars(obj))] = self.made(obj)
+        return self.made(vars(obj))
+
+    def whole(self, obj: object) -> object:
+        """The instance, if this is its `__dict__`."""
+        return self._instances.get(id(obj), obj)
 
     def made_if_mutable(self, obj: T) -> T:
         return self.made(obj) if isinstance(obj, list | dict | set | Iterator) else obj
@@ -47,13 +57,14 @@ class Ownership:
 
     def freeze(self, obj: object) -> None:
         """Notes that its contents depend on the path, so that it may never be changed again."""
+        obj = self.whole(obj)
         self._births[id(obj)] = (obj, -1)
 
     def is_frozen(self, obj: object) -> bool:
         return self.owns(obj) and self.is_older(obj, 0)
 
     def is_older(self, obj: object, time: int) -> bool:
-        return self._births[id(obj)][1] < time
+        return self._births[id(self.whole(obj))][1] < time
 
     def owns(self, obj: object) -> bool:
         """Whether its contents are fixed by this compilation, so that reads need no guard."""
@@ -65,6 +76,7 @@ class Ownership:
         return self.owns(obj) and (has_attributes or isinstance(obj, set))
 
     def check_change(self, obj: object, last_decision: int) -> None:
+        obj = self.whole(obj)
         kind = "iterator" if isinstance(obj, Iterator) else type(obj).__name__
         if not self.owns(obj) or id(obj) in self._copies:
             raise CompileError(

@@ -59,6 +59,8 @@ class Specialisation:
             _parse_path(name): _parse_axes(name, axes) for name, axes in dynamic.items()
         }
         self._static = [_parse_path(n) for n in ([static] if isinstance(static, str) else static)]
+        self.held: frozenset[Path] = frozenset()
+        """The scalars that have turned out to be needed as constants."""
         self._lengths_seen: dict[tuple[Path, int], list[int | None]] = {}
         for path in (*self._dynamic, *self._static):
             if path[0] not in signature.parameters:
@@ -87,8 +89,11 @@ class Specialisation:
         seen = self._lengths_seen.get((path, rank), ())
         return any(length is None and axis not in named for axis, length in enumerate(seen))
 
+    def hold_constant(self, paths: Iterable[Path]) -> None:
+        self.held = self.held.union(paths)
+
     def is_static(self, path: Path) -> bool:
-        return any(_covers(named, path) for named in self._static)
+        return path in self.held or any(_covers(named, path) for named in self._static)
 
     def shape(self, path: Path, lengths: Sequence[int]) -> list[int | None]:
         """The lengths, with None for each axis that is named dynamic or has been seen to change."""

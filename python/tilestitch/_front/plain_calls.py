@@ -5,14 +5,14 @@ import itertools
 import operator
 import os
 import types
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 
 from tilestitch._core import CompileError
-from tilestitch._front import data, objects
+from tilestitch._front import data, decorators, objects
 from tilestitch._front.attributes import user_method
 from tilestitch._front.libraries import (
     ARRAY_PACKAGES,
@@ -74,8 +74,7 @@ _ROLES: dict[object, str] = {
     **dict.fromkeys((itertools.combinations, itertools.permutations, itertools.islice), "id"),
     **dict.fromkeys((itertools.combinations_with_replacement, itertools.tee), "id"),
     **dict.fromkeys((filter, itertools.filterfalse, itertools.takewhile), "pi"),
-    **dict.fromkeys((callable, issubclass, slice, functools.partial, operator.itemgetter), "."),
-    **dict.fromkeys((functools.wraps, functools.update_wrapper), "."),
+    **dict.fromkeys((slice, functools.partial, operator.itemgetter), "."),
     itertools.dropwhile: "pi",
     itertools.pairwise: "i",
     getattr(itertools, "batched", itertools.islice): "id",  # New in Python 3.12.
@@ -88,6 +87,7 @@ _ROLES: dict[object, str] = {
     functools.reduce: "ci.",
     dict: "m",
     OrderedDict: "m",
+    defaultdict: ".m",
     dict.fromkeys: "i.",
 }
 
@@ -200,6 +200,10 @@ _REWRITTEN: dict[object, Callable[..., Any]] = {
     functools.cmp_to_key: lambda compare: BoundMethod(
         functools.partial(_Ranked, compare), takes_objects=True
     ),
+    functools.cache: decorators.cached,
+    functools.lru_cache: decorators.lru_cache,
+    functools.update_wrapper: decorators.update_wrapper,
+    functools.wraps: decorators.wraps,
     operator.call: lambda function, /, *a, **k: current().call(function, *a, **k),
     itertools.starmap: lambda f, rows: (current().call(f, *_items(row)) for row in _items(rows)),
     itertools.chain.from_iterable: lambda rows: (x for row in _items(rows) for x in _items(row)),

@@ -38,6 +38,8 @@ class Session:
     """Gives a callable that compiles the function's body in place of each call."""
     call: Callable[..., Any]
     """Compiles a call of anything."""
+    repeated: Callable[..., Any]
+    """Calls a pure function as plain Python, now and before each call."""
     home: str
     """The package of the jitted function."""
     ambiguities: Ambiguities

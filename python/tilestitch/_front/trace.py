@@ -1,6 +1,7 @@
 """Turns one call of a function into a program for the compiler, and the guards that it needs."""
 
 import inspect
+import numbers
 import os
 import re
 import sys
@@ -15,7 +16,7 @@ from tilestitch._front import attributes, calls, data, session, third_party, tre
 from tilestitch._front.control import Control
 from tilestitch._front.libraries import is_library
 from tilestitch._front.merge import Merge, Variables
-from tilestitch._front.outside import Outside
+from tilestitch._front.outside import Outside, is_bound_builtin
 from tilestitch._front.ownership import Ownership
 from tilestitch._front.parameters import Specialisation
 from tilestitch._front.statements import RESULT, Inlined
@@ -50,13 +51,18 @@ def trace(
 ) -> Trace:
     """Adds to `ambiguities` the places that PyTorch would read otherwise, even if it fails."""
     found = {} if ambiguities is None else ambiguities
-    try:
-        return _trace(function, signature, arguments, specialisation, found)
-    except Exception:
-        # The function may need the length of an axis that is dynamic only because it changed.
-        if not specialisation.forget_lengths():
-            raise
-    return _trace(function, signature, arguments, specialisation, found)
+    may_forget = True
+    while True:
+        held = specialisation.held
+        try:
+            return _trace(function, signature, arguments, specialisation, found)
+        except Exception:
+            if specialisation.held != held:
+                continue
+            # The function may need the length of an axis that is dynamic only because it changed.
+            if not (may_forget and specialisation.forget_lengths()):
+                raise
+            may_forget = False
 
 
 def _trace(
@@ -71,8 +77,9 @@ def _trace(
     outside = Outside(flow, control, specialisation)
     plain = inspect.unwrap(function) if isinstance(function, _NAMED) else function
     home = str(getattr(plain if isinstance(plain, _NAMED) else type(plain), "__module__", ""))
+    ways_to_call = third_party.inlined, calls.call, data.repeated
     now = session.Session(
-        flow, control, outside, third_party.inlined, calls.call, home.partition(".")[0], ambiguities
+        flow, control, outside, *ways_to_call, home.partition(".")[0], ambiguities
     )
     try:
         if isinstance(plain, FunctionType | MethodType) and hasattr(plain, "__code__"):
@@ -149,8 +156,16 @@ def _check_result(obj: Any, seen: set[int]) -> None:
             _check_result(part, seen)
     elif now.outside.knows(obj):
         now.outside.pin(obj)
-    elif not isinstance(obj, data.IMMUTABLE | type | ModuleType) and not _is_global(obj):
+    elif not _is_shareable(obj):
         raise CompileError("the result may hold arrays, numbers, constants and containers only")
+
+
+def _is_shareable(obj: Any) -> bool:
+    if isinstance(obj, (tuple, *data.DICT_VIEWS)):
+        return all(map(_is_shareable, obj))
+    if is_bound_builtin(obj) and isinstance(obj.__self__, data.IMMUTABLE):
+        return True
+    return isinstance(obj, data.IMMUTABLE | numbers.Number | type | ModuleType) or _is_global(obj)
 
 
 def _finish() -> Trace:
