@@ -25,6 +25,7 @@ endif()
 # One static library for a folder of src/.
 function(tilestitch_library folder)
   file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp")
+  string(REPLACE "/" "_" folder ${folder})
   add_library(tilestitch_${folder} STATIC ${sources})
   target_include_directories(tilestitch_${folder}
                              PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
@@ -33,21 +34,25 @@ function(tilestitch_library folder)
   target_link_libraries(tilestitch_${folder} PUBLIC ${ARGN})
 endfunction()
 
-# Gives the emitters a function that returns the text of some headers of src/.
-function(embed_prelude name)
+# Defines the function of a folder's prelude.h, which returns the text of some headers of src/.
+function(embed_prelude folder namespace)
+  string(REPLACE "/" "_" library ${folder})
+  set(name ${library}_prelude)
   file(GLOB embedded CONFIGURE_DEPENDS src/tileops/*.h src/program/*abi.h src/cuda/device/*.h)
   add_custom_command(
     OUTPUT ${name}.cpp
-    COMMAND "${CMAKE_COMMAND}" -DNAME=${name} -DOUTPUT=${name}.cpp "-DROOT=${PROJECT_SOURCE_DIR}/src"
-            "-DHEADERS=${ARGN}" -P "${PROJECT_SOURCE_DIR}/cmake/embed_prelude.cmake"
+    COMMAND "${CMAKE_COMMAND}" -DFOLDER=${folder} -DNAMESPACE=${namespace} -DOUTPUT=${name}.cpp
+            "-DROOT=${PROJECT_SOURCE_DIR}/src" "-DHEADERS=${ARGN}"
+            -P "${PROJECT_SOURCE_DIR}/cmake/embed_prelude.cmake"
     DEPENDS cmake/embed_prelude.cmake ${embedded}
     VERBATIM)
-  target_sources(tilestitch_codegen PRIVATE ${name}.cpp)
+  target_sources(tilestitch_${library} PRIVATE ${name}.cpp)
   set_property(SOURCE "${PROJECT_BINARY_DIR}/${name}.cpp" PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
 add_subdirectory(src/tileops)
-tilestitch_library(program ${CMAKE_DL_LIBS})
+tilestitch_library(os)
+tilestitch_library(program tilestitch_os ${CMAKE_DL_LIBS})
 tilestitch_library(dist tilestitch_program)
 tilestitch_library(runtime tilestitch_dist Threads::Threads ${CMAKE_DL_LIBS})
 tilestitch_library(trace tilestitch_runtime)
@@ -59,11 +64,12 @@ target_compile_definitions(tilestitch_builder PRIVATE TILESTITCH_FRONT_END)
 set_property(SOURCE src/builder/located.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 tilestitch_library(passes tilestitch_ir)
 tilestitch_library(codegen tilestitch_ir tilestitch_program ${CMAKE_DL_LIBS})
-embed_prelude(prelude program/exchange_abi.h tileops/library.h tileops/loops.h)
-embed_prelude(device_prelude cuda/device/sort.h cuda/device/product.h cuda/device/kernel.h)
+embed_prelude(codegen codegen program/exchange_abi.h tileops/library.h tileops/loops.h)
+tilestitch_library(cpu tilestitch_passes tilestitch_codegen tilestitch_runtime tilestitch_tileops)
 tilestitch_library(cuda tilestitch_runtime)
-tilestitch_library(driver tilestitch_builder tilestitch_passes tilestitch_codegen tilestitch_cuda
-                   tilestitch_api)
+tilestitch_library(cuda/compile tilestitch_passes tilestitch_codegen tilestitch_cuda)
+embed_prelude(cuda/compile cuda cuda/device/sort.h cuda/device/product.h cuda/device/kernel.h)
+tilestitch_library(driver tilestitch_builder tilestitch_cpu tilestitch_cuda_compile tilestitch_api)
 add_library(Tilestitch::runtime ALIAS tilestitch_api)
 add_library(Tilestitch::compiler ALIAS tilestitch_driver)
 include(cmake/mpi.cmake)

@@ -1,4 +1,4 @@
-# Writes OUTPUT, a source file whose function NAME gives the text of the HEADERS below ROOT, with the
+# Writes OUTPUT, a source file whose `prelude()` gives the text of the HEADERS below ROOT, with the
 # headers that they include put in place.
 function(expand header)
   get_property(seen GLOBAL PROPERTY "seen_${header}")
@@ -16,8 +16,8 @@ function(expand header)
   file(APPEND "${OUTPUT}" "${text}")
 endfunction()
 
-file(WRITE "${OUTPUT}" "#include \"codegen/prelude.h\"\n
-std::string_view tilestitch::codegen::${NAME}() {\n  return R\"prelude(")
+file(WRITE "${OUTPUT}" "#include \"${FOLDER}/prelude.h\"\n
+std::string_view tilestitch::${NAMESPACE}::prelude() {\n  return R\"prelude(")
 foreach(header IN LISTS HEADERS)
   expand("${header}")
 endforeach()

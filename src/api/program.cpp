@@ -7,6 +7,7 @@
 #include "dist/session.h"
 #include "program/arguments.h"
 #include "program/files.h"
+#include "runtime/launch.h"
 #include "tileops/library.h"
 
 namespace tilestitch {
@@ -79,16 +80,13 @@ Program::State::State(SavedProgram saved)
   }
 }
 
-void Program::State::start(Executable executable) {
-  executable.library = &tile::host_library();
-  runner.emplace(std::make_shared<const Executable>(std::move(executable)));
-}
-
 std::optional<std::string> Program::State::start_saved_code() {
   if (!contents.code) return "it holds no native code for a processor";
   if (auto obstacle = obstacle_to(*contents.code)) return obstacle;
   try {
-    start(load_code(*contents.code));
+    auto executable = std::make_shared<Executable>(load_code(*contents.code));
+    executable->library = &tile::host_library();
+    launcher = std::make_unique<runtime::Runner>(std::move(executable));
   } catch (const Error& error) {
     return error.what();
   }
@@ -137,12 +135,11 @@ std::vector<Result> Program::run(const Arguments& arguments, const RunOptions& o
 
 void Program::State::check(const Arguments& arguments) const {
   check_arguments(signature, arguments);
-  for (std::size_t i = 0; i < arguments.arrays.size() && !gpu_runner; ++i) {
-    if (const std::optional<int> gpu = arguments.arrays[i].gpu) {
-      throw Error(ErrorKind::Type,
-                  "argument " + signature.arrays[i].name + " is on cuda:" + std::to_string(*gpu) +
-                      (runner ? ", but the program was compiled or loaded for the host"
-                              : ", but the interpreter runs on the host"));
+  for (std::size_t i = 0; i < arguments.arrays.size(); ++i) {
+    const std::optional<int> gpu = arguments.arrays[i].gpu;
+    if (const auto obstacle = gpu ? launcher->obstacle_to_device_arrays() : std::nullopt) {
+      throw Error(ErrorKind::Type, "argument " + signature.arrays[i].name + " is on cuda:" +
+                                       std::to_string(*gpu) + ", but " + *obstacle);
     }
   }
 }
@@ -150,15 +147,9 @@ void Program::State::check(const Arguments& arguments) const {
 std::vector<Result> Program::State::run(const Arguments& arguments, const RunOptions& options,
                                         Stats* stats, dist::Session* session) const {
   check(arguments);
-  const auto launch = [&](const Arguments& all) {
-    if (runner) return runner->run(all, options, stats, session);
-    if (gpu_runner) return gpu_runner->run(all, options, stats);
-    if (stats) *stats = {};
-    return interpret(all, options.interrupted, session);
-  };
-  if (contents.constants.empty()) return launch(arguments);
+  if (contents.constants.empty()) return launcher->run(arguments, options, stats, session);
   const Completed completed(contents.constants, arguments);
-  std::vector<Result> results = launch(completed.arguments());
+  std::vector<Result> results = launcher->run(completed.arguments(), options, stats, session);
   for (Result& result : results) {
     if (auto* view = std::get_if<Array>(&result); view && view->argument) completed.renumber(*view);
   }
@@ -168,8 +159,7 @@ std::vector<Result> Program::State::run(const Arguments& arguments, const RunOpt
 std::optional<std::int64_t> Program::memory_needed(const Arguments& arguments) const {
   state_->check(arguments);
   const Completed all(state_->contents.constants, arguments);
-  if (state_->runner) return state_->runner->memory_needed(all.arguments());
-  return state_->gpu_runner ? state_->gpu_runner->memory_needed(all.arguments()) : std::nullopt;
+  return state_->launcher->memory_needed(all.arguments());
 }
 
 }  // namespace tilestitch

@@ -6,8 +6,7 @@
 #include <string>
 
 #include "program/saved_program.h"
-#include "runtime/device.h"
-#include "runtime/launch.h"
+#include "runtime/launcher.h"
 #include "tilestitch/program.h"
 
 namespace tilestitch {
@@ -18,7 +17,6 @@ struct Program::State {
 
   /// Loads the native code of `contents`, or says why it cannot.
   std::optional<std::string> start_saved_code();
-  void start(Executable executable);
   void check(const Arguments& arguments) const;
   /// Checks the arguments, and runs. The session is null unless the program communicates.
   std::vector<Result> run(const Arguments& arguments, const RunOptions& options, Stats* stats,
@@ -29,11 +27,7 @@ struct Program::State {
   /// If set, gives `contents.ir`. Most programs are never saved.
   std::function<std::string()> encode_ir;
 
-  // One of these three runs the program.
-  std::optional<runtime::Runner> runner;
-  std::unique_ptr<runtime::DeviceRunner> gpu_runner;
-  std::function<std::vector<Result>(const Arguments&, const InterruptCheck&, dist::Session*)>
-      interpret;
+  std::unique_ptr<runtime::Launcher> launcher;
 };
 
 }  // namespace tilestitch

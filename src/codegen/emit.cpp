@@ -4,7 +4,6 @@
 #include <set>
 
 #include "codegen/function_printer.h"
-#include "codegen/prelude.h"
 
 namespace tilestitch::codegen {
 namespace {
@@ -19,19 +18,6 @@ using abi::Access, abi::Context, abi::Control, abi::Grid, abi::Kernel, abi::Rang
 
 std::string piece(const std::string& text) { return cat(kOpening, text, "}\n"); }
 
-std::string device_piece(const std::vector<std::string>& kernels) {
-  std::string text;
-  std::string cases;
-  for (std::size_t i = 0; i < kernels.size(); ++i) {
-    text += cat("namespace k", i, " {\n", kernels[i], "}\n");
-    cases += cat("    case ", i, ": k", i, "::run(tile, parameters, buffers); break;\n");
-  }
-  return cat("\nnamespace tilestitch::gpu {\n", text,
-             "static TILESTITCH_DEVICE void run_tile(int kernel, i64 tile, const Word* parameters, "
-             "void* const* buffers) {\n  switch (kernel) {\n",
-             cases, "  }\n}\n}\n");
-}
-
 SlotInfo::Kind kind_of(const Buffer& buffer) {
   if (buffer.storage == Buffer::Storage::Argument) return SlotInfo::Kind::Argument;
   return buffer.storage == Buffer::Storage::Slot ? SlotInfo::Kind::Carried
@@ -40,7 +26,8 @@ SlotInfo::Kind kind_of(const Buffer& buffer) {
 
 class ControlPrinter : public FunctionPrinter {
  public:
-  ControlPrinter(const Function& function, Processor processor) : processor_(processor) {
+  ControlPrinter(const Function& function, const TilePrinter& print_tile)
+      : print_tile_(print_tile) {
     executable_.signature = function.signature;
     for (const Buffer* argument : function.arguments) slot(argument);
     print(function.body);
@@ -50,12 +37,11 @@ class ControlPrinter : public FunctionPrinter {
     Sources sources;
     sources.kernels.resize(kernels_.size());
     std::string declarations;
-    std::vector<std::string> tiles(kernels_.size());
+    sources.device.resize(kernels_.size());
     for (const auto& [texts, number] : kernels_) {
       sources.kernels[number] = piece(cat("namespace k", number, " {\n", texts.first, "}\n"));
-      tiles[number] = texts.second;
+      sources.device[number] = texts.second;
     }
-    if (processor_ == Processor::Gpu) sources.device = device_piece(tiles);
     for (std::size_t i = 0; i < kernels_.size(); ++i) {
       declarations += cat("namespace k", i, " { extern const Kernel kernel; }\n");
     }
@@ -197,7 +183,7 @@ class ControlPrinter : public FunctionPrinter {
   }
 
   void print_launch(const Launch& launch, const Stmt& stmt) {
-    const KernelSource kernel = emit_kernel(launch, processor_);
+    const KernelSource kernel = emit_kernel(launch, print_tile_);
     const std::size_t number =
         kernels_.emplace(std::pair(kernel.text, kernel.device_text), kernels_.size()).first->second;
     open("");
@@ -240,7 +226,7 @@ class ControlPrinter : public FunctionPrinter {
     close();
   }
 
-  const Processor processor_;
+  const TilePrinter& print_tile_;
   Executable executable_;
   std::map<std::pair<std::string, std::string>, std::size_t> kernels_;
   BufferMap<int> slots_;
@@ -252,13 +238,8 @@ class ControlPrinter : public FunctionPrinter {
 
 }  // namespace
 
-Emitted emit(const Function& function, Processor processor) {
-  return ControlPrinter(function, processor).finish();
-}
-
-std::string device_unit(const Sources& sources, int shared_bytes) {
-  return cat("constexpr int kSharedBytes = ", shared_bytes, ";\n", device_prelude(),
-             sources.device);
+Emitted emit(const Function& function, const TilePrinter& print_tile) {
+  return ControlPrinter(function, print_tile).finish();
 }
 
 }  // namespace tilestitch::codegen

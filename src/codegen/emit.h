@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/kernel_emitter.h"
+#include "codegen/kernel_source.h"
 #include "ir/function.h"
 #include "program/executable.h"
 
@@ -14,7 +14,7 @@ namespace tilestitch::codegen {
 struct Sources {
   std::string control;
   std::vector<std::string> kernels;  ///< No two are the same.
-  std::string device;  ///< For a GPU: the tiles of all kernels. `device_unit` completes it.
+  std::vector<std::string> device;   ///< The `device_text` of each kernel.
 };
 
 struct Emitted {
@@ -23,9 +23,6 @@ struct Emitted {
   std::vector<int> steering_arrays;  ///< The array arguments that the control program may read.
 };
 
-Emitted emit(const ir::Function& function, Processor processor);
-
-/// All that NVRTC is given, for blocks with so much shared memory.
-std::string device_unit(const Sources& sources, int shared_bytes);
+Emitted emit(const ir::Function& function, const TilePrinter& print_tile);
 
 }  // namespace tilestitch::codegen

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "codegen/function_printer.h"
-#include "codegen/kernel_emitter.h"
+#include "codegen/kernel_source.h"
 
 namespace tilestitch::codegen {
 

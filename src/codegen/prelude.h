@@ -6,7 +6,5 @@
 namespace tilestitch::codegen {
 
 std::string_view prelude();
-/// That of the code which runs on a GPU.
-std::string_view device_prelude();
 
 }  // namespace tilestitch::codegen

@@ -91,8 +91,8 @@ void Runner::check_call(const Arguments& arguments, const RunOptions& options) c
   }
 }
 
-std::vector<Result> Runner::run(const Arguments& arguments, const RunOptions& options,
-                                Stats* stats) {
+std::vector<Result> Runner::run(const Arguments& arguments, const RunOptions& options, Stats* stats,
+                                dist::Session* /*session*/) {
   const Gpu::Context context(gpu_);
   check_call(arguments, options);
   const runtime::DefaultFloatEnvironment environment;
@@ -108,7 +108,8 @@ std::vector<Result> Runner::run(const Arguments& arguments, const RunOptions& op
   std::unique_ptr<Engine> engine = acquire_engine(stream, options.persistent);
   engine->pool.set_heap(heap);
   auto& station = static_cast<Station&>(*engine->device);
-  station.begin({executable_.get(), &code, &stream, staging.scalars(), options.watchdog, log.get()});
+  station.begin(
+      {executable_.get(), &code, &stream, staging.scalars(), options.watchdog, log.get()});
   engine->walk.set_scalars(arguments);
   Stats unwanted;
   if (stats == nullptr) stats = &unwanted;
@@ -132,8 +133,8 @@ std::optional<std::int64_t> Runner::memory_needed(const Arguments& arguments) co
   const runtime::DefaultFloatEnvironment environment;
   runtime::WalkState state;
   state.set_scalars(arguments);
-  const auto need =
-      runtime::measure_memory(*executable_, {arrays, arguments.scalars}, state, [] { return true; });
+  const auto need = runtime::measure_memory(*executable_, {arrays, arguments.scalars}, state,
+                                            [] { return true; });
   return need ? std::optional(need->bytes) : std::nullopt;
 }
 

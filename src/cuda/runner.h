@@ -10,7 +10,7 @@
 
 #include "cuda/module.h"
 #include "program/executable.h"
-#include "runtime/device.h"
+#include "runtime/launcher.h"
 #include "runtime/replay_cache.h"
 #include "tilestitch/array.h"
 #include "tilestitch/options.h"
@@ -18,13 +18,14 @@
 namespace tilestitch::cuda {
 
 /// Runs an executable whose tiles are in `cubin`.
-class Runner final : public runtime::DeviceRunner {
+class Runner final : public runtime::Launcher {
  public:
   /// `steering_arrays` are the array arguments that the control program may read.
   Runner(Gpu& gpu, Executable executable, std::string cubin, std::vector<int> steering_arrays);
 
-  std::vector<Result> run(const Arguments& arguments, const RunOptions& options,
-                          Stats* stats) override;
+  std::optional<std::string> obstacle_to_device_arrays() const override { return std::nullopt; }
+  std::vector<Result> run(const Arguments& arguments, const RunOptions& options, Stats* stats,
+                          dist::Session* session) override;
   std::optional<std::int64_t> memory_needed(const Arguments& arguments) const override;
 
  private:

@@ -4,15 +4,13 @@
 #include "api/state.h"
 #include "codegen/cache.h"
 #include "codegen/text.h"
-#include "cuda/device/protocol.h"
-#include "cuda/nvrtc.h"
-#include "cuda/runner.h"
-#include "dist/in_order.h"
+#include "cpu/backend.h"
+#include "cuda/compile/backend.h"
 #include "driver/contents.h"
 #include "driver/dump.h"
 #include "driver/explain.h"
+#include "driver/interpreting.h"
 #include "driver/ir_format.h"
-#include "ir/interpreter.h"
 #include "ir/verifier.h"
 #include "passes/pipeline.h"
 #include "program/tree.h"
@@ -22,7 +20,7 @@ namespace tilestitch {
 using codegen::cat;
 
 /// One compilation. It fills in a program's state.
-class Driver {
+class Driver final : backend::Workshop {
  public:
   static Program compile(const Function& function, const CompileOptions& options) {
     ir::verify(*function);
@@ -32,7 +30,7 @@ class Driver {
                      .fuse = options.fuse,
                      .signature = passes::signature_of(*function)});
     state->encode_ir = [function] { return driver::encode_ir(*function); };
-    Driver(*state, *function, options).run(*function);
+    Driver(*state, *function, options, *backend_for(options)).run(*function);
     return Program(std::move(state));
   }
 
@@ -40,14 +38,16 @@ class Driver {
     auto state = std::make_shared<Program::State>(read_program(path));
     const bool opened =
         options.interpret || !options.dump_dir.empty() || !options.stop_after.empty();
-    if (!opened && !options.gpu && !state->start_saved_code()) return Program(std::move(state));
+    const auto backend = backend_for(options);
+    if (!opened && backend->saves_code() && !state->start_saved_code())
+      return Program(std::move(state));
 
     const SavedProgram& saved = state->contents;
     options.name = saved.name;
     options.grain = saved.grain;
     options.fuse = saved.fuse;
     const ir::Function function = read_ir(path, saved);
-    Driver(*state, function, options).run(function);
+    Driver(*state, function, options, *backend).run(function);
     return Program(std::move(state));
   }
 
@@ -60,18 +60,19 @@ class Driver {
  private:
   using Clock = std::chrono::steady_clock;
 
-  Driver(Program::State& state, const ir::Function& function, const CompileOptions& options)
-      : state_(state), options_(options), dump_(function, options) {
+  static std::unique_ptr<backend::Backend> backend_for(const CompileOptions& options) {
+    return options.gpu ? cuda::make_backend(options) : cpu::make_backend();
+  }
+
+  Driver(Program::State& state, const ir::Function& function, const CompileOptions& options,
+         const backend::Backend& backend)
+      : state_(state), options_(options), backend_(backend), dump_(function, options) {
     constexpr std::int64_t kLargestGrain = std::int64_t{1} << 40;
     if (options.grain < 1 || options.grain > kLargestGrain) {
       throw Error(ErrorKind::Value,
                   cat("grain is ", options.grain, ", but must be from 1 to 2**40"));
     }
-    if (options.gpu && !function.signature.sites.empty()) {
-      throw Error(ErrorKind::Compile,
-                  cat(options.name, " communicates between ranks, so it cannot run on a GPU"));
-    }
-    if (options.gpu) gpu_ = &cuda::Gpu::at(*options.gpu);
+    backend_.check(function.signature);
   }
 
   static ir::Function read_ir(const std::filesystem::path& path, const SavedProgram& saved) {
@@ -84,8 +85,9 @@ class Driver {
 
   void run(const ir::Function& function) {
     state_.contents.code.reset();
+    const std::string architecture = backend_.architecture();
     explanation_ = cat(options_.name, ", at a grain of ", options_.grain,
-                       gpu_ ? cat(", for sm_", gpu_->architecture) : "", "\n");
+                       architecture.empty() ? "" : ", for ", architecture, "\n");
     if (options_.interpret) {
       interpret(function, "No pass has run");
     } else {
@@ -102,10 +104,9 @@ class Driver {
     announce("fusing and forming tasks");
     std::vector<passes::Note> notes;
     std::map<std::string_view, int> runs;
-    passes::Target target{options_.grain, options_.fuse, &notes};
-    if (gpu_) target.block = {gpu::kSide, gpu::kFewRows, gpu::kArenaBytes, gpu::kSortBytes};
+    const passes::Target target{options_.grain, options_.fuse, &notes, backend_.machine()};
     ir::Function lowered = passes::lower(
-        function, target,
+        function, target, backend_.lowering(),
         [&](std::string_view pass, const ir::Function& so_far, std::chrono::nanoseconds took) {
           const int run = ++runs[pass];
           const std::string stage = run == 1 ? cat(pass) : cat(pass, "-", run);
@@ -117,56 +118,51 @@ class Driver {
   }
 
   void emit_and_build(const ir::Function& lowered) {
-    announce("writing C++");
-    auto start = Clock::now();
-    auto [sources, executable, steering_arrays] =
-        codegen::emit(lowered, gpu_ ? codegen::Processor::Gpu : codegen::Processor::Host);
-    passed("emit", Clock::now() - start);
-    explanation_ += driver::explain_kernels(lowered, executable);
-    dump_.write_sources(sources);
+    codegen::Emitted emitted;
+    stage("emit", "writing C++", [&] {
+      emitted =
+          codegen::emit(lowered, [&](const ir::Launch& launch, codegen::KernelSource& source) {
+            backend_.print_tile(launch, source);
+          });
+    });
+    explanation_ += driver::explain_kernels(lowered, emitted.executable);
+    dump_.write_sources(emitted.sources);
+    const std::string device_source = backend_.device_source(emitted.sources, *this);
     if (stopped_) return;
     if (!options_.stop_after.empty()) refuse_stage();
 
-    announce(cat("compiling ", sources.kernels.size(), " kernels with ", options_.compiler));
-    start = Clock::now();
-    sources.control += feature_probe();
-    codegen::LoadedCode code = codegen::load_or_build(sources, options_);
-    passed("native", Clock::now() - start);
+    emitted.sources.control += feature_probe();
+    codegen::LoadedCode code;
+    stage("native",
+          cat("compiling ", emitted.sources.kernels.size(), " kernels with ", options_.compiler),
+          [&] { code = codegen::load_or_build(emitted.sources, options_); });
+    Executable& executable = emitted.executable;
     executable.name = options_.name;
     executable.control = code.control;
     executable.code = std::move(code.handle);
-    if (gpu_) {
-      state_.gpu_runner = std::make_unique<cuda::Runner>(
-          *gpu_, std::move(executable), build_for_gpu(sources), std::move(steering_arrays));
-      return;
+    if (backend_.saves_code()) {
+      state_.contents.code = describe_code(std::move(code.library), executable);
     }
-    state_.contents.code = describe_code(std::move(code.library), executable);
-    state_.start(std::move(executable));
+    state_.launcher = backend_.executor(std::move(emitted), device_source, *this);
   }
 
-  std::string build_for_gpu(const codegen::Sources& sources) {
-    announce(cat("compiling ", sources.kernels.size(), " kernels with NVRTC"));
+  void stage(const std::string& name, const std::string& announcement,
+             const std::function<void()>& work) override {
+    announce(announcement);
     const auto start = Clock::now();
-    const cuda::Nvrtc nvrtc(options_.nvrtc, gpu_->architecture);
-    const std::string unit = codegen::device_unit(sources, gpu_->shared_bytes);
-    dump_.write("nvrtc.cu", unit);
-    std::string cubin = codegen::fetch_or_make(nvrtc.identity() + unit, options_,
-                                               [&] { return nvrtc.compile(unit); });
-    dump_.write("device.cubin", cubin);
-    passed("nvrtc", Clock::now() - start);
-    return cubin;
+    work();
+    passed(name, Clock::now() - start);
+  }
+
+  void dump(const std::string& name, std::string_view text) override { dump_.write(name, text); }
+
+  void offer_for_editing(const std::string& name, std::string& source) override {
+    dump_.offer_for_editing(name, source);
   }
 
   void interpret(const ir::Function& function, const std::string& reason) {
     explanation_ += cat("\n", reason, ", so the interpreter runs the program.\n");
-    state_.interpret = [function](const Arguments& arguments, const InterruptCheck& interrupted,
-                                  dist::Session* session) {
-      dist::InOrder exchanges(session, function.signature);
-      return ir::interpret(function, arguments, interrupted,
-                           [&](const ir::Exchange& exchange, auto buffers, auto values) {
-                             exchanges.run(exchange.site, exchange.grain, buffers, values);
-                           });
-    };
+    state_.launcher = std::make_unique<driver::Interpreting>(function);
   }
 
   /// Says whether to go on.
@@ -192,7 +188,7 @@ class Driver {
 
   Program::State& state_;
   const CompileOptions& options_;
-  cuda::Gpu* gpu_ = nullptr;
+  const backend::Backend& backend_;
   driver::Dump dump_;
   std::vector<driver::StageTime> times_;
   std::string explanation_;

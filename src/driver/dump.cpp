@@ -54,20 +54,19 @@ void Dump::write_ir(std::string_view stage, const ir::Function& function) {
   write(cat(cat(100 + stages_++).substr(1), "-", stage, ".ir"), ir::to_string(function));
 }
 
+void Dump::offer_for_editing(const std::string& name, std::string& source) const {
+  if (keep_edits_ && !folder_.empty() && std::filesystem::exists(folder_ / name)) {
+    source = read_bytes(folder_ / name) + "\n";
+  } else {
+    write(name, source);
+  }
+}
+
 void Dump::write_sources(codegen::Sources& sources) const {
-  if (folder_.empty()) return;
-  const auto exchange = [&](const std::string& name, std::string& source) {
-    if (keep_edits_ && std::filesystem::exists(folder_ / name)) {
-      source = read_bytes(folder_ / name) + "\n";
-    } else {
-      write(name, source);
-    }
-  };
   write("prelude.h", codegen::prelude());
-  exchange("control.cpp", sources.control);
-  if (!sources.device.empty()) exchange("device.cu", sources.device);
+  offer_for_editing("control.cpp", sources.control);
   for (std::size_t i = 0; i < sources.kernels.size(); ++i) {
-    exchange(cat("k", i, ".cpp"), sources.kernels[i]);
+    offer_for_editing(cat("k", i, ".cpp"), sources.kernels[i]);
   }
 }
 

@@ -17,7 +17,8 @@ class Dump {
   Dump(const ir::Function& function, const CompileOptions& options);
 
   void write_ir(std::string_view stage, const ir::Function& function);
-  /// Under `keep_edits`, replaces each source that has a file already by that file.
+  /// Under `keep_edits`, replaces a source that has a file already by that file.
+  void offer_for_editing(const std::string& name, std::string& source) const;
   void write_sources(codegen::Sources& sources) const;
   void write(const std::string& name, std::string_view text) const;
 

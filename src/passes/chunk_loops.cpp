@@ -48,9 +48,10 @@ Plan plan_kernel(const Stmt& stmt, Pool& pool, const Aliases& aliases, const Tar
     if (e && (each_iteration || !reads.varies(e))) wanted.insert(e->vars.begin(), e->vars.end());
   };
   want(exact.width, exact.least_work >= kWorthReading);
-  // A GPU has blocks to spare for uneven chunks, and a call whose lengths control has not read can
-  // be replayed when they change.
-  if (loop && !target.block) want(exact.work, exact.least_work >= kWorthReading);
+  // Even chunks are not worth a transfer for each length.
+  if (loop && target.machine.control_shares_memory) {
+    want(exact.work, exact.least_work >= kWorthReading);
+  }
   const bool arrays = has_array_operation(body);
   for (const Access& access : accesses_of(body, aliases, reads.vars)) {
     for (const Interval& interval : access.box) {
@@ -83,7 +84,7 @@ class Chunker {
 
   /// Inside the walked one of two forms, choices are `settled` at compile time.
   void visit(Block& block, bool settled) {
-    if (target_.block) sink_reads(block, aliases_);
+    if (!target_.machine.control_shares_memory) sink_reads(block, aliases_);
     Block result;
     for (Stmt& stmt : block) {
       if (const auto* let = stmt.as<Let>()) in_scope_.insert(let->var);

@@ -63,7 +63,7 @@ void add_lazy_form(Function& function, Stmt& stmt) {
 }  // namespace
 
 void clear_lazily(Function& function, const Target& target) {
-  if (target.block) return;
+  if (!target.machine.clears_pages) return;
   for_each_block(function.body, [&](Block& block, bool in_kernel) {
     if (in_kernel) return;
     BufferSet blank;

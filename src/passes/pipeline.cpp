@@ -1,5 +1,7 @@
 #include "passes/pipeline.h"
 
+#include <algorithm>
+
 #include "ir/clone.h"
 #include "ir/verifier.h"
 #include "passes/aliases.h"
@@ -8,13 +10,7 @@
 namespace tilestitch::passes {
 namespace {
 
-struct Pass {
-  std::string_view name;
-  void (*run)(ir::Function&, const Target&);
-  bool gpu_only = false;
-};
-
-constexpr Pass kPipeline[] = {
+constexpr Pass kFormTasks[] = {
     {"simplify", simplify},
     {"remove-dead-code", remove_dead_code},
     {"inline-maps", inline_maps},
@@ -32,22 +28,33 @@ constexpr Pass kPipeline[] = {
     {"simplify", simplify},
     {"clear-lazily", clear_lazily},
     {"name-kernels", name_kernels},
-    {"lower-kernels", lower_kernels},
+};
+
+constexpr Pass kTidy[] = {
     {"remove-dead-code", remove_dead_code},
     {"mark-final-stores", mark_final_stores},
     {"release-buffers", release_buffers},
-    {"provide-scratch", provide_scratch, true},
 };
+
+std::vector<Pass> pipeline(const Lowering& lowering) {
+  std::vector<Pass> all;
+  const auto append = [&](const auto& part) { std::ranges::copy(part, std::back_inserter(all)); };
+  append(kFormTasks);
+  append(lowering.kernels);
+  append(kTidy);
+  append(lowering.last);
+  return all;
+}
 
 }  // namespace
 
-ir::Function lower(const ir::Function& function, const Target& target, const Observer& observe) {
+ir::Function lower(const ir::Function& function, const Target& target, const Lowering& lowering,
+                   const Observer& observe) {
   ir::Function result = function;
   result.signature = signature_of(function);
   // Passes change buffers in place, so they get buffers of their own.
   result.body = ir::Cloner(result).copy(function.body);
-  for (const Pass& pass : kPipeline) {
-    if (pass.gpu_only && !target.block) continue;
+  for (const Pass& pass : pipeline(lowering)) {
     const auto start = std::chrono::steady_clock::now();
     try {
       pass.run(result, target);

@@ -115,7 +115,9 @@ class BlockSplitter {
     Launch launch = make_grid(writer, spans);
     launch.why = why;
     Block* body = &launch.body;
-    for (std::size_t i = 0, looped = target_.block ? 0 : looped_depth(group_); i < looped; ++i) {
+    // Threads that share a task need all of a tile's rows to keep busy.
+    const std::size_t looped = target_.machine.threads_per_task > 1 ? 0 : looped_depth(group_);
+    for (std::size_t i = 0; i < looped; ++i) {
       if (spans[i].length.is(1)) continue;
       For& loop = writer.in(*body).loop(spans[i].begin, spans[i].length);
       spans[i] = {loop.var->expr, function_.pool.integer(1)};

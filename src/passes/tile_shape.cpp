@@ -19,7 +19,7 @@ class TileShape {
  public:
   TileShape(const Group& group, const Target& target)
       : group_(group),
-        block_(target.block),
+        square_(target.machine.product_square),
         grain_(target.grain),
         side_(std::max<i64>(1, std::llround(std::sqrt(static_cast<double>(grain_))))),
         axes_(parallel_axes(group.members()[0])),
@@ -104,21 +104,21 @@ class TileShape {
     std::vector<Expr> lengths = ones_;
     if (!columns || column_axis.extent->range.high <= floor(kStrip)) {
       if (columns) lengths[*columns] = column_axis.extent, sizes_[*columns] = {};
-      const i64 fewest = column_axis.extent.is(1) ? 8 : block_ ? block_->product_side : 48;
+      const i64 fewest = column_axis.extent.is(1) ? 8 : square_ ? square_->side : 48;
       if (rows) sizes_[*rows] = fit_axis(lengths, *rows, floor(fewest));
       return;
     }
     Expr height = row_axis.extent;
     const Expr right = uncast(compute.operands[1]);
     const bool by_rows = right->op == Op::Load && is_contiguous(right, column_axis);
-    if (block_) {
+    if (square_) {
       // Whole squares. Streaming is cut finer, since it takes all the blocks to fill the bus.
-      const i64 side = floor(block_->product_side);
+      const i64 side = floor(square_->side);
       if (rows) sizes_[*rows] = pool_.integer(side), lengths[*rows] = height = least(height, side);
       const i64 unit = floor(by_rows ? kStrip : kVector);
       const Expr strips =
           quotient(fit_axis(lengths, *columns, unit), pool_.integer(kStreamingParts * unit));
-      sizes_[*columns] = choice(at_most(height, pool_.integer(block_->few_rows)),
+      sizes_[*columns] = choice(at_most(height, pool_.integer(square_->few_rows)),
                                 greatest(strips, 1) * unit, fit_axis(lengths, *columns, side));
       return;
     }
@@ -134,7 +134,7 @@ class TileShape {
   }
 
   const Group& group_;
-  const std::optional<BlockTarget> block_;
+  const std::optional<ProductSquare> square_;
   const i64 grain_;
   const i64 side_;  ///< Of a square of one grain.
   const std::vector<Axis> axes_;

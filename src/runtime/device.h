@@ -55,14 +55,4 @@ class Device {
                                  std::int64_t bytes) = 0;
 };
 
-/// As `Runner`, for a program whose tiles a device runs.
-class DeviceRunner {
- public:
-  virtual ~DeviceRunner() = default;
-
-  virtual std::vector<Result> run(const Arguments& arguments, const RunOptions& options,
-                                  Stats* stats) = 0;
-  virtual std::optional<std::int64_t> memory_needed(const Arguments& arguments) const = 0;
-};
-
 }  // namespace tilestitch::runtime

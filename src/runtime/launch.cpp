@@ -42,7 +42,7 @@ Runner& Runner::operator=(Runner&&) noexcept = default;
 Runner::~Runner() = default;
 
 std::vector<Result> Runner::run(const Arguments& arguments, const RunOptions& options, Stats* stats,
-                                dist::Session* session) const {
+                                dist::Session* session) {
   check_options(options);
   const DefaultFloatEnvironment environment;
   try {

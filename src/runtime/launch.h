@@ -7,34 +7,27 @@
 #include <vector>
 
 #include "program/executable.h"
-#include "tilestitch/array.h"
-#include "tilestitch/options.h"
-
-namespace tilestitch::dist {
-class Session;
-}
+#include "runtime/launcher.h"
 
 namespace tilestitch::runtime {
 
 /// Throws if an option is out of its range.
 void check_options(const RunOptions& options);
 
-/// Launches one executable, and owns its replay cache. Any number of threads may use it at once.
-/// Arguments must have passed `check_arguments`.
-class Runner {
+/// Launches one executable on the host's threads, and owns its replay cache.
+class Runner final : public Launcher {
  public:
   explicit Runner(std::shared_ptr<const Executable> executable);
   Runner(Runner&&) noexcept;
   Runner& operator=(Runner&&) noexcept;
-  ~Runner();
+  ~Runner() override;
 
-  /// Throws once no task is running. `stats` may be null. A program that communicates needs the
-  /// session of its call.
+  std::optional<std::string> obstacle_to_device_arrays() const override {
+    return "the program was compiled or loaded for the host";
+  }
   std::vector<Result> run(const Arguments& arguments, const RunOptions& options, Stats* stats,
-                          dist::Session* session = nullptr) const;
-
-  /// The smallest `memory_limit` that the call can run in, unless computed values decide it.
-  std::optional<std::int64_t> memory_needed(const Arguments& arguments) const;
+                          dist::Session* session = nullptr) override;
+  std::optional<std::int64_t> memory_needed(const Arguments& arguments) const override;
 
  private:
   struct State;

@@ -14,8 +14,14 @@ extern const Library kLibrary;
 }
 #endif
 
+#ifdef __aarch64__
+constexpr int kBaselineRegisters = 32;
+#else
+constexpr int kBaselineRegisters = 16;
+#endif
+
 std::vector<Build> host_builds() {
-  std::vector<Build> builds{{"baseline", &baseline::kLibrary}};
+  std::vector<Build> builds{{"baseline", &baseline::kLibrary, 16, kBaselineRegisters}};
 #ifdef TILESTITCH_X86_BUILDS
   __builtin_cpu_init();
   // Clang 14 cannot ask for F16C, which is older than AVX2 and on every processor that has it.
@@ -23,10 +29,10 @@ std::vector<Build> host_builds() {
       !__builtin_cpu_supports("bmi2")) {
     return builds;
   }
-  builds.push_back({"avx2", &avx2::kLibrary});
+  builds.push_back({"avx2", &avx2::kLibrary, 32, 16});
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl")) {
-    builds.push_back({"avx512", &avx512::kLibrary});
+    builds.push_back({"avx512", &avx512::kLibrary, 64, 32});
   }
 #endif
   return builds;

@@ -11,6 +11,8 @@ namespace tilestitch::tile {
 struct Build {
   std::string_view name;
   const Library* library;
+  int vector_bytes;
+  int vector_registers;
 };
 
 /// Those that this processor can run, the best last.

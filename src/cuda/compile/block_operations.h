@@ -6,13 +6,14 @@
 
 #include "codegen/kernel_printer.h"
 
-namespace tilestitch::codegen {
+namespace tilestitch::cuda {
 
 /// Prints a Compute that has axes. `spare` names the memory for a sort.
-void print_block_operation(const ir::Compute& compute, KernelPrinter& out,
+void print_block_operation(const ir::Compute& compute, codegen::KernelPrinter& out,
                            const std::string& spare);
 
 /// Binds the variables of `axes` to the point with that number, in row-major order.
-void bind_point(const std::vector<ir::Axis>& axes, const std::string& number, KernelPrinter& out);
+void bind_point(const std::vector<ir::Axis>& axes, const std::string& number,
+                codegen::KernelPrinter& out);
 
-}  // namespace tilestitch::codegen
+}  // namespace tilestitch::cuda

@@ -1,6 +1,7 @@
 // Prints the kernel and the footprint function of a Launch.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -8,19 +9,19 @@
 
 namespace tilestitch::codegen {
 
-/// What runs the tiles. The control program and the footprints always run on the host.
-enum class Processor : std::uint8_t { Host, Gpu };
-
 struct KernelSource {
   /// Defines `kernel`, an `abi::Kernel`, inside whichever namespace it is put.
   std::string text;
-  std::string device_text;  ///< For a GPU: defines `run`, in the same way.
+  std::string device_text;  ///< Where a device runs the tiles: defines `run`, in the same way.
   /// Parameter 0 is the number of the error of the first of `checks`; these are the others.
   std::vector<ir::Expr> parameters;
   std::vector<const ir::Buffer*> buffers;
   std::vector<const ir::Stmt*> checks;
 };
 
-KernelSource emit_kernel(const ir::Launch& launch, Processor processor);
+/// A back end's printer. It defines `run` in `text`, and adds what that uses to the lists.
+using TilePrinter = std::function<void(const ir::Launch&, KernelSource&)>;
+
+KernelSource emit_kernel(const ir::Launch& launch, const TilePrinter& print_tile);
 
 }  // namespace tilestitch::codegen

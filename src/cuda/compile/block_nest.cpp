@@ -1,4 +1,4 @@
-#include "codegen/block_nest.h"
+#include "cuda/compile/block_nest.h"
 
 #include <algorithm>
 
@@ -6,9 +6,10 @@
 #include "cuda/device/protocol.h"
 #include "ir/lanes.h"
 
-namespace tilestitch::codegen {
+namespace tilestitch::cuda {
 namespace {
 
+using namespace codegen;
 using namespace ir;
 
 constexpr int kAccessBytes = 16;
@@ -81,4 +82,4 @@ std::vector<Axis> independent_axes(const Compute& scatter) {
   return axes;
 }
 
-}  // namespace tilestitch::codegen
+}  // namespace tilestitch::cuda

@@ -3,11 +3,11 @@
 
 #include <string>
 
-#include "codegen/kernel_emitter.h"
+#include "codegen/kernel_source.h"
 
-namespace tilestitch::codegen {
+namespace tilestitch::cuda {
 
 /// Defines `run`, and adds what it uses to the lists of `source`.
-std::string emit_block_run(const ir::Launch& launch, KernelSource& source);
+std::string emit_block_run(const ir::Launch& launch, codegen::KernelSource& source);
 
-}  // namespace tilestitch::codegen
+}  // namespace tilestitch::cuda

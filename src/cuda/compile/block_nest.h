@@ -7,7 +7,7 @@
 
 #include "ir/function.h"
 
-namespace tilestitch::codegen {
+namespace tilestitch::cuda {
 
 struct BlockNest {
   /// With axes merged wherever memory allows.
@@ -32,4 +32,4 @@ std::vector<ir::Axis> independent_axes(const ir::Compute& scatter);
 /// The number of points of some axes.
 ir::Expr points_of(ir::Pool& pool, const std::vector<ir::Axis>& axes);
 
-}  // namespace tilestitch::codegen
+}  // namespace tilestitch::cuda

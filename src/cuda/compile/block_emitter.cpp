@@ -1,15 +1,16 @@
 // All threads of the block follow the kernel's control flow together, and each keeps a copy of its
 // scalars. They share the points of an array operation, and meet at a barrier wherever one
 // statement may touch what another has. A loop of scalars is left to the leader.
-#include "codegen/block_emitter.h"
+#include "cuda/compile/block_emitter.h"
 
-#include "codegen/block_nest.h"
-#include "codegen/block_operations.h"
 #include "codegen/rows_ahead.h"
+#include "cuda/compile/block_nest.h"
+#include "cuda/compile/block_operations.h"
 
-namespace tilestitch::codegen {
+namespace tilestitch::cuda {
 namespace {
 
+using namespace codegen;
 using namespace ir;
 
 /// The buffers that threads have accessed since their last barrier.
@@ -245,4 +246,4 @@ std::string emit_block_run(const Launch& launch, KernelSource& source) {
       pointers, printer.body(), "  return Status::Ok;\n}\n");
 }
 
-}  // namespace tilestitch::codegen
+}  // namespace tilestitch::cuda

@@ -1,22 +1,21 @@
-#include "codegen/kernel_emitter.h"
+#include "cpu/kernel_emitter.h"
 
 #include <algorithm>
 
-#include "codegen/block_emitter.h"
 #include "codegen/kernel_printer.h"
 #include "codegen/nest_printer.h"
 #include "codegen/rows_ahead.h"
 
-namespace tilestitch::codegen {
+namespace tilestitch::cpu {
 namespace {
 
+using namespace codegen;
 using namespace ir;
 
 constexpr i64 kLargestStackBuffer = i64{32} << 10;
 constexpr i64 kStackBudget = i64{256} << 10;
 constexpr i64 kSortSpareBytes = 24;
 
-/// Prints either function of a kernel that the host runs.
 class HostPrinter : public KernelPrinter {
  public:
   using KernelPrinter::KernelPrinter;
@@ -137,6 +136,8 @@ class HostPrinter : public KernelPrinter {
   bool streams_ = false;
 };
 
+}  // namespace
+
 std::string emit_run(const Launch& launch, KernelSource& source) {
   HostPrinter printer(launch, source, "context->scalars");
   printer.print(launch.body);
@@ -159,37 +160,4 @@ std::string emit_run(const Launch& launch, KernelSource& source) {
              "  return status;\n}\n");
 }
 
-std::string emit_footprint(const Launch& launch, KernelSource& source) {
-  HostPrinter printer(launch, source, "");
-  std::string table;
-  int position = 0;
-  for (const Access& access : launch.accesses) {
-    table += cat("{", position_in(source.buffers, access.buffer), ", ", access.box.size(),
-                 access.write ? ", true}, " : ", false}, ");
-    for (const auto& [low, high] : access.box) {
-      const std::string begin = low ? printer.scalar(low) : "0";
-      const std::string end = high ? printer.scalar(high + 1) : "kWholeAxis";
-      printer.line("boxes[", position++, "] = {", begin, ", ", end, "};");
-    }
-  }
-  return cat("static void footprint(i64 tile, const Word* parameters, Range* boxes) {\n",
-             printer.body(), "}\nstatic const Access accesses[] = {", table, "{}};\n");
-}
-
-}  // namespace
-
-KernelSource emit_kernel(const Launch& launch, Processor processor) {
-  KernelSource source;
-  if (processor == Processor::Gpu) {
-    source.device_text = emit_block_run(launch, source);
-    source.text = "constexpr abi::KernelFunction run = nullptr;\n";
-  } else {
-    source.text = emit_run(launch, source);
-  }
-  source.text += emit_footprint(launch, source);
-  source.text += cat("extern const Kernel kernel{run, footprint, ", source.parameters.size() + 1,
-                     ", ", source.buffers.size(), ", ", launch.accesses.size(), ", accesses};\n");
-  return source;
-}
-
-}  // namespace tilestitch::codegen
+}  // namespace tilestitch::cpu

@@ -3,14 +3,16 @@
 // the same box, so the stitcher orders them.
 #include <algorithm>
 
+#include "cuda/compile/lowering.h"
+#include "cuda/device/protocol.h"
 #include "passes/build.h"
 #include "passes/footprint.h"
-#include "passes/passes.h"
 
-namespace tilestitch::passes {
+namespace tilestitch::cuda {
 namespace {
 
 using namespace ir;
+using namespace passes;
 
 constexpr i64 kMostSpillRows = 256;
 constexpr i64 kSpillBudget = i64{1} << 30;
@@ -37,7 +39,7 @@ class ScratchNeed {
                              compute->kind == Compute::Kind::ArgSort)) {
         std::vector<Expr> shape;
         for (const Axis& axis : all_axes(stmt)) shape.push_back(axis.extent);
-        inner = greatest(inner, bytes(shape, target_.block->sort_bytes));
+        inner = greatest(inner, bytes(shape, gpu::kSortBytes));
       } else if (const auto* let = stmt.as<Let>()) {
         unseen_.insert(let->var);
       } else if (loop && (is_unseen(loop->start) || is_unseen(loop->count))) {
@@ -56,7 +58,7 @@ class ScratchNeed {
   /// The bounds of a length that the kernel loads are far too loose. A loop becomes a kernel only
   /// where its arrays are not worth splitting, so that is the size to provide for.
   Expr bytes(const std::vector<Expr>& shape, i64 element_bytes) const {
-    const i64 likely = std::max(target_.worth_splitting(), target_.block->scratch_bytes / 4);
+    const i64 likely = std::max(target_.worth_splitting(), i64{gpu::kArenaBytes} / 4);
     Expr elements = pool_.integer(1);
     for (Expr length : shape) {
       const Expr bound = bounds(length, ranges_).high;
@@ -84,7 +86,7 @@ void provide_scratch(Function& function, const Target& target) {
       Writer writer(function, result, stmt.place);
       auto* launch = stmt.as<Launch>();
       const Expr need = launch ? ScratchNeed(*launch, target).of(launch->body) : zero;
-      const Expr fits = at_most(need, pool.integer(target.block->scratch_bytes));
+      const Expr fits = at_most(need, pool.integer(gpu::kArenaBytes));
       if (fits.is(1)) {
         writer.append(std::move(stmt));
         continue;
@@ -105,4 +107,4 @@ void provide_scratch(Function& function, const Target& target) {
   });
 }
 
-}  // namespace tilestitch::passes
+}  // namespace tilestitch::cuda

@@ -1,12 +1,13 @@
-#include "codegen/block_operations.h"
+#include "cuda/compile/block_operations.h"
 
-#include "codegen/block_nest.h"
 #include "codegen/nest_printer.h"
+#include "cuda/compile/block_nest.h"
 #include "cuda/device/protocol.h"
 
-namespace tilestitch::codegen {
+namespace tilestitch::cuda {
 namespace {
 
+using namespace codegen;
 using namespace ir;
 
 std::string combiner(Op combine, DType dtype) {
@@ -39,7 +40,8 @@ void print_store(Expr target, const std::string& value, KernelPrinter& out) {
 class PackPrinter {
  public:
   PackPrinter(const Compute& compute, KernelPrinter& out)
-      : nest_(plan_block_nest(compute, [&](const Buffer* buffer) { return out.is_scratch(buffer); })),
+      : nest_(
+            plan_block_nest(compute, [&](const Buffer* buffer) { return out.is_scratch(buffer); })),
         compute_(nest_.compute),
         value_(compute_.operands[0]),
         out_(out),
@@ -259,4 +261,4 @@ void print_block_operation(const Compute& compute, KernelPrinter& out, const std
   }
 }
 
-}  // namespace tilestitch::codegen
+}  // namespace tilestitch::cuda

@@ -1,0 +1,84 @@
+// Leaves in kernels only what the emitter prints directly: scans, and reductions across rows,
+// become loops of Maps, and the operands of the tile library's routines become plain strided
+// memory.
+#include "cpu/lower_kernels.h"
+
+#include "ir/lanes.h"
+#include "passes/operands.h"
+
+namespace tilestitch::cpu {
+namespace {
+
+using namespace ir;
+using namespace passes;
+
+/// Keeps a running total for each point of the axis that memory lies along, if there is one.
+void lower_accumulation(Stmt stmt, Block& out, const Writer& writer) {
+  Compute& compute = *stmt.as<Compute>();
+  Pool& pool = *compute.target->pool;
+  std::vector<Axis> outer = compute.axes;
+  if (runs_across_inner(compute)) std::erase(outer, cheapest_lanes(compute, outer)->axis);
+  Block& row = open_loops(stmt, outer, out, writer);
+  const Expr start = pool.constant(identity_of(compute.combine, compute.target->dtype));
+  const bool scan = compute.kind == Compute::Kind::Scan;
+  const Expr total =
+      scan ? writer.in(row).allocate_over(compute.axes, "total", start->dtype) : compute.target;
+  writer.in(row).map(compute.axes, total, start);
+  Writer step = writer.in(open_loops(stmt, std::vector(compute.inner), row, writer));
+  step.map(compute.axes, total, apply(compute.combine, {total, compute.operands[0]}));
+  if (scan) step.map(compute.axes, compute.target, total);
+}
+
+void lower_matmul(Stmt stmt, Block& out, const Writer& outer) {
+  Compute& compute = *stmt.as<Compute>();
+  Writer writer = outer.in(
+      open_loops(stmt, std::vector(compute.axes.begin(), compute.axes.end() - 2), out, outer));
+  const std::vector<Axis> axes = all_axes(stmt);
+  auto& operands = compute.operands;
+  if (is_narrow_operand(operands[0], axes) && compute.axes[1].extent.is(1)) {
+    std::swap(operands[0], operands[1]);
+    std::swap(compute.axes[0], compute.axes[1]);
+  }
+  for (std::size_t i = 0; i < 2 && is_float(compute.target->dtype); ++i) {
+    if (is_strided_load(operands[i], axes) || (i == 1 && is_narrow_operand(operands[i], axes))) {
+      continue;
+    }
+    operands[i] = writer.materialise(storage_order(operands[i], axes), "operand", operands[i]);
+  }
+  const std::vector<Axis> result_axes = compute.axes;
+  append_with_adjacent_target(std::move(stmt), result_axes, writer);
+}
+
+void lower_sort(Stmt stmt, Block& out, const Writer& outer) {
+  Compute& compute = *stmt.as<Compute>();
+  Writer writer = outer.in(open_loops(stmt, std::vector(compute.axes), out, outer));
+  const std::vector<Axis> axes = compute.inner;
+  Expr& keys = compute.operands[0];
+  if (keys->op != Op::Load || !is_adjacent(keys, axes[0])) {
+    keys = writer.materialise(axes, "keys", keys);
+  }
+  append_with_adjacent_target(std::move(stmt), axes, writer);
+}
+
+void lower(Stmt stmt, Block& out, const Writer& writer) {
+  using enum Compute::Kind;
+  const auto* compute = stmt.as<Compute>();
+  const Compute::Kind kind = compute ? compute->kind : Map;
+  if (kind == Scan || (kind == Reduce && runs_across_inner(*compute))) {
+    lower_accumulation(std::move(stmt), out, writer);
+  } else if (kind == Matmul) {
+    lower_matmul(std::move(stmt), out, writer);
+  } else if (kind == Sort || kind == ArgSort) {
+    lower_sort(std::move(stmt), out, writer);
+  } else {
+    out.push_back(std::move(stmt));
+  }
+}
+
+}  // namespace
+
+void lower_kernels(Function& function, const Target& /*target*/) {
+  rewrite_kernel_statements(function, lower);
+}
+
+}  // namespace tilestitch::cpu

@@ -1,0 +1,104 @@
+#include "cuda/compile/backend.h"
+
+#include "codegen/cache.h"
+#include "codegen/text.h"
+#include "cuda/compile/block_emitter.h"
+#include "cuda/compile/lowering.h"
+#include "cuda/compile/prelude.h"
+#include "cuda/device/protocol.h"
+#include "cuda/nvrtc.h"
+#include "cuda/runner.h"
+
+namespace tilestitch::cuda {
+namespace {
+
+using codegen::cat;
+
+constexpr ir::i64 kLineBytes = 128;
+
+std::string device_piece(const std::vector<std::string>& kernels) {
+  std::string text;
+  std::string cases;
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    text += cat("namespace k", i, " {\n", kernels[i], "}\n");
+    cases += cat("    case ", i, ": k", i, "::run(tile, parameters, buffers); break;\n");
+  }
+  return cat("\nnamespace tilestitch::gpu {\n", text,
+             "static TILESTITCH_DEVICE void run_tile(int kernel, i64 tile, const Word* parameters, "
+             "void* const* buffers) {\n  switch (kernel) {\n",
+             cases, "  }\n}\n}\n");
+}
+
+class GpuBackend final : public backend::Backend {
+ public:
+  explicit GpuBackend(const CompileOptions& options) : options_(options) {}
+
+  std::string architecture() const override { return cat("sm_", device().architecture); }
+  bool saves_code() const override { return false; }
+
+  void check(const Signature& signature) const override {
+    if (signature.sites.empty()) return;
+    throw Error(ErrorKind::Compile,
+                cat(options_.name, " communicates between ranks, so it cannot run on a GPU"));
+  }
+
+  ir::Machine machine() const override {
+    return {.line_bytes = kLineBytes,
+            .l1_bytes = gpu::kArenaBytes,
+            .threads_per_task = gpu::kThreads,
+            .product_square = ir::ProductSquare{gpu::kSide, gpu::kFewRows},
+            .control_shares_memory = false};
+  }
+
+  passes::Lowering lowering() const override {
+    return {.kernels = {{"lower-kernels", lower_products}},
+            .last = {{"provide-scratch", provide_scratch}}};
+  }
+
+  void print_tile(const ir::Launch& launch, codegen::KernelSource& source) const override {
+    source.device_text = emit_block_run(launch, source);
+    source.text = "constexpr abi::KernelFunction run = nullptr;\n";
+  }
+
+  std::string device_source(const codegen::Sources& sources,
+                            backend::Workshop& workshop) const override {
+    std::string source = device_piece(sources.device);
+    workshop.offer_for_editing("device.cu", source);
+    return source;
+  }
+
+  std::unique_ptr<runtime::Launcher> executor(codegen::Emitted emitted,
+                                              const std::string& device_source,
+                                              backend::Workshop& workshop) const override {
+    std::string cubin;
+    workshop.stage("nvrtc",
+                   cat("compiling ", emitted.sources.kernels.size(), " kernels with NVRTC"),
+                   [&] { cubin = build(device_source, workshop); });
+    return std::make_unique<Runner>(device(), std::move(emitted.executable), std::move(cubin),
+                                    std::move(emitted.steering_arrays));
+  }
+
+ private:
+  Gpu& device() const { return Gpu::at(*options_.gpu); }
+
+  std::string build(const std::string& source, backend::Workshop& workshop) const {
+    const Nvrtc nvrtc(options_.nvrtc, device().architecture);
+    const std::string unit =
+        cat("constexpr int kSharedBytes = ", device().shared_bytes, ";\n", prelude(), source);
+    workshop.dump("nvrtc.cu", unit);
+    std::string cubin = codegen::fetch_or_make(nvrtc.identity() + unit, options_,
+                                               [&] { return nvrtc.compile(unit); });
+    workshop.dump("device.cubin", cubin);
+    return cubin;
+  }
+
+  const CompileOptions& options_;
+};
+
+}  // namespace
+
+std::unique_ptr<backend::Backend> make_backend(const CompileOptions& options) {
+  return std::make_unique<GpuBackend>(options);
+}
+
+}  // namespace tilestitch::cuda
