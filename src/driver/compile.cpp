@@ -11,6 +11,7 @@
 #include "driver/explain.h"
 #include "driver/interpreting.h"
 #include "driver/ir_format.h"
+#include "driver/retired_stages.h"
 #include "ir/verifier.h"
 #include "passes/pipeline.h"
 #include "program/tree.h"
@@ -93,7 +94,7 @@ class Driver final : backend::Workshop {
     } else {
       const ir::Function lowered = lower(function);
       if (!stopped_) emit_and_build(lowered);
-      if (stopped_) interpret(lowered, "Stopped after " + options_.stop_after);
+      if (stopped_) interpret(lowered, "Stopped after " + times_.back().first);
       explanation_ += driver::explain_times(times_);
     }
     dump_.write("explain.txt", explanation_);
@@ -171,7 +172,7 @@ class Driver final : backend::Workshop {
       throw Error(ErrorKind::Interrupt, "interrupted while compiling");
     }
     times_.emplace_back(stage, took);
-    stopped_ = stage == options_.stop_after;
+    stopped_ = stage == driver::current_stage(options_.stop_after);
     return !stopped_;
   }
 

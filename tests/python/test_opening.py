@@ -54,6 +54,23 @@ def test_the_program_means_the_same_after_each_stage():
         compiled(x)
 
 
+RELEASED_STAGES = [
+    *("simplify", "remove-dead-code", "inline-maps", "find-products", "trim-sorts", "chunk-loops"),
+    *("separate-full-tiles", "hoist-checks", "raise-loops", "place-scalars", "simplify-2"),
+    *("inline-maps-2", "split-reductions", "split-ops", "simplify-3", "name-kernels"),
+    *("lower-kernels", "remove-dead-code-2", "mark-final-stores", "release-buffers", "emit"),
+]
+
+
+@pytest.mark.parametrize("stage", RELEASED_STAGES)
+def test_a_released_stage_is_still_accepted(stage):
+    """One that is gone needs a successor in src/driver/retired_stages.h."""
+    compiled, x = ts.jit(centred), X[:6, :40]
+    with ts.options(stop_after=stage):
+        np.testing.assert_allclose(compiled(x), centred(x), atol=1e-6)
+        assert "Stopped after" in compiled.compile(x).explain()
+
+
 def test_dumps_and_edits(tmp_path):
     def shifted(x):
         return x + 12345
