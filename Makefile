@@ -75,6 +75,7 @@ fuzz: $(VENV)/build-tools
 		tests/python/test_algorithms.py tests/cuda/test_acceptance.py --numprocesses $(JOBS) $(ARGS)
 	"$(BIN)/python" tests/python/random_state.py $(SEED) $(COUNT)
 	"$(BIN)/python" tests/python/random_programs.py $(SEED) $(COUNT)
+	"$(BIN)/python" tests/python/check_nests.py $(SEED) $$((2 * $(COUNT)))
 
 bench: $(VENV)/build-tools
 	$(call install,[bench],OFF)

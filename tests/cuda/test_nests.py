@@ -1,0 +1,7 @@
+import pytest
+from check_nests import BATCH, failures_of
+
+
+@pytest.mark.parametrize("batch", [2, 3])
+def test_random_nests_agree_with_numpy(batch, on_gpu, tmp_path):
+    assert failures_of(list(range(batch * BATCH, batch * BATCH + 12)), tmp_path, [{}]) == {}
