@@ -3,6 +3,7 @@
 #include <array>
 
 #include "builder/promotion.h"
+#include "ir/search.h"
 #include "tilestitch/ops.h"
 
 namespace tilestitch {
@@ -75,20 +76,26 @@ class Reducer {
 
   /// The first position, among the reduced elements in row-major order, that has the extreme.
   Value position_of_extreme(Op combine) const {
+    if (x_.dtype() == DType::Bool) {
+      const Value first = first_position([&](const Position& at) {
+        return combine == Op::Maximum ? element(x_, at) : ir::negation(element(x_, at));
+      });
+      // If no element is the extreme of bools, all are equal.
+      ir::Pool& pool = state_.pool();
+      return tabulate_or_scalar(state_, extents_of(first), [&](const Position& at) {
+        const Expr found = first.is_array() ? element(first, at) : scalar_of(state_, first);
+        const Expr none = ir::apply(Op::Equal, {found, pool.integer(ir::kNoPosition)});
+        return ir::apply(Op::Where, {none, pool.integer(0), found});
+      });
+    }
     const Formula terms = terms_of(x_, x_.dtype());
     const Value extreme = over(combine, terms, true);
-    const auto candidate = [&](const Position& at) {
+    const Value first = first_position([&](const Position& at) {
       const Expr term = terms(at);
-      Expr hit = ir::apply(Op::Equal, {term, beside(extreme, at)});
-      if (is_float(term->dtype)) hit = ir::either(hit, ir::apply(Op::NotEqual, {term, term}));
-      Expr flat = state_.pool().integer(0);
-      for (std::size_t axis = 0; axis < at.size(); ++axis) {
-        if (reduced_[axis]) flat = flat * extents_of(x_)[axis] + at[axis];
-      }
-      return ir::apply(Op::Where, {hit, flat, count()});
-    };
-    const Value positions = over(Op::Minimum, candidate, keepdims_);
-    return ordered(positions, c_order(positions.ndim()));
+      const Expr hit = ir::apply(Op::Equal, {term, beside(extreme, at)});
+      return is_float(term->dtype) ? ir::either(hit, ir::apply(Op::NotEqual, {term, term})) : hit;
+    });
+    return ordered(first, c_order(first.ndim()));
   }
 
   void require_elements(const std::string& what) const {
@@ -106,6 +113,17 @@ class Reducer {
     return scalar_if_possible(
         ordered(reduce_over(state_, combine, extents_of(x_), reduced_, keepdims, formula),
                 keepdims ? order : without_axes(order, reduced_)));
+  }
+
+  Value first_position(const Formula& hit) const {
+    const auto candidate = [&](const Position& at) {
+      Expr flat = state_.pool().integer(0);
+      for (std::size_t axis = 0; axis < at.size(); ++axis) {
+        if (reduced_[axis]) flat = flat * extents_of(x_)[axis] + at[axis];
+      }
+      return ir::position_if(hit(at), flat);
+    };
+    return over(Op::Minimum, candidate, keepdims_);
   }
 
   Value average(DType dtype, bool keepdims) const {

@@ -105,13 +105,18 @@ void Selection::apply_mask(const Value& mask, Cursor& cursor) {
     return;
   }
   const Extents lengths = extents_of(mask);
-  const std::vector<Value> positions = nonzero(mask);
+  const Value flat = flatnonzero(mask);
+  const Expr points = ir::product(state_.pool(), lengths);
   for (int i = 0; i < mask.ndim(); ++i) {
     const Expr size = extents_of(view_)[cursor.axis];
     state_.require(
         ir::same(lengths[i], size), ErrorKind::Index,
         describe(mask, "the boolean index") + ", which does not match " + cursor.where(size));
-    arrays_.push_back({positions[i], cursor.axis});
+    // The clamp matters only if another thread changes the mask while it is read.
+    const Value positions = tabulate(state_, extents_of(flat), [&](const Position& at) {
+      return unravel(clamp_index(element(flat, at), points), lengths)[i];
+    });
+    arrays_.push_back({positions, cursor.axis, true});
     cursor.advance(1);
   }
 }
@@ -134,10 +139,11 @@ Position Selection::source_of(const Position& at, const std::vector<IndexArray>&
   const auto end = begin + std::ssize(array_extents_);
   Position source(at.begin(), begin);
   source.insert(source.end(), end, at.end());
-  for (const auto& [indices, axis] : arrays) {
+  for (const auto& [indices, axis, in_range] : arrays) {
     const Expr index =
         broadcast_element(state_, indices, array_extents_, Position(begin, end), DType::Int64);
-    source.insert(source.begin() + axis, wrap_index(index, extents_of(view_)[axis]));
+    source.insert(source.begin() + axis,
+                  in_range ? index : wrap_index(index, extents_of(view_)[axis]));
   }
   return source;
 }
@@ -165,8 +171,8 @@ AxisOrder Selection::gathered_order() const {
 Value Selection::gather() const {
   const Value result = tabulate_or_scalar(state_, extents_, [&](const Position& at) {
     Position source = source_of(at, arrays_);
-    for (const auto& [indices, axis] : arrays_) {
-      source[axis] = clamp_index(source[axis], extents_of(view_)[axis]);
+    for (const auto& [indices, axis, in_range] : arrays_) {
+      if (!in_range) source[axis] = clamp_index(source[axis], extents_of(view_)[axis]);
     }
     return element(view_, source);
   });
@@ -182,8 +188,8 @@ void Selection::scatter(const std::function<Expr(const Position&, Expr)>& formul
   const Position at = position_of(axes);
   const Position source = source_of(at, arrays);
   Expr guard = state_.pool().boolean(true);
-  for (const auto& [indices, axis] : arrays) {
-    guard = ir::both(guard, ir::in_range(source[axis], extents_of(view_)[axis]));
+  for (const auto& [indices, axis, in_range] : arrays) {
+    if (!in_range) guard = ir::both(guard, ir::in_range(source[axis], extents_of(view_)[axis]));
   }
   const Expr target = load_of(view_, source);
   const Expr value = reinterpret(formula(at, element(view_, source)), target->dtype);

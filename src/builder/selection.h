@@ -25,7 +25,8 @@ class Selection {
  private:
   struct IndexArray {
     Value indices;
-    int axis;  ///< Of the view.
+    int axis;               ///< Of the view.
+    bool in_range = false;  ///< Whatever the data, as the positions of a mask are.
   };
   struct Cursor;
 

@@ -1,6 +1,7 @@
 // Covariance and counting, composed from other operations.
 #include "builder/broadcast.h"
 #include "builder/promotion.h"
+#include "builder/slices.h"
 #include "tilestitch/ops.h"
 
 namespace tilestitch {
@@ -62,6 +63,62 @@ Value given_edges(State& state, const Value& edges) {
   return edges;
 }
 
+/// Adds each weight, or else 1, to the element of `counts` that `bin` names for it.
+void add_to_bins(State& state, const Value& counts, const Extents& extents, const Formula& bin,
+                 const std::optional<Value>& weights) {
+  const std::vector<ir::Axis> axes = axes_over(extents);
+  const Position at = position_of(axes);
+  const Expr index = bin(at);
+  const Expr target = load_of(counts, {index});
+  const Expr amount =
+      ir::cast(weights ? element(*weights, at) : state.pool().integer(1), target->dtype);
+  state.append(ir::Compute{.kind = ir::Compute::Kind::Scatter,
+                           .axes = axes,
+                           .target = target,
+                           .operands = {ir::apply(ir::Op::Add, {target, amount}),
+                                        ir::in_range(index, extents_of(counts).front())}});
+}
+
+/// The bin of `sample` among equal ones, counted from 1, or 0 if it is outside. As in NumPy, a
+/// proportion gives a guess, and the edges beside the guess correct its rounding.
+Expr equal_bin(State& state, const Value& edges, Expr sample) {
+  using ir::Op;
+  const DType dtype = arithmetic_dtype(edges.dtype());
+  const auto edge = [&](Expr at) { return ir::cast(element(edges, {at}), dtype); };
+  const Expr zero = state.pool().integer(0);
+  const Expr bins = extents_of(edges).front() - 1;
+  const Expr low = edge(zero);
+  const Expr high = edge(bins);
+  const Expr x = ir::cast(ir::cast(sample, edges.dtype()), dtype);
+  const Expr part = ir::apply(
+      Op::Divide, {ir::apply(Op::Subtract, {x, low}), ir::apply(Op::Subtract, {high, low})});
+  const Expr guess = clamp_index(
+      ir::cast(ir::apply(Op::Multiply, {part, ir::cast(bins, dtype)}), DType::Int64), bins);
+  const Expr too_high = ir::cast(ir::apply(Op::Less, {x, edge(guess)}), DType::Int64);
+  const Expr too_low = ir::cast(ir::apply(Op::LessEqual, {edge(guess + 1), x}), DType::Int64);
+  const Expr inside =
+      ir::both(ir::apply(Op::LessEqual, {low, x}), ir::apply(Op::LessEqual, {x, high}));
+  // The last bin includes its upper edge.
+  return ir::apply(Op::Where, {inside, ir::least(guess + too_low - too_high + 1, bins), zero});
+}
+
+/// The bin of `sample` among any edges, counted from 1. Those outside get 0, or one past the last.
+/// Each step of the bisection decides one binary digit of the number of edges at or below it.
+Expr bisected_bin(State& state, const Value& edges, Expr sample) {
+  using ir::Op;
+  const DType dtype = arithmetic_dtype(promote(edges.dtype(), sample->dtype));
+  const Expr size = extents_of(edges).front();
+  const auto edge = [&](Expr at) { return ir::cast(element(edges, {at}), dtype); };
+  const Expr x = ir::cast(sample, dtype);
+  Expr passed = state.pool().integer(0);
+  for (i64 left = *size.constant(); left > 0; left /= 2) {
+    const i64 step = (left + 1) / 2;
+    const Expr passes = ir::apply(Op::LessEqual, {edge(passed + (step - 1)), x});
+    passed = ir::apply(Op::Where, {passes, passed + step, passed});
+  }
+  return ir::apply(Op::Where, {ir::apply(Op::Equal, {x, edge(size - 1)}), size - 1, passed});
+}
+
 }  // namespace
 
 Value cov(const Value& x, bool rowvar, std::int64_t ddof) {
@@ -89,15 +146,18 @@ Value bincount(const Value& x, const std::optional<Value>& weights, const Value&
     state.fail(ErrorKind::Value, "bincount needs one axis, but " + describe(x, "the input"));
   }
   if (weights) require_same_shape(state, x, *weights, "bincount");
-  const Value bins = astype(x, DType::Int64);
-  const Expr lowest = scalar_of(state, extreme_of(state, ir::Op::Minimum, bins, DType::Int64));
-  state.check(ir::at_most(state.pool().integer(0), lowest), ErrorKind::Value,
-              Message("bincount: the input has the negative element ") + lowest);
+  // Narrow integers fill more lanes.
+  const DType dtype = x.dtype() == DType::UInt64 ? DType::Int64 : arithmetic_dtype(x.dtype());
+  const Value lowest = extreme_of(state, ir::Op::Minimum, x, dtype);
+  const Value highest = extreme_of(state, ir::Op::Maximum, x, dtype);
+  state.check(ir::at_most(state.pool().integer(0), integer_of(state, lowest)), ErrorKind::Value,
+              Message("bincount: the input has the negative element ") + integer_of(state, lowest));
   const Value least = make_weak(state, checked_extents(state, {minlength}).front());
   const Value length =
-      greater_of(extreme_of(state, ir::Op::Maximum, bins, DType::Int64) + 1, least);
+      greater_of(select(x.size() == 0, 0, astype(highest, DType::Int64) + 1), least);
   Value counts = zeros(context_of(x), {length}, weights ? DType::Float64 : DType::Int64);
-  update_at(Ufunc::Add, counts, {bins}, weights.value_or(1));
+  const auto bin = [&](const Position& at) { return ir::cast(element(x, at), DType::Int64); };
+  add_to_bins(state, counts, extents_of(x), bin, weights);
   return counts;
 }
 
@@ -109,16 +169,23 @@ std::pair<Value, Value> histogram(const Value& x, const Value& bins,
   const Value samples = along(state, x, std::nullopt).array;
   const Value edges =
       bins.ndim() == 0 ? equal_edges(state, samples, bins, range) : given_edges(state, bins);
-  // Two extra bins take what lies outside. The last real bin includes its upper edge.
-  const Value after = searchsorted(edges, samples, Side::Right);
-  const Value bin = where(samples == edges(-1), edges.size() - 1, after);
-  const Value amount = weights ? along(state, *weights, std::nullopt).array : Value(1);
-  const DType total = is_float(amount.dtype()) ? DType::Float64 : DType::Int64;
-  const Value counts = zeros(context_of(x), {edges.size() + 1}, total);
-  update_at(Ufunc::Add, counts, {bin}, amount);
+  std::optional<Value> amounts;
+  if (weights) amounts = along(state, *weights, std::nullopt).array;
+  const DType dtype = weights ? weights->dtype() : DType::Int64;
+  // Two extra bins take what lies outside.
+  const Value counts =
+      zeros(context_of(x), {edges.size() + 1}, is_float(dtype) ? DType::Float64 : DType::Int64);
+  const auto bin = [&](const Position& at) {
+    const Expr sample = element(samples, at);
+    if (bins.ndim() == 0) return equal_bin(state, edges, sample);
+    if (extents_of(edges).front().constant() > 0) return bisected_bin(state, edges, sample);
+    const Value after = searchsorted(edges, samples, Side::Right);
+    return element(where(samples == edges(-1), edges.size() - 1, after), at);
+  };
+  add_to_bins(state, counts, extents_of(samples), bin, amounts);
   const Value inside = tabulate(state, checked_extents(state, {edges.size() - 1}),
                                 [&](const Position& at) { return element(counts, {at[0] + 1}); });
-  return {in_dtype(inside, amount.dtype()), edges};
+  return {in_dtype(inside, dtype), edges};
 }
 
 }  // namespace tilestitch

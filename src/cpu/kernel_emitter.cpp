@@ -5,6 +5,7 @@
 #include "codegen/kernel_printer.h"
 #include "codegen/nest_printer.h"
 #include "codegen/rows_ahead.h"
+#include "cpu/select_printer.h"
 
 namespace tilestitch::cpu {
 namespace {
@@ -45,7 +46,7 @@ class HostPrinter : public KernelPrinter {
       const Buffer* buffer = allocate->buffer;
       scratch_[buffer] = reserve(buffer->dtype, buffer->shape);
     } else if (const auto* check = stmt.as<Check>()) {
-      for (const Axis& axis : check->axes) open_axis(axis, *this);
+      open_suspects(*check, *this);
       print_test(*check,
                  cat("context->fail(context, parameters[0].integer + ", source_.checks.size()));
       for (std::size_t i = 0; i < check->axes.size(); ++i) close();
@@ -61,12 +62,14 @@ class HostPrinter : public KernelPrinter {
       print_matmul(compute);
     } else if (compute.kind == Compute::Kind::Sort || compute.kind == Compute::Kind::ArgSort) {
       print_sort(compute);
+    } else if (compute.kind == Compute::Kind::Compress) {
+      print_compress(compute, *this);
     } else if (compute.clears) {
       const Buffer* buffer = compute.target->buffer;
       const Expr bytes = product(*compute.target->pool, buffer->shape) * size_of(buffer->dtype);
       const std::string size = scalar(bytes);
       line("clear_lazily(", pointer(buffer), ", ", size, ");");
-    } else {
+    } else if (!try_print_search(compute, *this)) {
       const Nest nest = plan_nest(compute);
       streams_ |= static_cast<bool>(nest.streams);
       print_nest(nest, *this, [&](const Buffer* buffer) { return pointer(buffer); });

@@ -67,6 +67,10 @@ struct Compute {
     Sort,
     /// The same, but target = the Int64 positions.
     ArgSort,
+    /// It has no `axes`. At each point of `inner[0]`, target = operands[0] at the next point of
+    /// `inner[1]` where operands[1] holds; there are just as many of those. The target's elements
+    /// are adjacent. Only passes make it.
+    Compress,
   };
 
   Kind kind = Kind::Map;

@@ -172,6 +172,7 @@ class Interpreter {
       case Scan: return scan(node);
       case Sort:
       case ArgSort: return sort(node);
+      case Compress: return compress(node);
     }
   }
 
@@ -197,6 +198,16 @@ class Interpreter {
       total = total ? combined(node.combine, *total, term) : term;
       machine_.store(node.target, *total);
     });
+  }
+
+  void compress(const Compute& node) {
+    std::vector<Scalar> kept;
+    for_each_point(std::span(node.inner).last(1), [&] {
+      if (machine_.integer(node.operands[1]) != 0) kept.push_back(machine_.value(node.operands[0]));
+    });
+    std::size_t next = 0;
+    for_each_point(std::span(node.inner).first(1),
+                   [&] { machine_.store(node.target, kept.at(next++)); });
   }
 
   void sort(const Compute& node) {

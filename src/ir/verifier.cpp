@@ -110,9 +110,13 @@ class Verifier {
     using enum Compute::Kind;
     const Compute::Kind kind = node.kind;
     require(node.target->op == Op::Load, "a target is not an element");
-    require(node.operands.size() == (kind == Scatter || kind == Matmul ? 2U : 1U),
-            "the number of operands is wrong");
-    require(kind == Reduce || node.inner.size() == (kind == Map || kind == Scatter ? 0U : 1U),
+    require(
+        node.operands.size() == (kind == Scatter || kind == Matmul || kind == Compress ? 2U : 1U),
+        "the number of operands is wrong");
+    require(kind != Compress || (node.axes.empty() && node.inner.size() == 2),
+            "a malformed Compress");
+    require(kind == Reduce || kind == Compress ||
+                node.inner.size() == (kind == Map || kind == Scatter ? 0U : 1U),
             "the number of inner axes is wrong");
     require(node.target->dtype == (kind == ArgSort ? DType::Int64 : node.operands[0]->dtype),
             "a store changes dtype");

@@ -33,6 +33,7 @@ Expr work_of(const Stmt& stmt, const AxisLength& length) {
   Pool& pool = *(compute ? compute->target : stmt.as<Check>()->condition)->pool;
   std::vector<Expr> lengths;
   for (const Axis& axis : all_axes(stmt)) lengths.push_back(length(axis));
+  if (compute && compute->kind == Compute::Kind::Compress) lengths.erase(lengths.begin());
   if (!compute || compute->kind != Compute::Kind::Matmul) {
     return product(pool, lengths) * weight_of(stmt);
   }

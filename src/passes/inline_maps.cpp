@@ -4,6 +4,7 @@
 #include "passes/aliases.h"
 #include "passes/build.h"
 #include "passes/footprint.h"
+#include "passes/maps.h"
 #include "passes/passes.h"
 
 namespace tilestitch::passes {
@@ -13,23 +14,6 @@ using namespace ir;
 
 /// Keeps registers enough, and the time to compile linear.
 constexpr int kLargestFusedCost = 200;
-
-/// Whether a Map writes each element of its buffer once, at an index that is just its axes.
-bool defines_whole_buffer(const Compute& map) {
-  const auto& shape = map.target->buffer->shape;
-  std::vector<Axis> unused = map.axes;
-  for (std::size_t i = 0; i < shape.size(); ++i) {
-    const auto axis = std::ranges::find_if(unused, [&](const Axis& candidate) {
-      return candidate.extent == shape[i] && candidate.index() == map.target->args[i];
-    });
-    if (axis != unused.end()) {
-      unused.erase(axis);
-    } else if (!shape[i].is(1)) {
-      return false;
-    }
-  }
-  return unused.empty();
-}
 
 /// Whether computing it again costs no more than loading it. A product never is: a copy of it could
 /// become part of an FMA, and then differ from the others.
@@ -70,9 +54,26 @@ bool is_scaling(const Compute& map) {
           whole[0]->buffer->storage == Buffer::Storage::Argument);
 }
 
+/// Whether it is a mask of a few comparisons, which are as quick to repeat as to load.
+bool is_cheap_mask(Expr value) {
+  constexpr int kFewOperations = 6;
+  bool cheap = value->dtype == DType::Bool && cost_of(value) <= kFewOperations;
+  for_each_node(value, [&](Expr node) { cheap &= node->op != Op::Multiply; });
+  return cheap;
+}
+
+bool is_compress(const Stmt& stmt) {
+  return stmt.as<Compute>() && stmt.as<Compute>()->kind == Compute::Kind::Compress;
+}
+
+/// The axes along which a statement reads.
+std::vector<Axis> read_axes(const Stmt& stmt) {
+  return is_compress(stmt) ? std::vector{stmt.as<Compute>()->inner[1]} : all_axes(stmt);
+}
+
 bool reads_each_once(Expr load, const Stmt& reader) {
   return std::ranges::none_of(load->args, [](Expr index) { return index->has_load; }) &&
-         std::ranges::all_of(all_axes(reader), [&](const Axis& axis) {
+         std::ranges::all_of(read_axes(reader), [&](const Axis& axis) {
            return axis.extent->range.high <= 1 || uses(load, axis.var);
          });
 }
@@ -118,9 +119,10 @@ class BlockInliner {
     const std::vector<Expr> inputs = reads_of(block_[at]);
     if (changes_between(at, *readers.rbegin(), inputs)) return false;
 
+    const bool repeats_no_load = readers.size() == 1 || is_shared_mask(*map, readers);
     std::vector<Stmt> fused;
     for (std::size_t reader : readers) {
-      auto stmt = fuse(*map, block_[reader], readers.size() == 1);
+      auto stmt = fuse(*map, block_[reader], repeats_no_load);
       if (!stmt) return false;
       fused.push_back(std::move(*stmt));
     }
@@ -138,6 +140,18 @@ class BlockInliner {
     return true;
   }
 
+  /// Whether it is a cheap mask of arrays that all its readers but one load anyway, as in `x[x >
+  /// 0]`.
+  bool is_shared_mask(const Compute& map, const std::set<std::size_t>& readers) const {
+    const auto needs_more = [&](std::size_t reader) {
+      const BufferSet read = Effects::of(block_[reader]).read;
+      return std::ranges::any_of(loads_in(map.operands[0]), [&](Expr load) {
+        return !load->args.empty() && !read.contains(load->buffer);
+      });
+    };
+    return is_cheap_mask(map.operands[0]) && std::ranges::count_if(readers, needs_more) <= 1;
+  }
+
   bool changes_between(std::size_t first, std::size_t last, const std::vector<Expr>& inputs) const {
     for (std::size_t i = first + 1; i < last; ++i) {
       for (Expr input : inputs) {
@@ -148,7 +162,7 @@ class BlockInliner {
   }
 
   /// The reader with the Map's value in place of its loads, if that is right and worth while.
-  std::optional<Stmt> fuse(const Compute& map, const Stmt& reader, bool only_reader) const {
+  std::optional<Stmt> fuse(const Compute& map, const Stmt& reader, bool repeats_no_load) const {
     const auto* compute = reader.as<Compute>();
     if (!compute && all_axes(reader).empty()) return std::nullopt;
     if (!blocks_of(reader).empty()) return std::nullopt;
@@ -156,7 +170,7 @@ class BlockInliner {
     const Expr value = map.operands[0];
     std::vector<Expr> loads = reads_of(reader);
     std::erase_if(loads, [&](Expr load) { return load->buffer != buffer; });
-    const bool only_use = only_reader && loads.size() == 1;
+    const bool only_use = repeats_no_load && loads.size() == 1;
     const bool matmul = compute && compute->kind == Compute::Kind::Matmul;
     // The tile library takes integers only as they lie in memory.
     if (matmul && !is_float(compute->target->dtype)) return std::nullopt;
@@ -169,20 +183,17 @@ class BlockInliner {
     Stmt fused = reader;
     for_each_expr(fused, [&](Expr& e) {
       if (!e->has_load) return;
-      e = transform(e, [&](Expr node) { return node->buffer == buffer ? at(map, node) : node; });
+      e = transform(e,
+                    [&](Expr node) { return node->buffer == buffer ? value_at(map, node) : node; });
     });
     if (compute && !is_sound(fused, value)) return std::nullopt;
+    // A division for each element, to find it in an array that is not dense, costs more than a
+    // copy.
+    if (is_compress(fused) && !has_only_strided_loads(value_at(map, loads[0]), read_axes(fused))) {
+      return std::nullopt;
+    }
     if (matmul && is_free(value) && !stays_strided(*compute, fused)) return std::nullopt;
     return fused;
-  }
-
-  /// The Map's value at the element that `load` names.
-  static Expr at(const Compute& map, Expr load) {
-    ExprMap<Expr> position;
-    for (std::size_t i = 0; i < load->args.size(); ++i) {
-      if (!map.target->args[i].constant()) position[map.target->args[i]] = load->args[i];
-    }
-    return substitute(map.operands[0], position);
   }
 
   /// Whether, with `inlined` in it, a statement still reads nothing that its other points write.

@@ -30,16 +30,24 @@ struct Target {
 
 void simplify(ir::Function& function, const Target& target);
 void remove_dead_code(ir::Function& function, const Target& target);
+void share_selections(ir::Function& function, const Target& target);
+void fuse_selections(ir::Function& function, const Target& target);
 void inline_maps(ir::Function& function, const Target& target);
+void forward_views(ir::Function& function, const Target& target);
+void find_searches(ir::Function& function, const Target& target);
 void find_products(ir::Function& function, const Target& target);
 void trim_sorts(ir::Function& function, const Target& target);
 void chunk_loops(ir::Function& function, const Target& target);
 void separate_full_tiles(ir::Function& function, const Target& target);
 void hoist_checks(ir::Function& function, const Target& target);
 void raise_loops(ir::Function& function, const Target& target);
+void split_selections(ir::Function& function, const Target& target);
+void split_searches(ir::Function& function, const Target& target);
+void privatise_scatters(ir::Function& function, const Target& target);
 void place_scalars(ir::Function& function, const Target& target);
 void split_reductions(ir::Function& function, const Target& target);
 void split_ops(ir::Function& function, const Target& target);
+void stage_scatters(ir::Function& function, const Target& target);
 void clear_lazily(ir::Function& function, const Target& target);
 void name_kernels(ir::Function& function, const Target& target);
 void mark_final_stores(ir::Function& function, const Target& target);

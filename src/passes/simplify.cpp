@@ -32,10 +32,20 @@ void unroll_reduction(Compute& compute) {
   if (compute.inner.empty()) compute.kind = Compute::Kind::Map;
 }
 
+/// An axis that may broadcast is read in steps of `length == 1 ? 0 : 1`. Where that is the length
+/// of the statement's own axis, a step of 1 reads the same.
+void drop_stretching(Stmt& stmt, const Axis& axis) {
+  Pool& pool = *axis.extent->pool;
+  const Expr one = pool.integer(1);
+  const Expr stretched = axis.var->expr * choice(same(axis.extent, one), pool.integer(0), one);
+  if (stretched->op == Op::Product) substitute_in(stmt, {{stretched, axis.var->expr}});
+}
+
 /// Returns false if the statement does nothing.
 bool simplify_stmt(Stmt& stmt) {
   for (const Axis& axis : all_axes(stmt)) {
     if (is_unit(axis)) substitute_in(stmt, {{axis.var->expr, axis.index()}});
+    if (!axis.extent.constant()) drop_stretching(stmt, axis);
   }
   if (auto* check = stmt.as<Check>()) {
     std::erase_if(check->axes, is_unit);

@@ -258,6 +258,7 @@ void print_block_operation(const Compute& compute, KernelPrinter& out, const std
     case Compute::Kind::Matmul: return print_matmul(compute, out);
     case Compute::Kind::Sort:
     case Compute::Kind::ArgSort: return print_sort(compute, out, spare);
+    case Compute::Kind::Compress: throw InternalError("a block has no vectors to compress");
   }
 }
 
