@@ -79,6 +79,9 @@ void Cloner::rename(Stmt& stmt) {
                  [&](For& node) {
                    renew_label(node.label);
                    node.var = declare(node.var);
+                   if (!node.lanes) return;
+                   for (const Buffer*& partial : node.lanes->partials) partial = copy(partial);
+                   node.lanes->resume = copy(node.lanes->resume);
                  },
                  [&](Loop& node) { renew_label(node.label); },
                  [&](Scope& node) { renew_label(node.label); },

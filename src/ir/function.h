@@ -112,12 +112,27 @@ struct Exchange {
 /// Names a For, Loop or Scope, for Exit. Unique in its function.
 using Label = int;
 
+/// The schedule of a For whose iterations are the lanes of vectors. Its body holds only scalars, and
+/// no Check. Only passes make it.
+struct Lanes {
+  int element_bytes = 8;    ///< Of the widest value that is a vector. It fixes the number of lanes.
+  int vectors = 1;          ///< How many run side by side, to hide each other's latency.
+  bool peels_tail = false;  ///< Full vectors get a body of their own, with no mask.
+  /// Buffers of one axis, of which the body names element 0. Each lane may use another instead.
+  std::vector<const Buffer*> partials;
+  /// A block that leaves the loop only stores the number of its iteration here. Lanes that run
+  /// together leave together, and store the number of the first of them.
+  const Buffer* resume = nullptr;
+};
+
 /// `var` takes the `count` values start, start + step, ...
 struct For {
   Label label = 0;
   const Var* var = nullptr;
   Expr start, step, count;
   Block body;
+  std::optional<Lanes> lanes = std::nullopt;
+  bool is_rare = false;  ///< A hint: it stands in for a faster form whose guard has failed.
 };
 
 /// Repeats until an Exit.

@@ -126,7 +126,9 @@ class Printer {
   }
   void head(const For& node) {
     out_ << 'L' << node.label << " for " << name(node.var) << " from " << show(node.start) << " by "
-         << show(node.step) << " count " << show(node.count) << ':';
+         << show(node.step) << " count " << show(node.count);
+    if (node.lanes) out_ << " in lanes, " << node.lanes->vectors << " vectors at once";
+    out_ << ':';
   }
   void head(const Loop& node) { out_ << 'L' << node.label << " loop:"; }
   void head(const Scope& node) { out_ << 'L' << node.label << " scope:"; }

@@ -9,7 +9,7 @@ namespace tilestitch::passes {
 /// What a pass decided about a statement, and why, for `explain`.
 struct Note {
   std::string place;
-  std::string_view text;  ///< A literal.
+  std::string text;
   bool operator==(const Note&) const = default;
 };
 
@@ -21,7 +21,7 @@ struct Target {
   ir::Machine machine;
 
   void note_loop(const ir::Stmt& loop, std::string_view text) const {
-    if (loop_notes) loop_notes->push_back({loop.place, text});
+    if (loop_notes) loop_notes->push_back({loop.place, std::string(text)});
   }
 
   /// Work up to this size runs better in one task than in several.
