@@ -103,20 +103,45 @@ Expr equal_bin(State& state, const Value& edges, Expr sample) {
 }
 
 /// The bin of `sample` among any edges, counted from 1. Those outside get 0, or one past the last.
-/// Each step of the bisection decides one binary digit of the number of edges at or below it.
-Expr bisected_bin(State& state, const Value& edges, Expr sample) {
+/// It takes the steps of a bisection of `most` edges, so there must be no more, and at least one.
+Expr bisected_bin(State& state, const Value& edges, i64 most, Expr sample) {
   using ir::Op;
   const DType dtype = arithmetic_dtype(promote(edges.dtype(), sample->dtype));
   const Expr size = extents_of(edges).front();
   const auto edge = [&](Expr at) { return ir::cast(element(edges, {at}), dtype); };
   const Expr x = ir::cast(sample, dtype);
   Expr passed = state.pool().integer(0);
-  for (i64 left = *size.constant(); left > 0; left /= 2) {
-    const i64 step = (left + 1) / 2;
-    const Expr passes = ir::apply(Op::LessEqual, {edge(passed + (step - 1)), x});
+  for (i64 share = 1; share <= most; share *= 2) {
+    const Expr left = ir::quotient(size, state.pool().integer(share));
+    const Expr step = ir::quotient(left + 1, state.pool().integer(2));
+    const Expr passes = ir::apply(Op::LessEqual, {edge(ir::greatest(passed + step - 1, 0)), x});
     passed = ir::apply(Op::Where, {passes, passed + step, passed});
   }
   return ir::apply(Op::Where, {ir::apply(Op::Equal, {x, edge(size - 1)}), size - 1, passed});
+}
+
+/// A bisection of few edges, or of a known number, is one expression, and needs no array of bins.
+void add_between_edges(State& state, const Value& counts, const Value& edges, const Value& samples,
+                       const std::optional<Value>& weights) {
+  constexpr i64 kFewEdges = 255;
+  const Expr size = extents_of(edges).front();
+  const i64 most = size.constant().value_or(kFewEdges);
+  const Value last = edges(-1);
+  ir::If forms{ir::at_most(size, state.pool().integer(most)), {}, {}};
+  state.open(State::BlockKind::Once);
+  const auto bisected = [&](const Position& at) {
+    return bisected_bin(state, edges, most, element(samples, at));
+  };
+  add_to_bins(state, counts, extents_of(samples), bisected, weights);
+  forms.yes = state.close();
+  state.open(State::BlockKind::Once);
+  const Value bins =
+      where(samples == last, edges.size() - 1, searchsorted(edges, samples, Side::Right));
+  add_to_bins(
+      state, counts, extents_of(samples), [&](const Position& at) { return element(bins, at); },
+      weights);
+  forms.no = state.close();
+  state.append(std::move(forms));
 }
 
 }  // namespace
@@ -175,14 +200,14 @@ std::pair<Value, Value> histogram(const Value& x, const Value& bins,
   // Two extra bins take what lies outside.
   const Value counts =
       zeros(context_of(x), {edges.size() + 1}, is_float(dtype) ? DType::Float64 : DType::Int64);
-  const auto bin = [&](const Position& at) {
-    const Expr sample = element(samples, at);
-    if (bins.ndim() == 0) return equal_bin(state, edges, sample);
-    if (extents_of(edges).front().constant() > 0) return bisected_bin(state, edges, sample);
-    const Value after = searchsorted(edges, samples, Side::Right);
-    return element(where(samples == edges(-1), edges.size() - 1, after), at);
-  };
-  add_to_bins(state, counts, extents_of(samples), bin, amounts);
+  if (bins.ndim() == 0) {
+    const auto bin = [&](const Position& at) {
+      return equal_bin(state, edges, element(samples, at));
+    };
+    add_to_bins(state, counts, extents_of(samples), bin, amounts);
+  } else {
+    add_between_edges(state, counts, edges, samples, amounts);
+  }
   const Value inside = tabulate(state, checked_extents(state, {edges.size() - 1}),
                                 [&](const Position& at) { return element(counts, {at[0] + 1}); });
   return {in_dtype(inside, dtype), edges};

@@ -7,6 +7,8 @@
 //   let v = side[k]                                 =>   let v = where(c, a[k + 1], b[k + 1])
 //   map y[i] = side[i]                                   if c: map y[i] = a[i + 1]  else: ...
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <map>
 #include <optional>
 #include <set>
@@ -16,6 +18,7 @@
 #include "passes/build.h"
 #include "passes/maps.h"
 #include "passes/passes.h"
+#include "passes/version_ranges.h"
 
 namespace tilestitch::passes {
 namespace {
@@ -64,13 +67,26 @@ const Buffer* renamed_to(const Block& block, std::size_t at) {
   return renames ? allocate->buffer : nullptr;
 }
 
+/// `where`, in a form that a C++ compiler does not turn into a branch.
+Expr select_bits(Expr condition, Expr yes, Expr no) {
+  constexpr std::array kIntegers{DType::Int8, DType::Int16, DType::Int32, DType::Int64};
+  const DType dtype = yes->dtype;
+  if (dtype == DType::Bool) return either(both(condition, yes), both(negation(condition), no));
+  const DType bits = kIntegers[std::countr_zero(static_cast<unsigned>(size_of(dtype)))];
+  const Expr ones = apply(Op::Negative, {cast(condition, bits)});
+  const Expr difference = apply(Op::Xor, {bitcast(yes, bits), bitcast(no, bits)});
+  return bitcast(apply(Op::Xor, {bitcast(no, bits), apply(Op::And, {difference, ones})}), dtype);
+}
+
 class ViewForwarder {
  public:
   /// For the slot that statement `declared` of the block declares.
-  ViewForwarder(Function& function, Block& block, std::size_t declared, const Aliases& aliases)
+  ViewForwarder(Function& function, Block& block, std::size_t declared, const Aliases& aliases,
+                ExprSet& usual)
       : function_(function),
         pool_(function.pool),
         aliases_(aliases),
+        usual_(usual),
         block_(block),
         slot_(block[declared].as<Allocate>()->buffer),
         names_{slot_} {
@@ -293,28 +309,25 @@ class ViewForwarder {
     writer.append(std::move(use[0]));
   }
 
-  /// The choice may be as good as random, so where it can, a Let reads every array and takes no
-  /// branch. Only the chosen one is known to have the element; the others are read anywhere.
+  /// The choice may be as good as random, so where every array has the element, a Let reads them
+  /// all and takes no branch.
   void write_let(const Let& let, Writer& writer) const {
-    Expr all_have_elements = pool_.boolean(true);
-    const auto clamped = [&](Expr node) {
-      if (node->op != Op::Load) return node;
-      std::vector<Expr> index = node->args;
-      for (std::size_t i = 0; i < index.size(); ++i) {
-        const Expr length = node->buffer->shape[i];
-        all_have_elements = both(all_have_elements, below(pool_.integer(0), length));
-        index[i] = greatest(least(index[i], length - 1), 0);
-      }
-      return pool_.load(node->buffer, std::move(index));
-    };
     Expr value;
     for (auto choice = choices_.rbegin(); choice != choices_.rend(); ++choice) {
-      const Expr own = transform(through(let.value, *choice), clamped);
-      value = value ? apply(Op::Where, {choice->chosen, own, value}) : own;
+      const Expr own = through(let.value, *choice);
+      value = value ? select_bits(choice->chosen, own, value) : own;
     }
-    if (all_have_elements.is(1)) return writer.add(Let{let.var, value});
+    Expr all_have_it = pool_.boolean(true);
+    for (Expr load : loads_in(value)) {
+      for (std::size_t i = 0; i < load->args.size(); ++i) {
+        all_have_it = both(all_have_it, in_range(load->args[i], load->buffer->shape[i]));
+      }
+    }
+    if (all_have_it.is(1)) return writer.add(Let{let.var, value});
     const Expr cell = writer.allocate_over({}, let.var->name, value->dtype);
-    If forms{all_have_elements, {}, {}};
+    // A branch cannot test an index that holds a load.
+    If forms{all_have_it->has_load ? pool_.boolean(false) : all_have_it, {}, {}};
+    usual_.insert(forms.condition);
     Writer quick = writer.in(forms.yes);
     quick.map({}, cell, quick.let(let.var->name, value));
     write_each(writer.in(forms.no), [&](const ViewChoice& choice, Writer side) {
@@ -327,6 +340,7 @@ class ViewForwarder {
   Function& function_;
   Pool& pool_;
   const Aliases& aliases_;
+  ExprSet& usual_;  ///< Collects the conditions under which Lets take no branch.
   Block& block_;
   const Buffer* slot_;
   BufferSet names_;    ///< The slot, and those that it is renamed to.
@@ -338,16 +352,17 @@ class ViewForwarder {
 };
 
 /// Forwards the first slot that can be.
-bool forward_one(Function& function, Block& block, const Aliases& aliases, bool in_loop) {
+bool forward_one(Function& function, Block& block, const Aliases& aliases, ExprSet& usual,
+                 bool in_loop) {
   for (std::size_t i = 0; i < block.size(); ++i) {
     const auto* allocate = block[i].as<Allocate>();
     if (allocate && allocate->buffer->storage == Buffer::Storage::Slot &&
-        ViewForwarder(function, block, i, aliases).run(in_loop)) {
+        ViewForwarder(function, block, i, aliases, usual).run(in_loop)) {
       return true;
     }
     const bool repeats = in_loop || block[i].as<For>() || block[i].as<Loop>();
     for (Block* inner : blocks_of(block[i])) {
-      if (forward_one(function, *inner, aliases, repeats)) return true;
+      if (forward_one(function, *inner, aliases, usual, repeats)) return true;
     }
   }
   return false;
@@ -357,9 +372,15 @@ bool forward_one(Function& function, Block& block, const Aliases& aliases, bool 
 
 void forward_views(Function& function, const Target& target) {
   if (!target.fuse) return;
-  while (forward_one(function, function.body, Aliases(function), false)) {
+  ExprSet usual;
+  while (forward_one(function, function.body, Aliases(function), usual, false)) {
     remove_dead_code(function, target);
+    simplify(function, target);
   }
+  if (usual.empty()) return;
+  version_ranges(function, usual);
+  simplify(function, target);
+  remove_dead_code(function, target);
 }
 
 }  // namespace tilestitch::passes

@@ -1,6 +1,7 @@
 // Fusion by substitution: a Map that defines a temporary moves into the statements that read it.
 #include <algorithm>
 
+#include "ir/search.h"
 #include "passes/aliases.h"
 #include "passes/build.h"
 #include "passes/footprint.h"
@@ -54,12 +55,13 @@ bool is_scaling(const Compute& map) {
           whole[0]->buffer->storage == Buffer::Storage::Argument);
 }
 
-/// Whether it is a mask of a few comparisons, which are as quick to repeat as to load.
-bool is_cheap_mask(Expr value) {
+/// Whether it takes a few operations, which are as quick to repeat as their result is to load. It
+/// may hold no product, for the reason above.
+bool is_quick(Expr value) {
   constexpr int kFewOperations = 6;
-  bool cheap = value->dtype == DType::Bool && cost_of(value) <= kFewOperations;
-  for_each_node(value, [&](Expr node) { cheap &= node->op != Op::Multiply; });
-  return cheap;
+  bool quick = cost_of(value) <= kFewOperations;
+  for_each_node(value, [&](Expr node) { quick &= node->op != Op::Multiply; });
+  return quick;
 }
 
 bool is_compress(const Stmt& stmt) {
@@ -119,7 +121,7 @@ class BlockInliner {
     const std::vector<Expr> inputs = reads_of(block_[at]);
     if (changes_between(at, *readers.rbegin(), inputs)) return false;
 
-    const bool repeats_no_load = readers.size() == 1 || is_shared_mask(*map, readers);
+    const bool repeats_no_load = readers.size() == 1 || is_loaded_once(*map, readers);
     std::vector<Stmt> fused;
     for (std::size_t reader : readers) {
       auto stmt = fuse(*map, block_[reader], repeats_no_load);
@@ -140,16 +142,18 @@ class BlockInliner {
     return true;
   }
 
-  /// Whether it is a cheap mask of arrays that all its readers but one load anyway, as in `x[x >
-  /// 0]`.
-  bool is_shared_mask(const Compute& map, const std::set<std::size_t>& readers) const {
-    const auto needs_more = [&](std::size_t reader) {
+  /// Whether at most one reader would go through arrays for it that it does not go through anyway.
+  /// A search stops early, and `x[x > 0]` loads `x` with or without its mask.
+  bool is_loaded_once(const Compute& map, const std::set<std::size_t>& readers) const {
+    const Expr value = map.operands[0];
+    const auto loads_more = [&](std::size_t reader) {
+      if (is_search(block_[reader])) return false;
       const BufferSet read = Effects::of(block_[reader]).read;
-      return std::ranges::any_of(loads_in(map.operands[0]), [&](Expr load) {
-        return !load->args.empty() && !read.contains(load->buffer);
-      });
+      return value->dtype != DType::Bool || std::ranges::any_of(loads_in(value), [&](Expr load) {
+               return !load->args.empty() && !read.contains(load->buffer);
+             });
     };
-    return is_cheap_mask(map.operands[0]) && std::ranges::count_if(readers, needs_more) <= 1;
+    return is_quick(value) && std::ranges::count_if(readers, loads_more) <= 1;
   }
 
   bool changes_between(std::size_t first, std::size_t last, const std::vector<Expr>& inputs) const {

@@ -18,7 +18,8 @@ Parts Parts::of(const Stmt& stmt, const Axis& axis, Expr work, i64 most, Writer&
   const Expr step = work_of_step(stmt, axis);
   const Expr shortest = greatest(ceil_quotient(axis.extent, pool.integer(most)), 1);
   const Expr length = writer.let("part", greatest(quotient(work, step), shortest), pool.integer(1));
-  return {axis, length, pool.axis(axis.var->axis, extent(ceil_quotient(axis.extent, length))),
+  return {axis, length,
+          pool.axis(axis.var->axis, extent(least(ceil_quotient(axis.extent, length), most))),
           least(length, axis.extent) * step};
 }
 

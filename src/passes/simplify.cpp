@@ -1,4 +1,5 @@
-// Removes axes of length 1, decided branches and passed checks, and unrolls short reductions.
+// Removes axes of length 1, decided branches, passed checks and branches that only choose an index,
+// and unrolls short reductions.
 #include <algorithm>
 
 #include "passes/build.h"
@@ -41,8 +42,36 @@ void drop_stretching(Stmt& stmt, const Axis& axis) {
   if (stretched->op == Op::Product) substitute_in(stmt, {{stretched, axis.var->expr}});
 }
 
+/// A branch whose sides only store an index in one scalar becomes a store of the chosen index.
+void choose_without_branch(Stmt& stmt) {
+  const auto* branch = stmt.as<If>();
+  if (!branch || branch->yes.size() != 1 || branch->no.size() != 1) return;
+  const auto* yes = branch->yes[0].as<Compute>();
+  const auto* no = branch->no[0].as<Compute>();
+  const auto stores_index = [](const Compute* map) {
+    return map && map->kind == Compute::Kind::Map && map->axes.empty() &&
+           map->target->args.empty() && map->target->dtype == DType::Int64 &&
+           cost_of(map->operands[0]) == 0;
+  };
+  if (!stores_index(yes) || !stores_index(no) || yes->target != no->target) return;
+  const Expr chosen = choice(branch->condition, yes->operands[0], no->operands[0]);
+  stmt.node = Compute{.target = yes->target, .operands = {chosen}};
+}
+
+/// A Let of the index that was chosen just before names the choice, whose bounds are then known.
+void forward_choice(const Stmt& before, Stmt& stmt) {
+  const auto* store = before.as<Compute>();
+  auto* let = stmt.as<Let>();
+  if (let && store && store->kind == Compute::Kind::Map && store->axes.empty() &&
+      let->value == store->target && store->operands[0]->op == Op::Choice &&
+      !store->operands[0]->has_load) {
+    let->value = store->operands[0];
+  }
+}
+
 /// Returns false if the statement does nothing.
 bool simplify_stmt(Stmt& stmt) {
+  choose_without_branch(stmt);
   for (const Axis& axis : all_axes(stmt)) {
     if (is_unit(axis)) substitute_in(stmt, {{axis.var->expr, axis.index()}});
     if (!axis.extent.constant()) drop_stretching(stmt, axis);
@@ -75,6 +104,7 @@ void simplify(Function& function, const Target& /*target*/) {
         Block& taken = branch->condition.is(1) ? branch->yes : branch->no;
         std::ranges::move(taken, std::back_inserter(result));
       } else if (simplify_stmt(stmt)) {
+        if (!result.empty()) forward_choice(result.back(), stmt);
         result.push_back(std::move(stmt));
       }
     }

@@ -15,7 +15,8 @@ namespace {
 using namespace ir;
 
 constexpr i64 kScatterStrip = 256;
-/// Less work hides behind the scatter's own loads and stores.
+/// Less work hides behind the scatter's own loads and stores, unless it is the wrapping of an
+/// index, which delays them.
 constexpr int kWorthStaging = 4;
 
 /// The largest costly parts of a Scatter's index and value that do not read its target.
@@ -26,7 +27,7 @@ std::vector<Expr> costly_parts(const Compute& scatter) {
     if (!uses(e, scatter.axes[0].var) || !seen.insert(e).second) return;
     if (std::ranges::count(loads_in(e), scatter.target) > 0) {
       for (Expr arg : e->args) self(self, arg);
-    } else if (cost_of(e) >= kWorthStaging) {
+    } else if (cost_of(e) >= kWorthStaging || e->op == Op::Choice) {
       parts.push_back(e);
     }
   };
