@@ -20,10 +20,9 @@ namespace {
 
 using namespace ir;
 
-/// A round is so many times as long as all before it. Longer rounds do more work past the hit, and
-/// shorter ones leave workers idle more often.
-constexpr i64 kRoundGrowth = 2;
-constexpr i64 kMostExtremeParts = 4096;
+/// Each later round is as long as all before it, so at most half of the work lies past the hit.
+constexpr i64 kFirstRoundParts = 4;
+constexpr i64 kMostSearchParts = 1 << 16;
 
 class SearchSplitter {
  public:
@@ -48,7 +47,7 @@ class SearchSplitter {
         split_with_extreme(*extreme, stmt, writer);
       } else if (target_.machine.control_shares_memory &&
                  std::ranges::none_of(reads_of(stmt), is_new)) {
-        split_into_rounds(std::move(stmt), writer);
+        split_into_rounds(stmt, writer);
       } else {
         writer.append(std::move(stmt));
       }
@@ -88,7 +87,7 @@ class SearchSplitter {
   void split_with_extreme(const Stmt& extreme, const Stmt& search, Writer& writer) {
     const Compute& whole = *extreme.as<Compute>();
     const Parts parts =
-        Parts::of(extreme, whole.inner[0], pool_.integer(target_.grain), kMostExtremeParts, writer);
+        Parts::of(extreme, whole.inner[0], pool_.integer(target_.grain), kMostSearchParts, writer);
     const Expr partial = writer.allocate_over({parts.number}, "extremes", whole.target->dtype);
     add_launch(writer, parts.number.extent, parts.cost, "finds the extreme of each part", aliases_,
                [&](Expr tile, Writer& body) {
@@ -110,9 +109,12 @@ class SearchSplitter {
         });
   }
 
-  void split_into_rounds(Stmt stmt, Writer& writer) {
-    const Compute whole = *stmt.as<Compute>();
-    const Axis& axis = whole.inner[0];
+  void split_into_rounds(const Stmt& stmt, Writer& writer) {
+    const Compute& whole = *stmt.as<Compute>();
+    // A grain is meant for elements of four bytes. Narrower ones are tested that much sooner.
+    int bytes = 1;
+    for (Expr load : reads_of(stmt)) bytes = std::max(bytes, std::min(size_of(load->dtype), 4));
+    const Parts parts = Parts::of(stmt, whole.inner[0], pool_.integer(target_.grain * 4 / bytes), kMostSearchParts, writer);
     const Expr zero = pool_.integer(0);
     const Expr done = writer.materialise({}, "searched", zero);
     Loop rounds{function_.new_label(), {}};
@@ -120,16 +122,23 @@ class SearchSplitter {
     const auto exit_if = [&](Expr condition) {
       round.add(If{condition, {Stmt{Exit{rounds.label}, stmt.place}}, {}});
     };
-    const Expr shortest =
-        greatest(quotient(pool_.integer(target_.worth_splitting()), work_of_step(stmt, axis)), 1);
     const Expr begin = round.let("begin", done, zero);
-    const Expr end =
-        round.let("end", least(begin + greatest(begin * kRoundGrowth, shortest), axis.extent));
-    Stmt part = stmt;
-    narrow_axis(part, axis, begin, extent(end - begin));
-    round.append(std::move(part));
+    const Expr count = least(greatest(begin, kFirstRoundParts), parts.number.extent - begin);
+    const Axis part = pool_.axis(0, round.let("parts", count, zero));
+    const Expr partial = round.allocate_over({part}, "found", whole.target->dtype);
+    add_launch(round, part.extent, parts.cost, "searches a round of parts; more follow if none has a hit", aliases_,
+               [&](Expr tile, Writer& body) {
+                 Stmt own = parts.narrowed(stmt, begin + tile);
+                 own.as<Compute>()->target = pool_.load(partial->buffer, {tile});
+                 body.append(std::move(own));
+               });
+    add_launch(round, pool_.integer(1), part.extent, "takes the first hit of a round", aliases_,
+               [&](Expr /*tile*/, Writer& body) {
+                 body.add(Compute{Compute::Kind::Reduce, {}, {part}, whole.target, {partial}, whole.combine});
+               });
+    const Expr end = begin + part.extent;
     // First, so that the control program does not wait for a search that has only one round.
-    exit_if(at_most(axis.extent, end));
+    exit_if(at_most(parts.number.extent, end));
     exit_if(apply(Op::NotEqual, {round.let("found", whole.target), as_search(whole)->missing}));
     round.map({}, done, end);
     writer.add(std::move(rounds));

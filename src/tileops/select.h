@@ -10,7 +10,7 @@ constexpr int kWordLanes = 64;
 /// Bit `i` is the truth of lane `i`.
 template <class V>
 TILESTITCH_INLINE u64 lane_bits(Mask<V> mask) {
-  constexpr int kWidth = sizeof(Lane<V>);
+  [[maybe_unused]] constexpr int kWidth = sizeof(Lane<V>);
   const V v = mask.bits;
 #if defined(TILESTITCH_AVX512)
   if constexpr (kIsRegister<V>) {
