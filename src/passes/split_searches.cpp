@@ -20,8 +20,9 @@ namespace {
 
 using namespace ir;
 
-/// Each later round is as long as all before it, so at most half of the work lies past the hit.
-constexpr i64 kFirstRoundParts = 4;
+/// The first round is one part. Each later one is as long as all before it, so that at most half of
+/// the work lies past the hit, but has at least so many parts.
+constexpr i64 kFewestRoundParts = 4;
 constexpr i64 kMostSearchParts = 1 << 16;
 
 class SearchSplitter {
@@ -114,7 +115,8 @@ class SearchSplitter {
     // A grain is meant for elements of four bytes. Narrower ones are tested that much sooner.
     int bytes = 1;
     for (Expr load : reads_of(stmt)) bytes = std::max(bytes, std::min(size_of(load->dtype), 4));
-    const Parts parts = Parts::of(stmt, whole.inner[0], pool_.integer(target_.grain * 4 / bytes), kMostSearchParts, writer);
+    const Parts parts = Parts::of(stmt, whole.inner[0], pool_.integer(target_.grain * 4 / bytes),
+                                  kMostSearchParts, writer);
     const Expr zero = pool_.integer(0);
     const Expr done = writer.materialise({}, "searched", zero);
     Loop rounds{function_.new_label(), {}};
@@ -123,10 +125,12 @@ class SearchSplitter {
       round.add(If{condition, {Stmt{Exit{rounds.label}, stmt.place}}, {}});
     };
     const Expr begin = round.let("begin", done, zero);
-    const Expr count = least(greatest(begin, kFirstRoundParts), parts.number.extent - begin);
+    const Expr wanted = choice(same(begin, zero), pool_.integer(1), greatest(begin, kFewestRoundParts));
+    const Expr count = least(wanted, parts.number.extent - begin);
     const Axis part = pool_.axis(0, round.let("parts", count, zero));
     const Expr partial = round.allocate_over({part}, "found", whole.target->dtype);
-    add_launch(round, part.extent, parts.cost, "searches a round of parts; more follow if none has a hit", aliases_,
+    add_launch(round, part.extent, parts.cost,
+               "searches a round of parts; more follow if none has a hit", aliases_,
                [&](Expr tile, Writer& body) {
                  Stmt own = parts.narrowed(stmt, begin + tile);
                  own.as<Compute>()->target = pool_.load(partial->buffer, {tile});
@@ -134,7 +138,8 @@ class SearchSplitter {
                });
     add_launch(round, pool_.integer(1), part.extent, "takes the first hit of a round", aliases_,
                [&](Expr /*tile*/, Writer& body) {
-                 body.add(Compute{Compute::Kind::Reduce, {}, {part}, whole.target, {partial}, whole.combine});
+                 body.add(Compute{
+                     Compute::Kind::Reduce, {}, {part}, whole.target, {partial}, whole.combine});
                });
     const Expr end = begin + part.extent;
     // First, so that the control program does not wait for a search that has only one round.
