@@ -125,7 +125,8 @@ class SearchSplitter {
       round.add(If{condition, {Stmt{Exit{rounds.label}, stmt.place}}, {}});
     };
     const Expr begin = round.let("begin", done, zero);
-    const Expr wanted = choice(same(begin, zero), pool_.integer(1), greatest(begin, kFewestRoundParts));
+    const Expr wanted =
+        choice(same(begin, zero), pool_.integer(1), greatest(begin, kFewestRoundParts));
     const Expr count = least(wanted, parts.number.extent - begin);
     const Axis part = pool_.axis(0, round.let("parts", count, zero));
     const Expr partial = round.allocate_over({part}, "found", whole.target->dtype);

@@ -248,7 +248,9 @@ def test_histograms_count_as_numpy_does_beside_every_edge(dtype):
     edges = np.linspace(0.1, 9.3, 38)
     near = np.concatenate([edges, np.linspace(-3, 11, 24)]).astype(dtype)
     if dtype != np.int32:
-        near = np.concatenate([near, np.nextafter(near, 4), np.nextafter(near, 5), [np.nan, np.inf]])
+        near = np.concatenate(
+            [near, np.nextafter(near, 4), np.nextafter(near, 5), [np.nan, np.inf]]
+        )
     for dynamic in (False, True):
         check(ts.jit(f, dynamic=dynamic), (near.astype(dtype), edges), grains=SMALL_GRAIN)
 
