@@ -20,9 +20,9 @@ namespace {
 
 using namespace ir;
 
-/// The first round is one part. Each later one is as long as all before it, so that at most half of
-/// the work lies past the hit, but has at least so many parts.
-constexpr i64 kFewestRoundParts = 4;
+/// The first round of a long search is one part. Each later one is as long as all before it, which
+/// bounds the work past the hit, but has at least so many parts, to keep the workers busy.
+constexpr i64 kFewestRoundParts = 16;
 constexpr i64 kMostSearchParts = 1 << 16;
 
 class SearchSplitter {
@@ -125,8 +125,9 @@ class SearchSplitter {
       round.add(If{condition, {Stmt{Exit{rounds.label}, stmt.place}}, {}});
     };
     const Expr begin = round.let("begin", done, zero);
-    const Expr wanted =
-        choice(same(begin, zero), pool_.integer(1), greatest(begin, kFewestRoundParts));
+    const Expr is_long = below(pool_.integer(target_.worth_splitting()), work_of(stmt));
+    const Expr wanted = choice(both(same(begin, zero), is_long), pool_.integer(1),
+                               greatest(begin, kFewestRoundParts));
     const Expr count = least(wanted, parts.number.extent - begin);
     const Axis part = pool_.axis(0, round.let("parts", count, zero));
     const Expr partial = round.allocate_over({part}, "found", whole.target->dtype);
