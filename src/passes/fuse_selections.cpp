@@ -4,8 +4,7 @@
 //   map {k < count} t[k] = x[positions[k]]
 //   reduce add {k < count} sum[] = t[k]     =>   reduce add {i < n} sum[] = where(mask[i], x[i], 0)
 //
-// Its first or last element is searched for. Otherwise the elements are compressed from their
-// array:
+// Its first or last element is searched for. Otherwise it is compressed straight from its array:
 //
 //   map {k < count} t[k] = x[positions[k]]  =>   compress {k < count, i < n} t[k] = x[i], mask[i]
 #include <algorithm>

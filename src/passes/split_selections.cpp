@@ -1,12 +1,14 @@
 // A long selection runs as count, offset, write. The control program must wait for the total in any
 // case, to allocate the result. It reads each part's count, and so knows each writing task's box.
 //
-//   reduce add {i < n} total[] = int64(m[i])     launch p: reduce add {i in part p} counts[p] = ...
-//   let count = total[]                          let count = the sum of counts
-//   compress {k < count, i < n} t[k] = ...  =>   for each part p, with begin = the counts before
-//   it:
-//                                                  launch: compress {k < counts[p], i in part p}
-//                                                  t[begin + k] = ...
+//   reduce add {i < n} total[] = int64(m[i])
+//   let count = total[]
+//   compress {k < count, i < n} t[k] = x[i], m[i]
+// =>
+//   launch p: reduce add {i in part p} counts[p] = int64(m[i])
+//   let count = the sum of counts
+//   for each part p, with begin = the sum of the counts before it:
+//     launch: compress {k < counts[p], i in part p} t[begin + k] = x[i], m[i]
 #include <algorithm>
 
 #include "passes/parts.h"
