@@ -58,6 +58,7 @@ lint: $(VENV)/build-tools
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+	"$(BIN)/python" tools/check_folders.py
 	clang-format --dry-run --Werror $(CXX_SOURCES)
 	cmake --preset dev -B build/lint -DTILESTITCH_PYTHON=ON -DTILESTITCH_BENCHMARKS=ON \
 		-DPython_EXECUTABLE="$(BIN)/python" -DCMAKE_UNITY_BUILD=ON

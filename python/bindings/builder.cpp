@@ -6,8 +6,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "builder/elements.h"
-#include "builder/python_ints.h"
+#include "builder/front_end.h"
 #include "module.h"
 #include "numpy.h"
 #include "tilestitch/dist.h"

@@ -9,7 +9,7 @@
 #include <exception>
 #include <string>
 
-#include "builder/carry.h"
+#include "builder/front_end.h"
 #include "module.h"
 #include "tilestitch/errors.h"
 #include "variant.h"
@@ -165,14 +165,6 @@ std::optional<Description> add_distinct(Call& call, nb::handle object, const Arr
                      layout_of(array)};
 }
 
-/// Whether a scalar would be a constant if the lengths of the arguments were.
-bool is_of_lengths(const Value& value) {
-  if (value.is_array() || value.constant()) return false;
-  const ir::Expr scalar = value.data().scalar;
-  const auto is_length = [](const ir::Var* var) { return var->kind == ir::Var::Kind::Size; };
-  return !scalar->has_load && std::ranges::all_of(scalar->vars, is_length);
-}
-
 void bind_settings(nb::module_& module) {
   nb::class_<RunOptions>(module, "RunOptions")
       .def_rw("threads", &RunOptions::threads)
@@ -257,7 +249,7 @@ void bind_guards(nb::module_& module) {
       .def("add", add_distinct)
       .def("gpu", &Call::gpu);
   module.def("identical", builder::identical);
-  module.def("is_of_lengths", is_of_lengths);
+  module.def("is_of_lengths", builder::is_of_lengths);
 }
 
 }  // namespace

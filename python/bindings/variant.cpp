@@ -1,15 +1,15 @@
 #include "variant.h"
 
-#include <unistd.h>
-
 #include <utility>
+
+#include "os/process.h"
 
 namespace tilestitch::python {
 namespace {
 
 /// Runs Python's signal handlers. What one raises stays pending until the work has stopped.
 bool interrupted() {
-  if (gettid() != getpid()) return false;  // Only the main thread runs them.
+  if (!os::is_main_thread()) return false;  // Only the main thread runs them.
   const nb::gil_scoped_acquire gil;
   return PyErr_Occurred() != nullptr || PyErr_CheckSignals() < 0;
 }
@@ -26,7 +26,7 @@ class ReleasedGil {
     } catch (...) {
       // An exiting interpreter ends a daemon thread by unwinding it. That would release Python
       // objects without the GIL, so wait for the process to end instead.
-      for (;;) pause();
+      os::sleep_until_exit();
     }
   }
 

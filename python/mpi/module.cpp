@@ -4,12 +4,12 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
 #include <array>
 
 #include "dist/session.h"
 #include "mpi/turns.h"
+#include "os/process.h"
 #include "tilestitch/group.h"
 
 namespace tilestitch::python {
@@ -23,7 +23,7 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 /// Runs Python's signal handlers. What one raises stays pending until the wait has stopped.
 bool has_signal_raised() {
-  if (gettid() != getpid()) return false;
+  if (!os::is_main_thread()) return false;
   const nb::gil_scoped_acquire gil;
   return PyErr_Occurred() != nullptr || PyErr_CheckSignals() < 0;
 }

@@ -5,8 +5,8 @@
 
 #include "api/state.h"
 #include "dist/session.h"
+#include "os/files.h"
 #include "program/arguments.h"
-#include "program/files.h"
 #include "runtime/launch.h"
 #include "tileops/library.h"
 
@@ -114,7 +114,7 @@ void Program::save(const std::filesystem::path& path, const SaveOptions& options
     saved.constants.push_back(Constant::copy_of(saved.signature, parameter, array));
   }
   std::ranges::sort(saved.constants, {}, &Constant::parameter);
-  AtomicFile file(path);
+  os::AtomicFile file(path);
   file.write(encode(saved));
   file.commit();
 }
@@ -145,11 +145,11 @@ void Program::State::check(const Arguments& arguments) const {
 }
 
 std::vector<Result> Program::State::run(const Arguments& arguments, const RunOptions& options,
-                                        Stats* stats, dist::Session* session) const {
+                                        Stats* stats, runtime::Ranks* ranks) const {
   check(arguments);
-  if (contents.constants.empty()) return launcher->run(arguments, options, stats, session);
+  if (contents.constants.empty()) return launcher->run(arguments, options, stats, ranks);
   const Completed completed(contents.constants, arguments);
-  std::vector<Result> results = launcher->run(completed.arguments(), options, stats, session);
+  std::vector<Result> results = launcher->run(completed.arguments(), options, stats, ranks);
   for (Result& result : results) {
     if (auto* view = std::get_if<Array>(&result); view && view->argument) completed.renumber(*view);
   }

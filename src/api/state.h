@@ -18,9 +18,9 @@ struct Program::State {
   /// Loads the native code of `contents`, or says why it cannot.
   std::optional<std::string> start_saved_code();
   void check(const Arguments& arguments) const;
-  /// Checks the arguments, and runs. The session is null unless the program communicates.
+  /// Checks the arguments, and runs. `ranks` is null unless the program communicates.
   std::vector<Result> run(const Arguments& arguments, const RunOptions& options, Stats* stats,
-                          dist::Session* session) const;
+                          runtime::Ranks* ranks) const;
 
   SavedProgram contents;
   Signature signature;  ///< Without the constants.

@@ -3,15 +3,7 @@
 // damaged one is rebuilt. Its time of access says when it was last used.
 #include "codegen/cache.h"
 
-#include <dlfcn.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <cstdlib>
 #include <fstream>
 #include <sstream>
 #include <system_error>
@@ -19,7 +11,8 @@
 #include "codegen/compiler.h"
 #include "codegen/prelude.h"
 #include "codegen/text.h"
-#include "program/files.h"
+#include "os/files.h"
+#include "os/libraries.h"
 #include "program/native_code.h"
 
 namespace tilestitch::codegen {
@@ -47,16 +40,10 @@ std::string read_file(const fs::path& path) {
 }
 
 /// Code is never loaded from a place that another user could write.
-bool is_private(const fs::path& path) {
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 && (status.st_uid == geteuid() || status.st_uid == 0) &&
-         (status.st_mode & S_IWOTH) == 0;
-}
-
 bool prepare_private(const fs::path& folder) {
   std::error_code error;
   if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
-  return is_private(folder);
+  return os::is_private(folder);
 }
 
 std::string seal(const fs::path& entry, std::string_view library) {
@@ -66,23 +53,16 @@ std::string seal(const fs::path& entry, std::string_view library) {
 /// The library in an entry, if that is there and intact.
 std::optional<std::string> fetch(const fs::path& entry) {
   std::error_code error;
-  if (!fs::is_regular_file(entry, error) || !is_private(entry)) return std::nullopt;
+  if (!fs::is_regular_file(entry, error) || !os::is_private(entry)) return std::nullopt;
   const std::string bytes = read_file(entry);
   std::string library = bytes.substr(0, bytes.size() - kDigestLength);
   if (!bytes.ends_with(seal(entry, library))) return std::nullopt;
-  const std::array<timespec, 2> used_now{{{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}}};
-  utimensat(AT_FDCWD, entry.c_str(), used_now.data(), 0);
+  os::mark_used(entry);
   return library;
 }
 
 bool store(const std::string& library, const fs::path& entry) {
-  std::string draft = entry.string() + ".XXXXXX";
-  const int file = mkostemp(draft.data(), O_CLOEXEC);
-  if (file < 0) return false;
-  const bool written = write_all(file, library + seal(entry, library));
-  if (close(file) == 0 && written && rename(draft.c_str(), entry.c_str()) == 0) return true;
-  unlink(draft.c_str());
-  return false;
+  return os::replace_privately(entry, library + seal(entry, library));
 }
 
 /// An entry, or the draft of one that a killed process left. Other files are the user's.
@@ -94,60 +74,41 @@ bool is_ours(const std::string& name) {
 /// Removes the entries that were used longest ago, until the rest fit.
 void trim(const fs::path& folder, std::int64_t most_bytes) {
   struct Entry {
-    std::pair<time_t, long> used;
-    std::int64_t bytes;
+    os::FileUse use;
     fs::path path;
   };
   std::vector<Entry> entries;
   std::error_code error;
   for (fs::directory_iterator at(folder, error), end; at != end; at.increment(error)) {
-    struct stat status {};
-    if (!is_ours(at->path().filename()) || stat(at->path().c_str(), &status) != 0) continue;
-    entries.push_back({{status.st_atim.tv_sec, status.st_atim.tv_nsec}, status.st_size, *at});
+    if (!is_ours(at->path().filename())) continue;
+    if (const auto use = os::use_of(*at)) entries.push_back({*use, *at});
   }
-  std::ranges::sort(entries, std::greater<>(), &Entry::used);
+  std::ranges::sort(entries, std::greater<>(), [](const Entry& entry) { return entry.use.last; });
   std::int64_t total = 0;
   for (const Entry& entry : entries) {
-    total += entry.bytes;
-    if (total > most_bytes) unlink(entry.path.c_str());
+    total += entry.use.bytes;
+    if (total > most_bytes) fs::remove(entry.path, error);
   }
 }
 
 /// `file` holds the library too. Someone who asks for dumps wants a file that a profiler can read.
 std::optional<LoadedCode> load(std::string_view library, const fs::path& file,
                                const CompileOptions& options) {
-  auto handle = options.dump_dir.empty() ? nullptr : open_library(file);
-  if (!handle) handle = open_library_in_memory(library);
-  if (!handle) handle = open_library(file);
+  auto handle = options.dump_dir.empty() ? nullptr : os::open_library(file);
+  if (!handle) handle = os::open_library_in_memory(library);
+  if (!handle) handle = os::open_library(file);
   if (!handle) return std::nullopt;
   return LoadedCode{control_in(handle.get()), handle, std::string(library)};
 }
 
-/// A new folder for temporary files, removed with this object.
-class Workshop {
- public:
-  Workshop() {
-    std::error_code error;
-    const fs::path parent = fs::temp_directory_path(error);
-    std::string name = (error ? "/tmp" : parent) / "tilestitch-XXXXXX";
-    if (!mkdtemp(name.data())) {
-      throw Error(ErrorKind::Compile, cat("cannot make the folder ", name, " to compile in: ",
-                                          std::generic_category().message(errno)));
-    }
-    path_ = name;
+os::TemporaryFolder folder_to_compile_in() {
+  try {
+    return os::TemporaryFolder();
+  } catch (const fs::filesystem_error& error) {
+    throw Error(ErrorKind::Compile, cat("cannot make the folder ", error.path1().string(),
+                                        " to compile in: ", error.code().message()));
   }
-  Workshop(const Workshop&) = delete;
-  Workshop& operator=(const Workshop&) = delete;
-  ~Workshop() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  const fs::path& path() const { return path_; }
-
- private:
-  fs::path path_;
-};
+}
 
 bool is_usable(const CompileOptions& options) {
   return !options.cache_dir.empty() && options.cache_bytes > 0 &&
@@ -176,16 +137,17 @@ LoadedCode load_or_build(const Sources& sources, const CompileOptions& options) 
     if (auto code = load(*library, entry, options)) return *code;
   }
 
-  const Workshop workshop;
-  const fs::path built = compiler.build(sources, workshop.path(), options.interrupted);
+  const os::TemporaryFolder folder = folder_to_compile_in();
+  const fs::path built = compiler.build(sources, folder.path(), options.interrupted);
   const std::string library = read_file(built);
   const bool stored = usable && store(library, entry);
   const auto code = load(library, stored ? entry : built, options);
   if (!code) {
-    const char* reason = dlerror();
-    if (stored) unlink(entry.c_str());
-    throw Error(ErrorKind::Compile, cat("cannot load the code that ", options.compiler,
-                                        " built: ", reason ? reason : "it made no library"));
+    const std::string reason = os::loading_error().value_or("it made no library");
+    std::error_code ignored;
+    if (stored) fs::remove(entry, ignored);
+    throw Error(ErrorKind::Compile,
+                cat("cannot load the code that ", options.compiler, " built: ", reason));
   }
   if (stored) trim(options.cache_dir, options.cache_bytes);
   return *code;

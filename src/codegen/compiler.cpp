@@ -1,7 +1,5 @@
 #include "codegen/compiler.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
@@ -10,7 +8,8 @@
 #include "codegen/prelude.h"
 #include "codegen/processes.h"
 #include "codegen/text.h"
-#include "program/processors.h"
+#include "os/files.h"
+#include "os/processors.h"
 
 namespace tilestitch::codegen {
 namespace {
@@ -41,28 +40,22 @@ const std::vector<std::string> kLinkFlags{"-shared", "-nodefaultlibs", "-lm", "-
 /// Less source than this does not pay for a compiler of its own.
 constexpr std::size_t kSmallestUnit = 4000;
 
-bool is_program(const fs::path& path) {
-  std::error_code error;
-  return fs::is_regular_file(path, error) && access(path.c_str(), X_OK) == 0;
-}
-
 std::optional<fs::path> find_program(const std::string& name) {
   if (name.find('/') != std::string::npos) {
-    return is_program(name) ? std::optional(fs::absolute(name)) : std::nullopt;
+    return os::is_program(name) ? std::optional(fs::absolute(name)) : std::nullopt;
   }
   const char* search = std::getenv("PATH");
   std::istringstream folders(search ? search : "");
   for (std::string folder; std::getline(folders, folder, ':');) {
-    if (is_program(fs::path(folder) / name)) return fs::absolute(fs::path(folder) / name);
+    if (os::is_program(fs::path(folder) / name)) return fs::absolute(fs::path(folder) / name);
   }
   return std::nullopt;
 }
 
 /// The lines of the first processor that -march=native depends on.
 std::string processor_identity() {
-  std::ifstream info("/proc/cpuinfo");
   std::string identity;
-  for (std::string line; std::getline(info, line) && !line.empty();) {
+  for (const std::string& line : os::processor_description()) {
     for (const char* key : {"vendor_id", "cpu family", "model", "flags", "Features", "CPU part"}) {
       if (line.starts_with(key)) identity += line + '\n';
     }
@@ -77,8 +70,8 @@ std::vector<std::string> make_units(const Sources& sources) {
   std::ranges::stable_sort(pieces, std::greater<>(), &std::string::size);
   std::size_t total = 0;
   for (const std::string& piece : pieces) total += piece.size();
-  const std::size_t count = std::min(
-      {static_cast<std::size_t>(usable_processors()), pieces.size(), total / kSmallestUnit + 1});
+  const std::size_t count = std::min({static_cast<std::size_t>(os::usable_processors()),
+                                      pieces.size(), total / kSmallestUnit + 1});
   std::vector<std::string> units(count, std::string(prelude()));
   for (const std::string& piece : pieces) {
     *std::ranges::min_element(units, {}, &std::string::size) += piece;
@@ -94,7 +87,7 @@ std::vector<std::string> operator+(std::vector<std::string> a, const std::vector
 }  // namespace
 
 Compiler::Compiler(const std::string& command) {
-  if (is_program(command)) {
+  if (os::is_program(command)) {
     command_ = {command};
   } else {
     std::istringstream words(command);

@@ -10,11 +10,11 @@ namespace {
 Api load_driver() {
   const char* named = std::getenv("TILESTITCH_LIBCUDA");
   const std::string file = named != nullptr && *named != '\0' ? named : "libcuda.so.1";
-  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = os::open_library_for_good(file);
   if (library == nullptr) {
     throw Error(ErrorKind::Runtime,
-                std::string("CUDA needs an NVIDIA GPU and its driver, which cannot be loaded: ") +
-                    dlerror());
+                "CUDA needs an NVIDIA GPU and its driver, which cannot be loaded: " +
+                    os::loading_error().value_or(file));
   }
   Api functions;
 #define TILESTITCH_FIND(name, symbol, ...) \

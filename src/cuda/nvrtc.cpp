@@ -59,14 +59,14 @@ Nvrtc::Nvrtc(const std::string& file, int architecture)
              "--device-as-default-execution-space", "--disable-warnings"} {
   std::string problems;
   for (const std::string& candidate : file.empty() ? usual_files() : std::vector{file}) {
-    if (void* library = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+    if (void* library = os::open_library_for_good(candidate)) {
       file_ = candidate;
 #define TILESTITCH_FIND(symbol, ...) find_symbol(library, file_, #symbol, symbol##_);
       TILESTITCH_NVRTC_FUNCTIONS(TILESTITCH_FIND)
 #undef TILESTITCH_FIND
       return;
     }
-    problems += std::string("\n  ") + dlerror();
+    problems += "\n  " + os::loading_error().value_or(candidate);
   }
   throw Error(ErrorKind::Runtime,
               "compiling for a GPU needs NVRTC. Install the CUDA toolkit or tilestitch[cuda], or "

@@ -92,7 +92,7 @@ void Runner::check_call(const Arguments& arguments, const RunOptions& options) c
 }
 
 std::vector<Result> Runner::run(const Arguments& arguments, const RunOptions& options, Stats* stats,
-                                dist::Session* /*session*/) {
+                                runtime::Ranks* /*ranks*/) {
   const Gpu::Context context(gpu_);
   check_call(arguments, options);
   const runtime::DefaultFloatEnvironment environment;

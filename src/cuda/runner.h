@@ -25,7 +25,7 @@ class Runner final : public runtime::Launcher {
 
   std::optional<std::string> obstacle_to_device_arrays() const override { return std::nullopt; }
   std::vector<Result> run(const Arguments& arguments, const RunOptions& options, Stats* stats,
-                          dist::Session* session) override;
+                          runtime::Ranks* ranks) override;
   std::optional<std::int64_t> memory_needed(const Arguments& arguments) const override;
 
  private:

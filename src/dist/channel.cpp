@@ -1,12 +1,12 @@
 #include "dist/channel.h"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <thread>
 #include <utility>
+
+#include "os/process.h"
 
 namespace tilestitch::dist {
 namespace {
@@ -76,7 +76,7 @@ Channel::Channel(std::shared_ptr<Window> window, Index heap_bytes)
       size_(window_->size()),
       own_(window_->memory_of(rank_)),
       heap_bytes_(heap_bytes),
-      process_(getpid()),
+      process_(os::process_id()),
       sent_signals_(size_) {
   argument_[abi::kSealWord] = seal_for(argument_.data());
   argument_[abi::kChannelWord] = std::bit_cast<std::int64_t>(this);
@@ -105,7 +105,7 @@ Channel& Channel::of_checked(const void* argument) {
 }
 
 void Channel::acquire() {
-  if (getpid() != process_) {
+  if (os::process_id() != process_) {
     throw Error(ErrorKind::Value, "a forked process cannot use its parent's group");
   }
   if (window_->is_open()) window_->check_thread();
@@ -168,7 +168,7 @@ void Channel::announce_waiting(CallId call) {
 }
 
 void Channel::leave() noexcept try {
-  if (getpid() != process_ || !window_->is_open()) return;
+  if (os::process_id() != process_ || !window_->is_open()) return;
   if (!std::exchange(left_, true)) {
     const Index offset = mailbox_offset(rank_) + Index{offsetof(Mailbox, has_left)};
     for (int peer = 0; peer < size_; ++peer) {
@@ -177,7 +177,9 @@ void Channel::leave() noexcept try {
   }
   // Ranks on other nodes may not be listening, and will then time out instead.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(200);
-  while (!window_->progress() && std::chrono::steady_clock::now() < deadline) sched_yield();
+  while (!window_->progress() && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::yield();
+  }
 } catch (const std::exception&) {
   // So will all, if this thread cannot call MPI.
 }

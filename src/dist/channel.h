@@ -2,8 +2,6 @@
 // each other during one.
 #pragma once
 
-#include <sys/types.h>
-
 #include <atomic>
 #include <chrono>
 #include <deque>
@@ -154,7 +152,7 @@ class Channel {
   const int rank_, size_;
   std::byte* const own_;
   const Index heap_bytes_;
-  const pid_t process_;
+  const int process_;
   const std::chrono::steady_clock::time_point made_at_ = std::chrono::steady_clock::now();
   std::array<std::int64_t, abi::kGroupWords> argument_{};
   std::atomic<bool> in_use_{false};

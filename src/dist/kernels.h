@@ -91,19 +91,20 @@ class Kernels {
 
   static abi::Status run(Index tile, const abi::Word* words, void* const* buffers,
                          abi::Context* context) noexcept {
-    auto& outcome = static_cast<TaskContext&>(*context);
+    auto& outcome = static_cast<runtime::TaskContext&>(*context);
     try {
-      outcome.wait =
+      const std::optional<Wait> wait =
           Step::run(unpack(words), {tile, Channel::of_checked(buffers[abi::kGroup]),
                                     static_cast<std::byte*>(buffers[abi::kSource]),
                                     static_cast<std::byte*>(buffers[abi::kTarget]), words});
+      if (wait) outcome.awaited = std::make_unique<Waiting>(*wait);
     } catch (const std::bad_alloc&) {
       outcome.error = std::make_exception_ptr(
           Error(ErrorKind::Memory, "the system has no memory left for a message"));
     } catch (...) {
       outcome.error = std::current_exception();
     }
-    return outcome.wait || outcome.error ? abi::Status::Stop : abi::Status::Ok;
+    return outcome.awaited || outcome.error ? abi::Status::Stop : abi::Status::Ok;
   }
 
   static void footprint(Index tile, const abi::Word* words, abi::Range* boxes) {

@@ -235,7 +235,8 @@ std::exception_ptr Session::trouble() const {
   return nullptr;
 }
 
-std::exception_ptr Session::obstacle_to(const Wait& wait, Seconds idle) const {
+std::exception_ptr Session::obstacle_to(const runtime::Awaited& awaited, Seconds idle) const {
+  const Wait& wait = static_cast<const Waiting&>(awaited).wait;
   // In this order, a rank that has just failed is not taken for one that has ended well.
   const bool forsaken = wait.is_forsaken();
   if (std::exception_ptr error = trouble()) return wait.is_over() ? nullptr : error;
@@ -249,10 +250,10 @@ std::exception_ptr Session::obstacle_to(const Wait& wait, Seconds idle) const {
       Error(ErrorKind::Timeout, wait.describe(timed_out(wait.channel->timeout))));
 }
 
-void Session::sit_out(const Wait& wait) {
+void Session::sit_out(const runtime::Awaited& awaited) {
   poll_until([&](Seconds waited) {
-    if (wait.is_over()) return true;
-    if (const std::exception_ptr error = obstacle_to(wait, waited)) std::rethrow_exception(error);
+    if (awaited.has_come()) return true;
+    if (const auto error = obstacle_to(awaited, waited)) std::rethrow_exception(error);
     return false;
   });
 }

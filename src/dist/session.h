@@ -10,14 +10,14 @@
 
 #include "dist/channel.h"
 #include "dist/patience.h"
+#include "dist/planner.h"
 #include "dist/wait.h"
 #include "tilestitch/options.h"
 #include "tilestitch/signature.h"
 
 namespace tilestitch::dist {
 
-/// Only the calling thread uses it.
-class Session {
+class Session final : public runtime::Ranks {
  public:
   Session(std::vector<Channel*> channels, Purpose purpose, const InterruptCheck& interrupted);
   /// For a call of a program. Throws unless its groups are among the arrays.
@@ -30,15 +30,15 @@ class Session {
   /// Throws this rank's error, or else that of another.
   void run(const std::function<void()>& work);
 
-  /// Lets data move between nodes. Says whether all that this rank sent has arrived.
-  bool progress();
-  /// The error of another rank, if one is known. It may be null.
-  std::exception_ptr trouble() const;
-  /// Why a wait must be given up, if it must. It is the earliest, and the rank has been idle so
-  /// long.
-  std::exception_ptr obstacle_to(const Wait& wait, Seconds idle) const;
-  /// Blocks until the wait is over, or throws.
-  void sit_out(const Wait& wait);
+  void begin_walk() override { planner_ = {}; }
+  bool emit(abi::Control& control, const abi::Exchange& exchange,
+            const Signature& signature) override {
+    return planner_.emit(control, exchange, signature);
+  }
+  bool progress() override;
+  std::exception_ptr trouble() const override;
+  std::exception_ptr obstacle_to(const runtime::Awaited& awaited, Seconds idle) const override;
+  void sit_out(const runtime::Awaited& awaited) override;
 
  private:
   /// Also lets data move.
@@ -57,6 +57,7 @@ class Session {
   std::vector<Channel*> channels_;
   const Purpose purpose_;
   const InterruptCheck& interrupted_;
+  Planner planner_;
   CallId id_;
   std::size_t ended_ = 0;  ///< The channels before it have been told of success.
 };

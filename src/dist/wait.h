@@ -2,11 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <exception>
 #include <optional>
 #include <string>
 
 #include "program/abi.h"
+#include "runtime/ranks.h"
 
 namespace tilestitch::dist {
 
@@ -36,10 +36,12 @@ struct Wait {
   std::string describe(const std::string& problem) const;
 };
 
-/// What every `abi::Context` is. The kernels of `src/dist` return `Stop` with one of these set.
-struct TaskContext : abi::Context {
-  std::optional<Wait> wait;  ///< The kernel is to be run again, once this is over.
-  std::exception_ptr error;
+/// A `Wait` as the runtime holds it. A session meets no other kind.
+struct Waiting final : runtime::Awaited {
+  explicit Waiting(const Wait& what) : wait(what) {}
+  bool has_come() const override { return wait.is_over(); }
+
+  Wait wait;
 };
 
 /// "model.py:41: all_reduce on rank 0".

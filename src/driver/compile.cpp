@@ -127,6 +127,7 @@ class Driver final : backend::Workshop {
           });
     });
     explanation_ += driver::explain_kernels(lowered, emitted.executable);
+    explanation_ += driver::explain_temporaries(lowered);
     dump_.write_sources(emitted.sources);
     const std::string device_source = backend_.device_source(emitted.sources, *this);
     if (stopped_) return;

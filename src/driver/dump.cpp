@@ -9,7 +9,7 @@
 #include "codegen/text.h"
 #include "driver/ir_format.h"
 #include "ir/printer.h"
-#include "program/files.h"
+#include "os/files.h"
 #include "program/native_code.h"
 
 namespace tilestitch::driver {
@@ -44,7 +44,7 @@ Dump::Dump(const ir::Function& function, const CompileOptions& options)
 
 void Dump::write(const std::string& name, std::string_view text) const {
   if (folder_.empty()) return;
-  AtomicFile file(folder_ / name);
+  os::AtomicFile file(folder_ / name);
   file.write(text);
   file.commit();
 }
@@ -56,7 +56,7 @@ void Dump::write_ir(std::string_view stage, const ir::Function& function) {
 
 void Dump::offer_for_editing(const std::string& name, std::string& source) const {
   if (keep_edits_ && !folder_.empty() && std::filesystem::exists(folder_ / name)) {
-    source = read_bytes(folder_ / name) + "\n";
+    source = os::read_bytes(folder_ / name) + "\n";
   } else {
     write(name, source);
   }

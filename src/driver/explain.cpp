@@ -1,6 +1,7 @@
 #include "driver/explain.h"
 
 #include <algorithm>
+#include <array>
 #include <iomanip>
 #include <map>
 #include <sstream>
@@ -42,6 +43,58 @@ std::string tasks_of(const Launch& launch) {
   const auto tiles = launch.tiles.constant();
   if (!tiles) return "tiled by size";
   return *tiles == 1 ? "1 task" : cat(*tiles, " tasks");
+}
+
+std::string bytes_text(double bytes) {
+  constexpr std::array kUnits{"bytes", "KiB", "MiB", "GiB", "TiB"};
+  std::size_t unit = 0;
+  for (; bytes >= 1024 && unit + 1 < kUnits.size(); ++unit) bytes /= 1024;
+  std::ostringstream text;
+  text << std::setprecision(4) << bytes << ' ' << kUnits[unit];
+  return bytes == 1 && unit == 0 ? "1 byte" : text.str();
+}
+
+/// "weights: float32[x.shape[0], 300], 1.172 KiB * x.shape[0]". A length that is not constant
+/// counts at its bound if that is small enough to mean something, as that of a tile is.
+std::string describe(const Buffer& buffer) {
+  constexpr i64 kTellingBound = i64{1} << 30;
+  std::vector<std::string> lengths;
+  double bytes = size_of(buffer.dtype);
+  std::string factors;
+  bool exact = true;
+  for (const Expr length : buffer.shape) {
+    const bool is_constant = length.constant().has_value();
+    if (length->range.high <= kTellingBound || is_constant) {
+      bytes *= static_cast<double>(length->range.high);
+      exact &= is_constant;
+      lengths.push_back(cat(is_constant ? "" : "up to ", length->range.high));
+    } else {
+      const bool is_argument = length->op == Op::Var && length->var->kind == Var::Kind::Size;
+      lengths.push_back(is_argument ? length->var->name : "?");
+      factors += " * " + lengths.back();
+    }
+  }
+  return cat(buffer.name.empty() ? "a temporary" : buffer.name, ": ", name_of(buffer.dtype), "[",
+             join(lengths), "], ", exact ? "" : "at most ", bytes_text(bytes), factors);
+}
+
+/// Null unless the statement allocates an array, and not a scalar or a slot.
+const Buffer* new_array(const Stmt& stmt) {
+  const auto* allocate = stmt.as<Allocate>();
+  if (!allocate || allocate->buffer->storage != Buffer::Storage::Temporary) return nullptr;
+  return allocate->buffer->shape.empty() ? nullptr : allocate->buffer;
+}
+
+void list_temporaries(const Block& block, bool in_kernel, std::vector<std::string>& texts) {
+  for (const Stmt& stmt : block) {
+    if (const Buffer* buffer = new_array(stmt)) {
+      texts.push_back(cat("  ", shown(stmt.place), "  ", describe(*buffer),
+                          in_kernel ? " in each task" : "", "\n"));
+    }
+    for (const Block* body : blocks_of(stmt)) {
+      list_temporaries(*body, in_kernel || stmt.as<Launch>(), texts);
+    }
+  }
 }
 
 std::string describe(const Launch& launch, const Origin& origin) {
@@ -97,6 +150,12 @@ std::string explain_kernels(const ir::Function& lowered, const Executable& execu
   });
   return "\nKernels\n" + (texts.empty() ? "  None: the control program does all the work.\n"
                                         : without_repeats(texts));
+}
+
+std::string explain_temporaries(const ir::Function& lowered) {
+  std::vector<std::string> texts;
+  list_temporaries(lowered.body, false, texts);
+  return texts.empty() ? "" : "\nTemporaries\n" + without_repeats(texts);
 }
 
 std::string explain_times(std::span<const StageTime> times) {

@@ -16,6 +16,8 @@ using StageTime = std::pair<std::string, std::chrono::nanoseconds>;
 std::string explain_loops(std::span<const passes::Note> notes);
 /// `executable` was emitted from `lowered`.
 std::string explain_kernels(const ir::Function& lowered, const Executable& executable);
+/// The arrays that the program allocates, its results among them.
+std::string explain_temporaries(const ir::Function& lowered);
 std::string explain_times(std::span<const StageTime> times);
 
 }  // namespace tilestitch::driver

@@ -3,8 +3,8 @@
 
 #include <utility>
 
-#include "dist/in_order.h"
 #include "ir/interpreter.h"
+#include "runtime/in_order.h"
 #include "runtime/launcher.h"
 
 namespace tilestitch::driver {
@@ -18,9 +18,9 @@ class Interpreting final : public runtime::Launcher {
   }
 
   std::vector<Result> run(const Arguments& arguments, const RunOptions& options, Stats* stats,
-                          dist::Session* session) override {
+                          runtime::Ranks* ranks) override {
     if (stats) *stats = {};
-    dist::InOrder exchanges(session, function_.signature);
+    runtime::InOrder exchanges(ranks, function_.signature);
     return ir::interpret(function_, arguments, options.interrupted,
                          [&](const ir::Exchange& exchange, auto buffers, auto values) {
                            exchanges.run(exchange.site, exchange.grain, buffers, values);

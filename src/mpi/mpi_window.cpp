@@ -1,7 +1,5 @@
 #include "mpi/mpi_window.h"
 
-#include <sys/statvfs.h>
-
 #include <array>
 #include <map>
 #include <mutex>
@@ -12,6 +10,7 @@
 #include "dist/patience.h"
 #include "mpi/outbox.h"
 #include "mpi/turns.h"
+#include "os/memory.h"
 #include "tilestitch/errors.h"
 
 namespace tilestitch::dist {
@@ -36,12 +35,10 @@ std::byte* page_at_or_after(void* address) {
   return static_cast<std::byte*>(address) + -reinterpret_cast<std::uintptr_t>(address) % kPageBytes;
 }
 
-/// MPIs keep shared windows in files there, and some hang or crash if it is too small.
+/// Some MPIs hang or crash if a shared window does not fit.
 bool node_has_room(std::int64_t bytes, int ranks) {
-  struct statvfs room {};
-  if (statvfs("/dev/shm", &room) != 0) return true;
-  return static_cast<double>(bytes) * ranks * 1.05 <=
-         static_cast<double>(room.f_bavail) * static_cast<double>(room.f_frsize);
+  const std::optional<double> room = os::room_for_shared_memory();
+  return !room || static_cast<double>(bytes) * ranks * 1.05 <= *room;
 }
 
 /// The windows that have not been freed. MPI must not end with any, so it frees them as it does.

@@ -1,23 +1,19 @@
 #include "program/native_code.h"
 
-#include <dlfcn.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <atomic>
-#include <fstream>
 #include <iterator>
 #include <sstream>
 
-#include "program/files.h"
+#include "os/libraries.h"
+#include "os/processors.h"
 
 namespace tilestitch {
 namespace {
 
 constexpr const char* kFeatureList = "tilestitch_features";
 
-/// An extension that a compiler may use unasked: its macro, and its flag in /proc/cpuinfo.
+/// An extension that a compiler may use unasked: its macro, and its flag in
+/// `os::processor_description`.
 struct Feature {
   const char* macro;
   const char* flag;
@@ -80,8 +76,7 @@ std::vector<std::string> words_of(const std::string& text) {
 }
 
 std::vector<std::string> host_features() {
-  std::ifstream info("/proc/cpuinfo");
-  for (std::string line; std::getline(info, line);) {
+  for (const std::string& line : os::processor_description()) {
     if (line.starts_with("flags") || line.starts_with("Features")) return words_of(line);
   }
   return {};
@@ -106,7 +101,7 @@ std::string feature_probe() {
 }
 
 NativeCode describe_code(std::string library, const Executable& loaded) {
-  const auto* features = static_cast<const char*>(dlsym(loaded.code.get(), kFeatureList));
+  const auto* features = static_cast<const char*>(os::find_symbol(loaded.code.get(), kFeatureList));
   if (features == nullptr || loaded.control == nullptr) {
     throw Error(ErrorKind::Compile, std::string("the compiled code does not define ") +
                                         (features ? abi::kEntryPoint : kFeatureList));
@@ -132,35 +127,14 @@ std::optional<std::string> obstacle_to(const NativeCode& code) {
   return "its native code needs what this processor lacks:" + missing;
 }
 
-std::shared_ptr<void> open_library(const std::filesystem::path& file) {
-  void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  return handle ? std::shared_ptr<void>(handle, dlclose) : nullptr;
-}
-
-std::shared_ptr<void> open_library_in_memory(std::string_view library) {
-  const int file = memfd_create("tilestitch", MFD_CLOEXEC);
-  if (file < 0) return nullptr;
-  // The loader takes a path that it has seen for the library that it loaded then, and descriptors
-  // are reused. So each load spells its path differently.
-  static std::atomic<std::uint64_t> loads;
-  std::string path = "/proc/self/fd/";
-  for (std::uint64_t bits = ++loads; bits != 0; bits >>= 1) path += (bits & 1) != 0 ? "./" : "/";
-  auto handle = write_all(file, library) ? open_library(path + std::to_string(file)) : nullptr;
-  close(file);
-  return handle;
-}
-
 abi::ControlFunction control_in(void* handle) {
-  return reinterpret_cast<abi::ControlFunction>(dlsym(handle, abi::kEntryPoint));
+  return reinterpret_cast<abi::ControlFunction>(os::find_symbol(handle, abi::kEntryPoint));
 }
 
 Executable load_code(const NativeCode& code) {
   Executable executable = code.tables;
-  executable.code = open_library_in_memory(code.library);
-  if (!executable.code) {
-    const char* reason = dlerror();
-    refuse(reason ? reason : "it has no file in memory to give");
-  }
+  executable.code = os::open_library_in_memory(code.library);
+  if (!executable.code) refuse(os::loading_error().value_or("it has no file in memory to give"));
   executable.control = control_in(executable.code.get());
   if (executable.control == nullptr) refuse("it has no control program");
   return executable;

@@ -1,8 +1,6 @@
 // Machine code as a saved program holds it, and what a process needs to run it.
 #pragma once
 
-#include <filesystem>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -35,10 +33,7 @@ NativeCode describe_code(std::string library, const Executable& loaded);
 /// Why this release cannot run the code on this processor, if it cannot.
 std::optional<std::string> obstacle_to(const NativeCode& code);
 
-/// These give a handle of `dlopen`, or null. Code in memory needs no folder that allows running it,
-/// and outlives any harm to the file that it came from.
-std::shared_ptr<void> open_library(const std::filesystem::path& file);
-std::shared_ptr<void> open_library_in_memory(std::string_view library);
+/// Null if the library has no control program.
 abi::ControlFunction control_in(void* handle);
 
 /// Loads the code from memory. Throws `ErrorKind::Compile` if the system will not.

@@ -4,7 +4,7 @@
 #include <array>
 #include <limits>
 
-#include "program/files.h"
+#include "os/files.h"
 #include "program/tree.h"
 
 namespace tilestitch {
@@ -297,8 +297,8 @@ SavedProgram decode(std::string_view bytes) {
 SavedProgram read_program(const std::filesystem::path& path) {
   try {
     // The header comes first, so that a large file of another kind is not read whole.
-    if (!std::filesystem::is_fifo(path)) length_in_header(read_bytes(path, kHeaderBytes));
-    return decode(read_bytes(path));
+    if (!std::filesystem::is_fifo(path)) length_in_header(os::read_bytes(path, kHeaderBytes));
+    return decode(os::read_bytes(path));
   } catch (const FormatError& error) {
     throw Error(ErrorKind::Value, path.string() + " " + error.what());
   }

@@ -17,8 +17,8 @@ constexpr Index kTilesBetweenChecks = 64;
 }  // namespace
 
 Call::Call(const Executable& executable, const Arguments& arguments, const RunOptions& options,
-           ReplayCache& cache, Engine& engine, CallLog* log)
-    : Walk(executable, arguments, engine.walk),
+           ReplayCache& cache, Engine& engine, CallLog* log, Ranks* ranks)
+    : Walk(executable, arguments, engine.walk, ranks),
       options_(options),
       cache_(cache),
       engine_(engine),

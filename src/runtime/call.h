@@ -14,9 +14,9 @@ namespace tilestitch::runtime {
 
 class Call final : Walk {
  public:
-  /// The scalars of the engine's walk must be set. `log` may be null.
+  /// The scalars of the engine's walk must be set. `log` and `ranks` may be null.
   Call(const Executable& executable, const Arguments& arguments, const RunOptions& options,
-       ReplayCache& cache, Engine& engine, CallLog* log);
+       ReplayCache& cache, Engine& engine, CallLog* log, Ranks* ranks = nullptr);
 
   /// For arguments that are on a device: the copies that control may read. Which arrays have one
   /// must follow from their shapes and strides, since a recording depends on it.

@@ -1,13 +1,11 @@
 #include "runtime/executor.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <new>
 #include <string>
 #include <utility>
 
-#include "program/processors.h"
+#include "os/processors.h"
 #include "runtime/float_environment.h"
 #include "tileops/library.h"
 
@@ -40,7 +38,7 @@ Executor::Executor(Ring& ring, Failure& failure, int threads, bool pin)
       failure_(failure),
       pin_(pin),
       workers_(threads),
-      scheduler_(threads, threads > usable_processors()) {
+      scheduler_(threads, threads > os::usable_processors()) {
   lifetime_.reopen();
   for (int seat = 0; seat < threads; ++seat) {
     Worker& worker = workers_[seat];
@@ -64,9 +62,9 @@ Executor::~Executor() {
 }
 
 /// Other ranks may be waiting for this one to poll.
-void Executor::set_session(dist::Session* session) {
-  parking_.begin(session);
-  poll_mask_ = session != nullptr ? 0 : kTasksBetweenPolls - 1;
+void Executor::set_ranks(Ranks* ranks) {
+  parking_.begin(ranks);
+  poll_mask_ = ranks != nullptr ? 0 : kTasksBetweenPolls - 1;
 }
 
 void Executor::begin(const Executable& executable, const Word* scalars,
@@ -106,7 +104,7 @@ void Executor::start_workers() {
       work_until(worker, lifetime_);
     };
     auto thread =
-        Thread::start(serve, pin_ ? topology_->processor_for_seat(worker.seat) : std::nullopt);
+        os::Thread::start(serve, pin_ ? topology_->processor_for_seat(worker.seat) : std::nullopt);
     if (!thread) break;
     threads_.push_back(std::move(thread));
   }
@@ -114,7 +112,7 @@ void Executor::start_workers() {
 
 /// Unpinned threads move, mostly when they wake.
 void Executor::note_domain(int seat) {
-  if (topology_) scheduler_.set_domain(seat, topology_->domain_of(sched_getcpu()));
+  if (topology_) scheduler_.set_domain(seat, topology_->domain_of(os::current_processor()));
 }
 
 bool Executor::poll() {
@@ -267,7 +265,7 @@ bool Executor::run_kernel(Worker& worker, const BoundGrid& grid, Index tile, Ord
   const Time begin = log != nullptr ? now() : 0;
   const abi::Status status = grid.run(tile, grid.parameters, grid.buffers, &worker);
   if (status == abi::Status::Stop) [[unlikely]] {
-    if (worker.wait) return false;
+    if (worker.awaited) return false;
     note_stop(worker);
   }
   if (log != nullptr) [[unlikely]] {
@@ -284,7 +282,7 @@ void Executor::note_stop(Worker& worker) {
 }
 
 void Executor::park(Worker& worker, Handle handle) {
-  parking_.add(handle, worker.order, *std::exchange(worker.wait, std::nullopt));
+  parking_.add(handle, worker.order, std::move(worker.awaited));
 }
 
 void* Executor::lend_scratch(abi::Context* context, int site, Index bytes) {

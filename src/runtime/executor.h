@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "os/thread.h"
 #include "program/executable.h"
 #include "runtime/call_log.h"
 #include "runtime/failure.h"
@@ -15,7 +16,6 @@
 #include "runtime/scheduler.h"
 #include "runtime/scratch.h"
 #include "runtime/task.h"
-#include "runtime/thread.h"
 #include "runtime/topology.h"
 #include "tilestitch/options.h"
 
@@ -35,7 +35,7 @@ class Executor {
   ~Executor();
 
   /// Null for a launch without ranks. Call it before `begin`.
-  void set_session(dist::Session* session);
+  void set_ranks(Ranks* ranks);
   void begin(const Executable& executable, const Word* scalars, const InterruptCheck& interrupted);
   void bind(const BoundGraph& graph) { launch_.recorded = graph; }
   /// Notes the time of each task of this launch. Call it before any is submitted.
@@ -56,7 +56,7 @@ class Executor {
   bool poll();
 
  private:
-  struct alignas(64) Worker : dist::TaskContext {
+  struct alignas(64) Worker : TaskContext {
     Executor* executor = nullptr;
     int seat = 0;
     Order order = 0;  ///< Of the task that it runs.
@@ -112,7 +112,7 @@ class Executor {
   unsigned poll_mask_ = 0;  ///< It polls when these bits of its count of tasks are 0.
   Index work_ = 0;
   std::int64_t unannounced_ = 0;  ///< Ready tasks for which no worker has been woken.
-  std::vector<std::unique_ptr<Thread>> threads_;
+  std::vector<std::unique_ptr<os::Thread>> threads_;
 };
 
 }  // namespace tilestitch::runtime

@@ -42,7 +42,7 @@ Runner& Runner::operator=(Runner&&) noexcept = default;
 Runner::~Runner() = default;
 
 std::vector<Result> Runner::run(const Arguments& arguments, const RunOptions& options, Stats* stats,
-                                dist::Session* session) {
+                                Ranks* ranks) {
   check_options(options);
   const DefaultFloatEnvironment environment;
   try {
@@ -50,11 +50,11 @@ std::vector<Result> Runner::run(const Arguments& arguments, const RunOptions& op
     if (options.trace != nullptr) log = options.trace->state().begin(state_->executable, options);
     std::unique_ptr<Engine> engine = Engine::acquire(options.threads, options.pin);
     engine->walk.set_scalars(arguments);
-    engine->executor.set_session(session);
+    engine->executor.set_ranks(ranks);
     Stats unwanted;
     if (stats == nullptr) stats = &unwanted;
     std::vector<Result> results =
-        Call(*state_->executable, arguments, options, state_->cache, *engine, log.get())
+        Call(*state_->executable, arguments, options, state_->cache, *engine, log.get(), ranks)
             .run(*stats);
     const std::exception_ptr error = engine->failure.take();
     Engine::release(std::move(engine));

@@ -26,7 +26,7 @@ class Runner final : public Launcher {
     return "the program was compiled or loaded for the host";
   }
   std::vector<Result> run(const Arguments& arguments, const RunOptions& options, Stats* stats,
-                          dist::Session* session = nullptr) override;
+                          Ranks* ranks = nullptr) override;
   std::optional<std::int64_t> memory_needed(const Arguments& arguments) const override;
 
  private:

@@ -6,12 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "runtime/ranks.h"
 #include "tilestitch/array.h"
 #include "tilestitch/options.h"
-
-namespace tilestitch::dist {
-class Session;
-}
 
 namespace tilestitch::runtime {
 
@@ -23,10 +20,10 @@ class Launcher {
   /// Why it cannot take an array that is on a device, or nothing if it can.
   virtual std::optional<std::string> obstacle_to_device_arrays() const = 0;
 
-  /// Throws once no task is running. `stats` may be null. A program that communicates needs the
-  /// session of its call.
+  /// Throws once no task is running. `stats` may be null. A program that communicates needs
+  /// `ranks`.
   virtual std::vector<Result> run(const Arguments& arguments, const RunOptions& options,
-                                  Stats* stats, dist::Session* session) = 0;
+                                  Stats* stats, Ranks* ranks) = 0;
 
   /// The smallest `memory_limit` that the call can run in, unless computed values decide it.
   virtual std::optional<std::int64_t> memory_needed(const Arguments& arguments) const = 0;

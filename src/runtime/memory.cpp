@@ -1,45 +1,30 @@
 #include "runtime/memory.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdlib>
 #include <new>
 
+#include "os/memory.h"
 #include "runtime/process_lock.h"
 
 namespace tilestitch::runtime {
 namespace {
-
-constexpr std::int64_t kHugePage = std::int64_t{2} << 20;
 
 /// The exponent of the distance between size classes around `bytes`.
 int class_shift(std::int64_t bytes) {
   return std::max(static_cast<int>(std::bit_width(static_cast<std::uint64_t>(bytes - 1))) - 3, 6);
 }
 
-std::byte* map_huge_pages(std::int64_t bytes) {
-  void* mapping =
-      mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) return nullptr;
-  const std::int64_t lead = -reinterpret_cast<std::intptr_t>(mapping) & (kHugePage - 1);
-  std::byte* data = static_cast<std::byte*>(mapping) + lead;
-  if (lead > 0) munmap(mapping, lead);
-  munmap(data + bytes, kHugePage - lead);
-  madvise(data, bytes, MADV_HUGEPAGE);
-  return data;
-}
-
 std::byte* system_allocate(std::int64_t bytes) {
-  if (bytes >= kHugePage) return map_huge_pages(bytes);
+  if (bytes >= os::kHugePage) return os::map_huge_pages(bytes);
   return static_cast<std::byte*>(std::aligned_alloc(kAlignment, bytes));
 }
 
 void system_free(void* data, std::int64_t bytes) {
-  if (bytes >= kHugePage) {
-    munmap(data, bytes);
+  if (bytes >= os::kHugePage) {
+    os::unmap(data, bytes);
   } else {
     std::free(data);
   }

@@ -4,26 +4,26 @@
 
 namespace tilestitch::runtime {
 
-void Parking::begin(dist::Session* session) {
-  session_ = session;
+void Parking::begin(Ranks* ranks) {
+  ranks_ = ranks;
   patience_.renew();
 }
 
-void Parking::add(Handle task, Order order, const dist::Wait& wait) {
+void Parking::add(Handle task, Order order, std::unique_ptr<Awaited> awaited) {
   const std::lock_guard lock(mutex_);
-  parked_.push_back({task, order, wait, now()});
+  parked_.push_back({task, order, std::move(awaited), now()});
 }
 
 std::span<const Handle> Parking::take_ready(CallLog* log) {
   try {
-    session_->progress();
+    ranks_->progress();
   } catch (const Error& error) {
     failure_.record(kBeforeAllTasks, error);
   }
   ready_.clear();
   const std::lock_guard lock(mutex_);
   std::erase_if(parked_, [&](const Parked& parked) {
-    if (!failure_.at_or_before(parked.order) && !parked.wait.is_over()) return false;
+    if (!failure_.at_or_before(parked.order) && !parked.awaited->has_come()) return false;
     if (log != nullptr) log->add_wait(parked.order, parked.since);
     ready_.push_back(parked.task);
     return true;
@@ -33,7 +33,7 @@ std::span<const Handle> Parking::take_ready(CallLog* log) {
 
 void Parking::check_other_ranks() {
   if (failure_.any()) return;
-  if (std::exception_ptr error = session_->trouble()) failure_.record(kBeforeAllTasks, error);
+  if (std::exception_ptr error = ranks_->trouble()) failure_.record(kBeforeAllTasks, error);
 }
 
 void Parking::idle(bool others_busy) {
@@ -42,8 +42,8 @@ void Parking::idle(bool others_busy) {
   if (others_busy) return;
   const std::lock_guard lock(mutex_);
   const auto earliest = std::ranges::min_element(parked_, {}, &Parked::order);
-  if (earliest == parked_.end() || earliest->wait.is_over()) return;
-  if (std::exception_ptr error = session_->obstacle_to(earliest->wait, waited - last_busy_)) {
+  if (earliest == parked_.end() || earliest->awaited->has_come()) return;
+  if (std::exception_ptr error = ranks_->obstacle_to(*earliest->awaited, waited - last_busy_)) {
     failure_.record(earliest->order, error);
   }
 }

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <mutex>
+#include <span>
 #include <vector>
 
-#include "dist/session.h"
 #include "runtime/call_log.h"
 #include "runtime/failure.h"
+#include "runtime/ranks.h"
 
 namespace tilestitch::runtime {
 
@@ -15,11 +16,11 @@ class Parking {
   explicit Parking(Failure& failure) : failure_(failure) {}
 
   /// Null for a launch without ranks, which then uses nothing else of this class.
-  void begin(dist::Session* session);
-  bool is_open() const { return session_ != nullptr; }
+  void begin(Ranks* ranks);
+  bool is_open() const { return ranks_ != nullptr; }
 
   /// Any thread may call this, and only the calling thread the rest.
-  void add(Handle task, Order order, const dist::Wait& wait);
+  void add(Handle task, Order order, std::unique_ptr<Awaited> awaited);
 
   /// Lets data move, and gives the tasks that are to run again: those whose wait is over, and
   /// those that are cancelled. `log` may be null.
@@ -37,13 +38,13 @@ class Parking {
   struct Parked {
     Handle task;
     Order order;
-    dist::Wait wait;
+    std::unique_ptr<Awaited> awaited;
     Time since;
   };
 
   Failure& failure_;
-  dist::Session* session_ = nullptr;
-  dist::Patience patience_;
+  Ranks* ranks_ = nullptr;
+  Patience patience_;
   std::chrono::duration<double> last_busy_{};  ///< On the clock of `patience_`.
   std::vector<Handle> ready_;
   std::mutex mutex_;  ///< Guards `parked_`.

@@ -1,6 +1,6 @@
 #include "runtime/process_lock.h"
 
-#include <pthread.h>
+#include "os/process.h"
 
 namespace tilestitch::runtime {
 namespace {
@@ -18,7 +18,10 @@ void in_child() {
 }  // namespace
 
 std::unique_lock<std::mutex> lock_process() {
-  [[maybe_unused]] static const int registered = pthread_atfork(before_fork, in_parent, in_child);
+  [[maybe_unused]] static const bool registered = [] {
+    os::at_fork(before_fork, in_parent, in_child);
+    return true;
+  }();
   return std::unique_lock(mutex);
 }
 

@@ -1,13 +1,12 @@
 #include "runtime/topology.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <map>
 #include <memory>
 #include <utility>
 
-#include "program/processors.h"
+#include "os/libraries.h"
+#include "os/processors.h"
 
 #if __has_include(<hwloc.h>)
 #include <hwloc.h>
@@ -21,7 +20,8 @@ using Processors = std::vector<Topology::Processor>;
 #if defined(HWLOC_API_VERSION) && (HWLOC_API_VERSION >> 16) == 2
 
 /// Only the header is used at build time, so the result runs where the library is missing.
-#define TILESTITCH_HWLOC(library, name) reinterpret_cast<decltype(&(name))>(dlsym(library, #name))
+#define TILESTITCH_HWLOC(library, name) \
+  reinterpret_cast<decltype(&(name))>(os::find_symbol(library, #name))
 
 /// The smaller of the last-level cache and the NUMA node that a processing unit belongs to.
 hwloc_obj_t domain_above(hwloc_obj_t object) {
@@ -34,7 +34,7 @@ hwloc_obj_t domain_above(hwloc_obj_t object) {
 
 /// Reads this machine if `synthetic` is null. Empty if hwloc is missing or fails.
 Processors ask_hwloc(const char* synthetic) {
-  void* library = dlopen("libhwloc.so.15", RTLD_NOW | RTLD_LOCAL);
+  void* library = os::open_library_for_good("libhwloc.so.15");
   hwloc_topology_t tree = nullptr;
   if (library == nullptr || TILESTITCH_HWLOC(library, hwloc_topology_init)(&tree) != 0) return {};
   const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(
@@ -81,7 +81,7 @@ Topology Topology::flat(const std::vector<int>& processors) {
 }
 
 Topology Topology::of_machine() {
-  const std::vector<int> allowed = allowed_processors();
+  const std::vector<int> allowed = os::allowed_processors();
   // Two processors leave no choice of placement, so they do not pay for discovery.
   if (allowed.size() <= 2) return flat(allowed);
   Processors known = ask_hwloc(nullptr);

@@ -40,7 +40,7 @@ struct Walk::Service<Method> {
   }
 };
 
-Walk::Walk(const Executable& executable, const Arguments& arguments, WalkState& state)
+Walk::Walk(const Executable& executable, const Arguments& arguments, WalkState& state, Ranks* ranks)
     : abi::ExchangeControl{{.scalars = state.scalars.data(),
                             .shape = Service<&Walk::shape_of>::call,
                             .strides = Service<&Walk::strides_of>::call,
@@ -56,11 +56,13 @@ Walk::Walk(const Executable& executable, const Arguments& arguments, WalkState& 
                            Service<&Walk::emit_exchange>::call},
       executable_(executable),
       arguments_(arguments),
-      state_(state) {}
+      state_(state),
+      ranks_(ranks) {}
 
 bool Walk::walk() {
   state_.slots.begin(executable_, arguments_);
   state_.returned.assign(executable_.signature.results.size(), {});
+  if (ranks_ != nullptr) ranks_->begin_walk();
   const abi::Status status = executable_.control(this);
   if (exception_) std::rethrow_exception(exception_);
   return status == abi::Status::Ok;
@@ -95,6 +97,12 @@ bool Walk::emit_grid(const abi::Grid* grid) {
     if (access.write) state_.slots[grid->slots[access.buffer]].computed = true;
   }
   return on_grid(*grid) && tick();
+}
+
+bool Walk::emit_exchange(const abi::Exchange* what) {
+  if (ranks_ != nullptr) return ranks_->emit(*this, *what, executable_.signature);
+  state_.slots[what->slots[abi::kTarget]].computed = true;
+  return tick();
 }
 
 bool Walk::read_element(int slot, const Index* index, void* out) {

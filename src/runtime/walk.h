@@ -5,9 +5,9 @@
 #include <exception>
 #include <vector>
 
-#include "dist/planner.h"
 #include "program/executable.h"
 #include "runtime/guards.h"
+#include "runtime/ranks.h"
 #include "runtime/results.h"
 #include "runtime/slots.h"
 
@@ -29,8 +29,9 @@ class Walk : private abi::ExchangeControl {
   Walk& operator=(const Walk&) = delete;
 
  protected:
-  /// The scalars of `state` must be set.
-  Walk(const Executable& executable, const Arguments& arguments, WalkState& state);
+  /// The scalars of `state` must be set. Without `ranks`, an exchange gives no grids.
+  Walk(const Executable& executable, const Arguments& arguments, WalkState& state,
+       Ranks* ranks = nullptr);
   ~Walk() = default;
 
   /// Says whether the control program reached its end. An exception from a hook ends it early and
@@ -65,9 +66,7 @@ class Walk : private abi::ExchangeControl {
   void release_slot(int slot) { store(slot, nullptr); }
   void rebind_slots(int count, const int* targets, const int* sources);
   bool emit_grid(const abi::Grid* grid);
-  bool emit_exchange(const abi::Exchange* what) {
-    return planner_.emit(*this, *what, executable_.signature);
-  }
+  bool emit_exchange(const abi::Exchange* what);
   bool read_element(int slot, const Index* index, void* out);
   void raise_error(Index error, const Index* values);
   void set_view(int result, int slot, Index offset, int rank, const Index* extents,
@@ -77,7 +76,7 @@ class Walk : private abi::ExchangeControl {
   void store(int slot, Buffer* buffer);
   bool tick();
 
-  dist::Planner planner_;
+  Ranks* const ranks_;
   std::exception_ptr exception_;
   unsigned calls_ = 0;
 };

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "program/files.h"
+#include "os/files.h"
 
 namespace tilestitch::trace {
 
@@ -18,7 +18,7 @@ struct Microseconds {
 
 class Json {
  public:
-  explicit Json(AtomicFile& file) : file_(file) {}
+  explicit Json(os::AtomicFile& file) : file_(file) {}
   void flush();
 
   void value(std::string_view text);
@@ -73,7 +73,7 @@ class Json {
   void open(char bracket);
   void close(char bracket);
 
-  AtomicFile& file_;
+  os::AtomicFile& file_;
   std::string text_;
   bool needs_comma_ = false;
 };

@@ -170,7 +170,7 @@ Trace::Trace() : state_(std::make_unique<State>()) {}
 Trace::~Trace() = default;
 
 void Trace::save(const std::filesystem::path& path, const SourceText& source_text) const {
-  AtomicFile file(path);
+  os::AtomicFile file(path);
   trace::Json json(file);
   const std::scoped_lock lock(state_->mutex);
   trace::Writer writer(json, *state_);

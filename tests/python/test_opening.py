@@ -39,6 +39,19 @@ def test_explain_names_lines_kernels_loops_and_reasons():
     assert re.search(r"split-ops +\d+\.\d\d ms", text)
 
 
+def test_explain_gives_the_size_of_each_temporary():
+    def twice_sorted(x):
+        ordered = np.sort(x, axis=0)
+        return np.sort(ordered, axis=1)
+
+    with ts.options(stop_after="emit"):
+        x = np.zeros((1024, 512), np.float32)
+        constant = ts.jit(twice_sorted).compile(x).explain()
+        dynamic = ts.jit(twice_sorted, dynamic={"x": 0}).compile(x).explain()
+    assert "ordered: float32[1024, 512], 2 MiB\n" in constant
+    assert "ordered: float32[x.shape[0], 512], 2 KiB * x.shape[0]\n" in dynamic
+
+
 def test_the_program_means_the_same_after_each_stage():
     compiled, x = ts.jit(centred), X[:6, :40]
     with ts.options(grain=32, stop_after="emit"):

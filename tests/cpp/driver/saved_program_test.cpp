@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "../../fuzz/read_program.h"
-#include "program/files.h"
+#include "os/files.h"
 #include "tilestitch/tilestitch.h"
 
 namespace tilestitch {
@@ -110,7 +110,7 @@ TEST_F(Saved, ThreadsShareATrace) {
   call();
   other.join();
   trace.save(path);
-  const std::string text = read_bytes(path);
+  const std::string text = os::read_bytes(path);
   EXPECT_NE(text.find(R"("name":"scale","pid":1)"), std::string::npos);
   EXPECT_NE(text.find(R"("name":"scale","pid":2)"), std::string::npos);
 }
@@ -118,7 +118,7 @@ TEST_F(Saved, ThreadsShareATrace) {
 TEST_F(Saved, EveryCutAndEveryChangedByteIsNoticed) {
   program().save(path);
   rewrite([](SavedProgram& saved) { saved.code->library = "short"; });
-  const std::string whole = read_bytes(path);
+  const std::string whole = os::read_bytes(path);
   ASSERT_TRUE(fuzz::accepts(whole));
   for (std::size_t i = 0; i < whole.size(); ++i) {
     std::string changed = whole;
@@ -145,7 +145,7 @@ TEST(Reader, SurvivesDamageBehindARightChecksum) {
 }
 
 TEST(Reader, IgnoresNewKeysButNotNewNeeds) {
-  const std::string whole = read_bytes(TILESTITCH_FIXTURES "/version1.tsp");
+  const std::string whole = os::read_bytes(TILESTITCH_FIXTURES "/version1.tsp");
   const auto with = [&](const char* key) {
     Tree::Map fields = Tree::decode(std::string_view(whole).substr(
                                         kHeaderBytes, whole.size() - kHeaderBytes - kChecksumBytes))

@@ -9,8 +9,8 @@
 #include <random>
 #include <set>
 
+#include "os/processors.h"
 #include "program/overlap.h"
-#include "program/processors.h"
 #include "tilestitch/errors.h"
 #include "tilestitch/options.h"
 
@@ -114,7 +114,7 @@ TEST(DefaultThreads, FollowTheEnvironment) {
   EXPECT_THROW(threads("many", ""), Error);
   EXPECT_EQ(threads("7", "5"), 7);
   EXPECT_EQ(threads("", "5,2"), 5);
-  EXPECT_EQ(threads("", ""), usable_processors());
+  EXPECT_EQ(threads("", ""), os::usable_processors());
 }
 
 TEST(DefaultThreads, FollowTheTightestQuotaOfEitherVersion) {
@@ -125,13 +125,13 @@ TEST(DefaultThreads, FollowTheTightestQuotaOfEitherVersion) {
   };
   write("self", "0::/a/b\n");
   write("a/b/cpu.max", "max 100000\n");
-  EXPECT_EQ(processor_quota(root / "self", root), std::nullopt);
+  EXPECT_EQ(os::processor_quota(root / "self", root), std::nullopt);
   write("a/cpu.max", "250000 100000\n");
-  EXPECT_EQ(processor_quota(root / "self", root), 3);
+  EXPECT_EQ(os::processor_quota(root / "self", root), 3);
   write("self", "4:memory:/x\n3:cpu,cpuacct:/hidden/x\n");
   write("cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
   write("cpu,cpuacct/cpu.cfs_period_us", "100000\n");
-  EXPECT_EQ(processor_quota(root / "self", root), 1);
+  EXPECT_EQ(os::processor_quota(root / "self", root), 1);
   std::filesystem::remove_all(root);
 }
 

@@ -143,7 +143,7 @@ class TestProgram {
   std::vector<Scalar> with_body(const std::vector<Index>& scalars) const;
 
   ControlBody body_;
-  Runner runner_;
+  mutable Runner runner_;
 };
 
 /// Waits for something that another thread will do. Fails the test instead of hanging it.

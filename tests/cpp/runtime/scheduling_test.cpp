@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "harness.h"
-#include "program/processors.h"
+#include "os/processors.h"
 #include "runtime/scheduler.h"
 #include "runtime/topology.h"
 
@@ -223,12 +223,12 @@ TEST(Workers, ShareOneFloatEnvironmentAndRestoreTheCallers) {
 }
 
 TEST(Workers, ArePinnedOnlyOnRequest) {
-  const std::vector<int> allowed = allowed_processors();
+  const std::vector<int> allowed = os::allowed_processors();
   const auto caller = std::this_thread::get_id();
   for (const bool pin : {true, false}) {
     on_each_thread({.threads = 3, .pin = pin}, [&] {
       const bool pinned = pin && std::this_thread::get_id() != caller;
-      EXPECT_EQ(allowed_processors().size(), pinned ? 1 : allowed.size());
+      EXPECT_EQ(os::allowed_processors().size(), pinned ? 1 : allowed.size());
     });
   }
 }

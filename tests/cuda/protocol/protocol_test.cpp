@@ -134,7 +134,7 @@ class Protocol : public testing::Test {
     for (const Index value : {plan.seed, plan.steps, plan.first_read, plan.failing_step}) {
       scalars.push_back(Scalar::of_integer(value));
     }
-    runner_.run({references, scalars}, options, &stats_);
+    runner_.run({references, scalars}, options, &stats_, nullptr);
     return arrays;
   }
 

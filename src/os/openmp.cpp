@@ -1,4 +1,4 @@
-#include "program/openmp.h"
+#include "os/openmp.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -11,7 +11,7 @@
 #include <set>
 #include <string>
 
-namespace tilestitch {
+namespace tilestitch::os {
 namespace {
 
 bool is_binding_requested() {
@@ -75,4 +75,4 @@ std::vector<int> without_openmp_binding(const std::vector<int>& affinity) {
   return widest;
 }
 
-}  // namespace tilestitch
+}  // namespace tilestitch::os

@@ -3,15 +3,15 @@
 
 #include <span>
 
-#include "dist/planner.h"
-#include "dist/session.h"
+#include "runtime/ranks.h"
+#include "tilestitch/array.h"
 
-namespace tilestitch::dist {
+namespace tilestitch::runtime {
 
 class InOrder : private abi::Control {
  public:
-  /// The session is null for a program with no sites.
-  InOrder(Session* session, const Signature& signature);
+  /// `ranks` is null for a program with no sites.
+  InOrder(Ranks* ranks, const Signature& signature);
 
   /// `buffers` are in the order of `abi::ExchangeBuffer`.
   void run(int site, abi::Index grain, std::span<const ArrayRef> buffers,
@@ -22,10 +22,9 @@ class InOrder : private abi::Control {
   static bool read_element(abi::Control* control, int slot, const abi::Index* index, void* out);
   static bool run_grid(abi::Control* control, const abi::Grid* grid);
 
-  Session* session_;
+  Ranks* ranks_;
   const Signature& signature_;
-  Planner planner_;
   std::span<const ArrayRef> buffers_;
 };
 
-}  // namespace tilestitch::dist
+}  // namespace tilestitch::runtime

@@ -1,24 +1,26 @@
-#include "dist/in_order.h"
+#include "runtime/in_order.h"
 
 #include <cstring>
 #include <vector>
 
-namespace tilestitch::dist {
+namespace tilestitch::runtime {
 
-InOrder::InOrder(Session* session, const Signature& signature)
+using abi::Index;
+
+InOrder::InOrder(Ranks* ranks, const Signature& signature)
     : abi::Control{.shape = [](abi::Control* c, int s) { return buffer_in(c, s).shape.data(); },
                    .strides = [](abi::Control* c, int s) { return buffer_in(c, s).strides.data(); },
                    .emit = run_grid,
                    .read = read_element},
-      session_(session),
+      ranks_(ranks),
       signature_(signature) {}
 
 void InOrder::run(int site, Index grain, std::span<const ArrayRef> buffers,
                   std::span<const Index> values) {
   static constexpr std::array kSlots{0, 1, 2, 3, 4};
   buffers_ = buffers;
-  planner_.emit(*this, {site, 0, grain, kSlots.data(), values.data()}, signature_);
-  session_->progress();
+  ranks_->emit(*this, {site, 0, grain, kSlots.data(), values.data()}, signature_);
+  ranks_->progress();
 }
 
 const ArrayRef& InOrder::buffer_in(abi::Control* control, int slot) {
@@ -43,8 +45,8 @@ bool InOrder::run_grid(abi::Control* control, const abi::Grid* grid) {
     TaskContext context{};
     grid->kernel->run(tile, grid->parameters, addresses.data(), &context);
     if (context.error) std::rethrow_exception(context.error);
-    if (context.wait) {
-      static_cast<InOrder&>(*control).session_->sit_out(*context.wait);
+    if (context.awaited) {
+      static_cast<InOrder&>(*control).ranks_->sit_out(*context.awaited);
     } else {
       ++tile;
     }
@@ -52,4 +54,4 @@ bool InOrder::run_grid(abi::Control* control, const abi::Grid* grid) {
   return true;
 }
 
-}  // namespace tilestitch::dist
+}  // namespace tilestitch::runtime

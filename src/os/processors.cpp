@@ -1,21 +1,17 @@
-#include "program/processors.h"
+#include "os/processors.h"
 
 #include <sched.h>
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <cstdlib>
+#include <cstdint>
 #include <fstream>
 #include <string>
-#include <string_view>
 #include <utility>
 
-#include "program/openmp.h"
-#include "tilestitch/errors.h"
-#include "tilestitch/options.h"
+#include "os/openmp.h"
 
-namespace tilestitch {
+namespace tilestitch::os {
 namespace {
 
 /// Version 2 keeps both numbers in one file, version 1 in two. No limit reads "max" or -1.
@@ -28,18 +24,6 @@ std::optional<int> quota_of(const std::filesystem::path& group) {
   }
   if (quota <= 0 || period <= 0) return std::nullopt;
   return static_cast<int>((quota + period - 1) / period);
-}
-
-std::optional<int> positive_integer(std::string_view text) {
-  int value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || value < 1) return std::nullopt;
-  return value;
-}
-
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
 }
 
 using ProcessorSets = std::array<cpu_set_t, 8>;
@@ -104,15 +88,13 @@ int usable_processors() {
   return count;
 }
 
-int default_threads() {
-  if (const std::string_view own = environment("TILESTITCH_NUM_THREADS"); !own.empty()) {
-    if (const auto threads = positive_integer(own)) return *threads;
-    throw Error(ErrorKind::Value, "TILESTITCH_NUM_THREADS is \"" + std::string(own) +
-                                      "\", but must be a positive integer");
-  }
-  // OpenMP allows a list, with one count for each level of nesting.
-  const std::string_view levels = environment("OMP_NUM_THREADS");
-  return positive_integer(levels.substr(0, levels.find(','))).value_or(usable_processors());
+int current_processor() { return sched_getcpu(); }
+
+std::vector<std::string> processor_description() {
+  std::ifstream info("/proc/cpuinfo");
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(info, line) && !line.empty();) lines.push_back(line);
+  return lines;
 }
 
-}  // namespace tilestitch
+}  // namespace tilestitch::os

@@ -1,11 +1,12 @@
-// How many processors this process can use.
+// The processors that this process can use.
 #pragma once
 
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <vector>
 
-namespace tilestitch {
+namespace tilestitch::os {
 
 /// The processors that the calling thread may run on, by the operating system's numbers, or could
 /// before an OpenMP runtime bound it.
@@ -36,4 +37,10 @@ std::optional<int> processor_quota(const std::filesystem::path& membership,
 /// The smaller of affinity and quota, as they were at the first call.
 int usable_processors();
 
-}  // namespace tilestitch
+/// The one that runs the calling thread at this moment, or -1.
+int current_processor();
+
+/// What the system says of the first processor, as lines of "key : value".
+std::vector<std::string> processor_description();
+
+}  // namespace tilestitch::os

@@ -7,7 +7,7 @@
 #include <memory>
 #include <optional>
 
-namespace tilestitch::runtime {
+namespace tilestitch::os {
 
 /// Has a stack of known size, receives no signal meant for the process, and is joined when
 /// destroyed.
@@ -30,4 +30,4 @@ class Thread {
   std::optional<pthread_t> handle_;
 };
 
-}  // namespace tilestitch::runtime
+}  // namespace tilestitch::os

@@ -1,10 +1,10 @@
-#include "runtime/thread.h"
+#include "os/thread.h"
 
 #include <csignal>
 
-#include "program/processors.h"
+#include "os/processors.h"
 
-namespace tilestitch::runtime {
+namespace tilestitch::os {
 namespace {
 
 constexpr std::size_t kStackBytes = std::size_t{8} << 20;
@@ -49,4 +49,4 @@ void* Thread::run(void* self) {
   return nullptr;
 }
 
-}  // namespace tilestitch::runtime
+}  // namespace tilestitch::os

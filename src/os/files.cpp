@@ -1,15 +1,18 @@
-#include "program/files.h"
+#include "os/files.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <random>
 
-namespace tilestitch {
+namespace tilestitch::os {
 namespace {
 
 namespace fs = std::filesystem;
@@ -75,4 +78,50 @@ void AtomicFile::commit() {
   draft_.clear();
 }
 
-}  // namespace tilestitch
+bool replace_privately(const fs::path& path, std::string_view bytes) {
+  std::string draft = path.string() + ".XXXXXX";
+  const int file = mkostemp(draft.data(), O_CLOEXEC);
+  if (file < 0) return false;
+  const bool written = write_all(file, bytes);
+  if (close(file) == 0 && written && rename(draft.c_str(), path.c_str()) == 0) return true;
+  unlink(draft.c_str());
+  return false;
+}
+
+bool is_private(const fs::path& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && (status.st_uid == geteuid() || status.st_uid == 0) &&
+         (status.st_mode & S_IWOTH) == 0;
+}
+
+bool is_program(const fs::path& path) {
+  std::error_code error;
+  return fs::is_regular_file(path, error) && access(path.c_str(), X_OK) == 0;
+}
+
+std::optional<FileUse> use_of(const fs::path& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  const std::chrono::seconds seconds(status.st_atim.tv_sec);
+  return FileUse{seconds + std::chrono::nanoseconds(status.st_atim.tv_nsec), status.st_size};
+}
+
+void mark_used(const fs::path& path) {
+  const std::array<timespec, 2> used_now{{{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}}};
+  utimensat(AT_FDCWD, path.c_str(), used_now.data(), 0);
+}
+
+TemporaryFolder::TemporaryFolder() {
+  std::error_code error;
+  const fs::path parent = fs::temp_directory_path(error);
+  std::string name = (error ? "/tmp" : parent) / "tilestitch-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) fail("cannot make", name);
+  path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+}  // namespace tilestitch::os

@@ -1,0 +1,16 @@
+#include "builder/front_end.h"
+
+#include <algorithm>
+
+#include "builder/state.h"
+
+namespace tilestitch::builder {
+
+bool is_of_lengths(const Value& value) {
+  if (value.is_array() || value.constant()) return false;
+  const ir::Expr scalar = value.data().scalar;
+  const auto is_length = [](const ir::Var* var) { return var->kind == ir::Var::Kind::Size; };
+  return !scalar->has_load && std::ranges::all_of(scalar->vars, is_length);
+}
+
+}  // namespace tilestitch::builder

@@ -1,0 +1,30 @@
+// What the Python front end needs of the builder beyond the public API. It may change at any time.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tilestitch/value.h"
+
+namespace tilestitch::builder {
+
+/// A scalar as a NumPy scalar of `dtype`, wrapped or rounded, and without its doubts.
+Value wrapped_as(const Value& scalar, DType dtype);
+/// `scalar`, whose use is an OverflowError if `is_python` and `dtype` cannot hold `number`.
+Value standing_for(const Value& scalar, const Value& is_python, const Value& number, DType dtype);
+
+/// Notes that NumPy would lay a new array out as it does the result of a ufunc of these operands.
+Value ordered_like(const Value& result, const std::vector<Value>& operands);
+
+/// A new array of rank 0 that stands for a scalar which may, in NumPy, be one of these arrays. The
+/// program is refused if reads and writes of it could tell. It must take no part in any result.
+Value watcher_of(const std::vector<Value>& arrays, const std::string& what);
+/// The read-only view of `x[i, i]`, with that axis last.
+Value diagonal(const Value& x);
+
+/// Whether they are one number, or one view of one buffer.
+bool identical(const Value& a, const Value& b);
+/// Whether a scalar would be a constant if the lengths of the arguments were.
+bool is_of_lengths(const Value& value);
+
+}  // namespace tilestitch::builder

@@ -1,0 +1,28 @@
+#include "os/memory.h"
+
+#include <sys/mman.h>
+#include <sys/statvfs.h>
+
+namespace tilestitch::os {
+
+std::byte* map_huge_pages(std::int64_t bytes) {
+  void* mapping =
+      mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  const std::int64_t lead = -reinterpret_cast<std::intptr_t>(mapping) & (kHugePage - 1);
+  std::byte* data = static_cast<std::byte*>(mapping) + lead;
+  if (lead > 0) munmap(mapping, lead);
+  munmap(data + bytes, kHugePage - lead);
+  madvise(data, bytes, MADV_HUGEPAGE);
+  return data;
+}
+
+void unmap(void* data, std::int64_t bytes) { munmap(data, bytes); }
+
+std::optional<double> room_for_shared_memory() {
+  struct statvfs room {};
+  if (statvfs("/dev/shm", &room) != 0) return std::nullopt;
+  return static_cast<double>(room.f_bavail) * static_cast<double>(room.f_frsize);
+}
+
+}  // namespace tilestitch::os

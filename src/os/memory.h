@@ -1,0 +1,19 @@
+// Memory that comes straight from the system.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+namespace tilestitch::os {
+
+inline constexpr std::int64_t kHugePage = std::int64_t{2} << 20;
+
+/// Aligned to a huge page, and on such pages where the system allows. Null if it has no memory.
+std::byte* map_huge_pages(std::int64_t bytes);
+void unmap(void* data, std::int64_t bytes);
+
+/// The bytes that are free for memory that processes share, if that is known.
+std::optional<double> room_for_shared_memory();
+
+}  // namespace tilestitch::os
