@@ -3,14 +3,14 @@
 namespace tilestitch::tile {
 
 namespace baseline {
-extern const Library kLibrary;
+extern const MergingLibrary kLibrary;
 }
 #ifdef TILESTITCH_X86_BUILDS
 namespace avx2 {
-extern const Library kLibrary;
+extern const MergingLibrary kLibrary;
 }
 namespace avx512 {
-extern const Library kLibrary;
+extern const MergingLibrary kLibrary;
 }
 #endif
 

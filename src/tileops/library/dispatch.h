@@ -4,13 +4,13 @@
 #include <string_view>
 #include <vector>
 
-#include "tileops/library.h"
+#include "tileops/merging.h"
 
 namespace tilestitch::tile {
 
 struct Build {
   std::string_view name;
-  const Library* library;
+  const MergingLibrary* library;
   int vector_bytes;
   int vector_registers;
 };

@@ -89,7 +89,7 @@ void matmul(const Product& product, void* workspace) {
 
 }  // namespace
 
-extern const Library kLibrary{
+extern const MergingLibrary kLibrary{{
     .matmul_f32 = matmul<f32, f32>,
     .matmul_f64 = matmul<f64, f64>,
     .matmul_f32_f16 = matmul<f32, F16>,
@@ -98,6 +98,6 @@ extern const Library kLibrary{
     .matmul_i32_i8 = matmul<i32, i8>,
     .sort = sort,
     .argsort = argsort,
-};
+}, merge};
 
 }  // namespace tilestitch::tile::TILESTITCH_TARGET

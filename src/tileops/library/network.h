@@ -1,4 +1,4 @@
-// Sorts a short run of integers with a bitonic network on vectors. It takes no branch on the keys.
+// Bitonic networks that sort and merge a few vectors of integers in registers.
 #pragma once
 
 #include "tileops/library/target.h"
@@ -28,27 +28,61 @@ TILESTITCH_INLINE V sort_lanes(V v) {
   return v;
 }
 
-/// Every comparison moves the smaller key down, so those past the end are simply left out.
+/// The lanes of `a` and `b` in turn: the first half of them, or the second.
+template <int Half, class V, int... I>
+TILESTITCH_INLINE V zip(V a, V b, Sequence<int, I...>) {
+  return __builtin_shufflevector(a, b, (Half * kLanes<V> / 2 + I / 2 + I % 2 * kLanes<V>)...);
+}
+
 template <class V>
-void sort_vectors(V* v, int count) {
-  for (int i = 0; i < count; ++i) v[i] = sort_lanes<kLanes<V>>(v[i]);
-  for (int half = 1; half < count; half *= 2) {
-    for (int middle = half; middle < count; middle += 2 * half) {
-      for (int i = 0, end = smaller(half, count - middle); i < end; ++i) {
-        const V low = v[middle - 1 - i];
-        const V high = reversed(v[middle + i]);
-        v[middle - 1 - i] = smaller(low, high);
-        v[middle + i] = larger(low, high);  // Left reversed, which the lanes' merge does not mind.
-      }
+TILESTITCH_INLINE void order(V& low, V& high) {
+  const V least = smaller(low, high);
+  high = larger(low, high);
+  low = least;
+}
+
+/// Sorts Count vectors whose keys rise and then fall, or are a rotation of such.
+template <int Count, class V>
+TILESTITCH_INLINE void sort_bitonic(V* v) {
+  if constexpr (Count == 1) {
+    v[0] = merge_lanes<kLanes<V>>(v[0]);
+  } else if constexpr (Count == 2) {
+    // A perfect shuffle brings the next pairs into opposite lanes, and the last restores the order.
+    TILESTITCH_UNROLL
+    for (int size = 1; size <= kLanes<V>; size *= 2) {
+      order(v[0], v[1]);
+      const V first = zip<0>(v[0], v[1], UpTo<kLanes<V>>{});
+      v[1] = zip<1>(v[0], v[1], UpTo<kLanes<V>>{});
+      v[0] = first;
     }
-    for (int gap = half / 2; gap > 0; gap /= 2) {
-      for (int i = gap; i < count; i = (i + 1) | gap) {
-        const V low = v[i - gap];
-        v[i - gap] = smaller(low, v[i]);
-        v[i] = larger(low, v[i]);
-      }
-    }
-    for (int i = 0; i < count; ++i) v[i] = merge_lanes<kLanes<V>>(v[i]);
+  } else {
+    TILESTITCH_UNROLL
+    for (int i = 0; i < Count / 2; ++i) order(v[i], v[i + Count / 2]);
+    sort_bitonic<Count / 2>(v);
+    sort_bitonic<Count / 2>(v + Count / 2);
+  }
+}
+
+/// Sorts Count vectors, each half of which is sorted.
+template <int Count, class V>
+TILESTITCH_INLINE void merge_halves(V* v) {
+  V* const high = v + Count / 2;
+  V falling[Count / 2];
+  TILESTITCH_UNROLL
+  for (int i = 0; i < Count / 2; ++i) falling[i] = reversed(v[Count - 1 - i]);
+  TILESTITCH_UNROLL
+  for (int i = 0; i < Count / 2; ++i) high[i] = falling[i];
+  sort_bitonic<Count>(v);
+}
+
+template <int Count, class V>
+TILESTITCH_INLINE void sort_vectors(V* v) {
+  if constexpr (Count == 1) {
+    v[0] = sort_lanes<kLanes<V>>(v[0]);
+  } else {
+    sort_vectors<Count / 2>(v);
+    sort_vectors<Count / 2>(v + Count / 2);
+    merge_halves<Count>(v);
   }
 }
 

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "tileops/arithmetic.h"
-#include "tileops/library.h"
 #include "tileops/memory.h"
+#include "tileops/merging.h"
 
 // For loops over arrays that must stay in registers.
 #define TILESTITCH_UNROLL _Pragma("GCC unroll 16")
@@ -27,6 +27,12 @@ constexpr int kWidth = kVectorBytes / sizeof(T);
 template <class T>
 using Wide = Vec<T, kWidth<T>>;
 
+template <class Key>
+constexpr Key kLargest = Unsigned<Key>(-1) >> 1;
+
+/// The binary digits that `x` needs.
+constexpr int bit_count(u64 x) { return x == 0 ? 0 : 64 - __builtin_clzll(x); }
+
 constexpr Index divide_up(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index b) { return divide_up(a, b) * b; }
 
@@ -40,5 +46,6 @@ TILESTITCH_INLINE void each_vector(Index count, Body body) {
 
 bool sort(const Sorting& sorting);
 bool argsort(const Sorting& sorting);
+void merge(const Merging& merging);
 
 }  // namespace tilestitch::tile::TILESTITCH_TARGET

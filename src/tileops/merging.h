@@ -1,0 +1,27 @@
+// What the tile library has beyond `library.h`. Generated code embeds this file.
+#pragma once
+
+#include "tileops/library.h"
+
+namespace tilestitch::tile {
+
+inline constexpr Index kMostRuns = 32;
+
+/// Finds a window of the stable order of `count` adjacent keys, which lie in sorted runs.
+struct Merging {
+  const void* keys;
+  const Index* labels;  ///< Unless null, one for each key. They are written in place of the keys.
+  Element type;
+  Index count;
+  Index run;  ///< The length of each run but the last. There are at most `kMostRuns`.
+  Index first, length;  ///< Of the window, which is not empty.
+  void* out;
+  void* spare;  ///< 48 bytes for each key of the window, aligned to 64.
+};
+
+/// Every build of the library is one of these.
+struct MergingLibrary : Library {
+  void (*merge)(const Merging& merging);
+};
+
+}  // namespace tilestitch::tile
