@@ -14,9 +14,9 @@ struct Merging {
   Element type;
   Index count;
   Index run;  ///< The length of each run but the last. There are at most `kMostRuns`.
-  Index first, length;  ///< Of the window, which is not empty.
+  Index first, length;  ///< Of the window, which has from 1 to 2^30 keys.
   void* out;
-  void* spare;  ///< 48 bytes for each key of the window, aligned to 64.
+  void* spare;  ///< 24 bytes for each key of the window, aligned to 64.
 };
 
 /// Every build of the library is one of these.

@@ -5,8 +5,7 @@
 
 namespace tilestitch::tile::TILESTITCH_TARGET {
 
-/// A step of a merge takes so many vectors. With those that it holds, they fill half the registers
-/// of a processor that has few.
+/// A step of a merge takes so many vectors, and holds as many from the step before.
 constexpr int kMergedVectors = 4;
 
 /// Past `count`, which is positive, come the largest keys.

@@ -1,8 +1,8 @@
 // A stable sort of integer keys. It splits them by their leading bits, and each short run goes
-// through a merge sort on vectors, or is placed by counting the keys that precede each key.
+// through a sort on vectors, or is placed by counting the keys that precede each key.
 #pragma once
 
-#include "tileops/library/merge.h"
+#include "tileops/library/quicksort.h"
 
 namespace tilestitch::tile::TILESTITCH_TARGET {
 
@@ -14,13 +14,12 @@ constexpr Index kCounters = (64 / kDigitBits + 1) << kDigitBits;
 template <class Key>
 constexpr int kShortRun = kWidth<Key> >= 8 ? 48 : 24;
 
-/// A merge sort takes up to this many keys, if vectors are wide enough for it to pay.
+/// A sort on vectors takes up to this many keys, if vectors are wide enough for it to pay.
 constexpr int kNetworkBits = 11;
 template <class Key>
 constexpr Index kNetworkRun = kWidth<Key> >= 4 ? 1 << kNetworkBits : 0;
-/// With so many lanes, its passes stay cheaper than one by digits as far as the cache reaches.
-template <class Key>
-constexpr Index kMergedRun = kWidth<Key> >= 8 ? 1 << 18 : kNetworkRun<Key>;
+/// The quicksort beats a pass by digits at any length, but cannot be cancelled.
+constexpr Index kLongestQuicksort = kPartitions ? 1 << 20 : 0;
 
 /// Keys, with their original positions if the caller wants those.
 template <class Key, bool Positions>
@@ -119,7 +118,7 @@ KeyRange<Key> range_of(const Key* keys, Index count) {
   return {least, Unsigned<Key>(reduce_maximum(high) - least)};
 }
 
-/// The merge sort is not stable, so each word holds a key's place in the run below the key. Does
+/// The sorts on vectors are not stable, so each word holds a key's place in the run below the key. Does
 /// nothing, and returns false, if they do not fit.
 template <class Word, class Key>
 __attribute__((noinline)) bool order_by_network(Items<Key, true> in, Index count, KeyRange<Key> range, i64* out) {
@@ -134,7 +133,7 @@ __attribute__((noinline)) bool order_by_network(Items<Key, true> in, Index count
     const auto place = iota<kStep, Word>() + static_cast<Word>(i);
     store<kStep>(words + i, key << kNetworkBits | place, Full{});
   });
-  merge_sort(words, count, words, other);
+  sort_words(words, other, words, count);
   i64 positions[1 << kNetworkBits];
   __builtin_memcpy(positions, in.positions, count * sizeof(i64));
   for (Index i = 0; i < count; ++i) out[i] = positions[words[i] & ((1 << kNetworkBits) - 1)];
@@ -146,8 +145,9 @@ __attribute__((noinline)) bool order_by_network(Items<Key, true> in, Index count
 template <class Key, bool Positions>
 void sort_items(Items<Key, Positions> in, Items<Key, Positions> other, Items<Key, Positions> out,
                 Index count, Index* counters, Poll& poll) {
-  Key* const spare = out.keys == in.keys ? other.keys : in.keys;
-  if (!Positions && count <= kNetworkRun<Key>) return merge_sort(in.keys, count, out.keys, spare);
+  if (!Positions && count <= larger(kNetworkRun<Key>, kLongestQuicksort)) {
+    return sort_words(in.keys, other.keys, out.keys, count);
+  }
   if (count <= kShortRun<Key>) return place_by_counting(in, count, out);
   const KeyRange<Key> range = range_of(in.keys, count);
   if (range.spread == 0) {
@@ -159,8 +159,6 @@ void sort_items(Items<Key, Positions> in, Items<Key, Positions> other, Items<Key
         order_by_network<i64>(in, count, range, out.positions)) {
       return;
     }
-  } else if (count <= kMergedRun<Key>) {
-    return merge_sort(in.keys, count, out.keys, spare);
   }
   const int digit_bits = smaller(kDigitBits, 62 - __builtin_clzll(count));
   const Index gathered = count > kNetworkRun<Key> && kNetworkRun<Key> > 0 ? 256 : 16;

@@ -50,6 +50,59 @@ Index shortlist(Items<Key, true> items, Index count, Index kept, Index* counters
   return found;
 }
 
+/// A stable order by way of words that hold a key above its place. A key that does not fit loses
+/// its low bits, and those that then seem equal are sorted again. It takes under 2^31 keys.
+template <class Key>
+class PlacedKeys {
+ public:
+  PlacedKeys(const Key* keys, Index count, KeyRange<Key> range)
+      : keys_(keys),
+        count_(count),
+        least_(range.least),
+        place_bits_(bit_count(count)),
+        lost_bits_(larger(0, bit_count(range.spread) + place_bits_ - 63)) {}
+
+  void make_words(Index first, Index count, i64* words) const {
+    each_vector<kStep>(count, [&, self = *this](Index i, auto lanes) TILESTITCH_LAMBDA {
+      const auto key = load<kStep>(self.keys_ + first + i, lanes) - self.least_;
+      const auto high = cast<i64>(cast<Unsigned<Key>>(key) >> self.lost_bits_) << self.place_bits_;
+      store<kStep>(words + i, high | (iota<kStep>() + (first + i)), lanes);
+    });
+  }
+
+  /// Turns the sorted words into the places of the keys in order.
+  void leave_places(i64* words, i64* other) const {
+    if (lost_bits_ > 0) break_ties(words, other);
+    const i64 mask = (i64{1} << place_bits_) - 1;
+    each_vector<kStep>(count_, [&](Index i, auto lanes) TILESTITCH_LAMBDA {
+      store<kStep>(words + i, load<kStep>(words + i, lanes) & mask, lanes);
+    });
+  }
+
+ private:
+  static constexpr int kStep = kWidth<i64>;
+
+  void break_ties(i64* words, i64* other) const {
+    for (Index first = 0, end = 1; first < count_; first = end++) {
+      while (end < count_ && (words[end] ^ words[first]) >> place_bits_ == 0) ++end;
+      if (end == first + 1) continue;
+      bool sorted = true;
+      for (Index i = first; i < end; ++i) {
+        const i64 place = words[i] & ((i64{1} << place_bits_) - 1);
+        const i64 lost = (keys_[place] - least_) & ((i64{1} << lost_bits_) - 1);
+        words[i] = lost << place_bits_ | place;
+        sorted &= i == first || words[i - 1] < words[i];
+      }
+      if (!sorted) sort_words(words + first, other, words + first, end - first);
+    }
+  }
+
+  const Key* keys_;
+  Index count_;
+  Key least_;
+  int place_bits_, lost_bits_;
+};
+
 template <class T>
 void sort_elements(const T* elements, Index count, T* out, void* spare, Poll& poll) {
   using Key = KeyOf<T>;
@@ -74,6 +127,12 @@ void sort_positions(const T* elements, const Sorting& sorting, Poll& poll) {
   Index listed = count;
   if (keeps_few(sorting)) {
     listed = shortlist(items, count, sorting.kept, counters, poll);
+  } else if (count > kShortRun<Key> && count <= kLongestQuicksort) {
+    i64* const words = static_cast<i64*>(sorting.out);
+    const PlacedKeys<Key> placed(items.keys, count, range_of(items.keys, count));
+    placed.make_words(0, count, words);
+    sort_words(words, positions, words, count);
+    return placed.leave_places(words, positions);
   } else {
     each_vector<kWidth<i64>>(count, [&](Index i, auto lanes) TILESTITCH_LAMBDA {
       store<kWidth<i64>>(positions + i, iota<kWidth<i64>>() + i, lanes);
@@ -103,63 +162,31 @@ void merge_elements(const T* elements, const Merging& merging) {
   }
 }
 
-/// Merges words that hold a key above its place in the window. A key that does not fit loses its
-/// low bits, and those that then seem equal are sorted afterwards.
-template <class Key>
-void merge_items(Items<Key, true> items, const Window& window, const Merging& merging, i64* words) {
-  constexpr int kStep = kWidth<i64>;
-  const Index count = merging.length;
-  Key least = kLargest<Key>;
-  Key greatest = ~least;
-  for (Index run = 0; run < window.runs; ++run) {
-    least = smaller(least, items.keys[window.starts[run]]);
-    greatest = larger(greatest, items.keys[window.starts[run + 1] - 1]);
-  }
-  const int place_bits = bit_count(count);
-  const int lost_bits = larger(0, bit_count(Unsigned<Key>(greatest - least)) + place_bits - 63);
-  const auto make_words = [&](Index run, i64* to) {
-    const Index start = window.starts[run];
-    each_vector<kStep>(window.length(run), [&](Index i, auto lanes) TILESTITCH_LAMBDA {
-      const auto key = cast<Unsigned<Key>>(load<kStep>(items.keys + start + i, lanes) - least);
-      const auto high = cast<i64>(key >> lost_bits) << place_bits;
-      store<kStep>(to + i, high | (iota<kStep>() + (start + i)), lanes);
-    });
-  };
-  merge_tree(
-      0, window.runs, words, words + count, [&](Index run) { return window.starts[run]; },
-      make_words);
-
-  const auto place = [&](Index i) { return words[i] & ((i64{1} << place_bits) - 1); };
-  i64* const out = static_cast<i64*>(merging.out);
-  for (Index i = 0; i < count; ++i) out[i] = items.positions[place(i)];
-  if (lost_bits == 0) return;
-  const Items<Key, true> ties{reinterpret_cast<Key*>(words + count), words + 2 * count};
-  Key* const other_keys = reinterpret_cast<Key*>(words + 3 * count);
-  const Sorting endless{};
-  Poll poll(endless);
-  Index counters[kCounters];
-  for (Index first = 0, end = 1; first < count; first = end++) {
-    while (end < count && (words[end] ^ words[first]) >> place_bits == 0) ++end;
-    if (end == first + 1) continue;
-    for (Index i = first; i < end; ++i) ties.set(i - first, items, place(i));
-    const Items<Key, true> result{other_keys, out + first};
-    sort_items(ties, result, result, end - first, counters, poll);
-  }
-}
-
 template <class T>
 void merge_labels(const T* elements, const Merging& merging) {
   using Key = KeyOf<T>;
   const Window window(elements, merging);
-  i64* const spare = static_cast<i64*>(merging.spare);
-  const Items<Key, true> items{reinterpret_cast<Key*>(spare + merging.length), spare};
+  const Index count = merging.length;
+  i64* const out = static_cast<i64*>(merging.out);
+  i64* const labels = static_cast<i64*>(merging.spare);
+  i64* const other = labels + count;
+  Key* const keys = reinterpret_cast<Key*>(other + count);
+  Key least = kLargest<Key>;
+  Key greatest = ~least;
   for (Index run = 0; run < window.runs; ++run) {
-    const Items<Key, true> piece = items.from(window.starts[run]);
-    const Index first = window.firsts[run];
-    make_keys(elements + first, window.length(run), piece.keys);
-    __builtin_memcpy(piece.positions, merging.labels + first, window.length(run) * sizeof(i64));
+    const Index start = window.starts[run];
+    const Index length = window.length(run);
+    make_keys(elements + window.firsts[run], length, keys + start);
+    __builtin_memcpy(labels + start, merging.labels + window.firsts[run], length * sizeof(i64));
+    least = smaller(least, keys[start]);
+    greatest = larger(greatest, keys[start + length - 1]);
   }
-  merge_items(items, window, merging, spare + 2 * merging.length);
+  const PlacedKeys<Key> placed(keys, count, {least, Unsigned<Key>(greatest - least)});
+  merge_tree(
+      0, window.runs, out, other, [&](Index run) { return window.starts[run]; },
+      [&](Index run, i64* to) { placed.make_words(window.starts[run], window.length(run), to); });
+  placed.leave_places(out, other);
+  for (Index i = 0; i < count; ++i) out[i] = labels[out[i]];
 }
 
 }  // namespace

@@ -2,49 +2,33 @@
 // can be merged apart from each other.
 #pragma once
 
-#include "tileops/library/target.h"
+#include "tileops/library/keys.h"
 
 namespace tilestitch::tile::TILESTITCH_TARGET {
 
-template <class X>
-TILESTITCH_INLINE bool sorts_before(X a, X b) {
-  return (a < b) | ((a == a) & (b != b));
-}
-
-/// Moves each of `low` to where its run is cut, so that the keys before the cuts are the first
-/// `rank` of the stable order. The cuts must lie between `low` and `high`, which count from
-/// `elements`.
+/// Moves the cuts of the runs past the next `count` keys of the stable order.
 template <class T>
-void find_cuts(const T* elements, Index runs, Index run_length, Index rank, Index* low,
-               Index* high) {
-  while (true) {
-    Index widest = 0;
-    for (Index run = 1; run < runs; ++run) {
-      if (high[run] - low[run] > high[widest] - low[widest]) widest = run;
-    }
-    const Index width = high[widest] - low[widest];
-    if (width == 0) return;
-    const Index middle = low[widest] + width / 2;
-    const auto pivot = load(elements + middle);
-    // The searches for the pivot go in step, so that their loads overlap.
-    Index cuts[kMostRuns];
-    for (Index run = 0; run < runs; ++run) cuts[run] = low[run];
-    for (Index step = Index{1} << (bit_count(width) - 1); step > 0; step /= 2) {
-      for (Index run = 0; run < runs; ++run) {
-        const Index probe = cuts[run] + step - 1;
-        const bool inside = probe < high[run];
-        const auto key = load(elements + (probe & -Index{inside}));
-        const bool before =
-            sorts_before(key, pivot) | ((probe < middle) & !sorts_before(pivot, key));
-        cuts[run] += step & -Index{inside && before};
-      }
-    }
-    Index before = 0;
-    for (Index run = 0; run < runs; ++run) before += cuts[run] - run * run_length;
-    if (before < rank) ++cuts[widest];
-    for (Index run = 0; run < runs; ++run) {
-      if (before <= rank) low[run] = cuts[run];
-      if (before >= rank) high[run] = cuts[run];
+void advance_cuts(const T* elements, Index runs, Index* cuts, const Index* ends, Index count) {
+  using Key = KeyOf<T>;
+  constexpr int kStep = kWidth<Key>;
+  Key probes[kMostRuns];
+  for (Key& probe : probes) probe = kLargest<Key>;
+  // Look `step` keys ahead in each run. At most `runs * (step - 1)` keys come before the least of
+  // those, so its run can move on while more than that are still to be passed.
+  for (Index step = divide_up(count, 2 * runs); count > 0; step = divide_up(step, 2)) {
+    const auto has_step = [&](Index run) { return cuts[run] + step <= ends[run]; };
+    const auto look = [&](Index run) {
+      probes[run] = kLargest<Key>;
+      if (has_step(run)) probes[run] = key_of<T>(load<kStep>(elements + cuts[run] + step - 1, 1))[0];
+    };
+    for (Index run = 0; run < runs; ++run) look(run);
+    for (; count > runs * (step - 1); count -= step) {
+      Key least = kLargest<Key>;
+      for (const Key probe : probes) least = smaller(least, probe);
+      Index run = 0;
+      while (probes[run] != least || !has_step(run)) ++run;
+      cuts[run] += step;
+      look(run);
     }
   }
 }
@@ -58,25 +42,19 @@ struct Window {
   template <class T>
   Window(const T* elements, const Merging& merging) {
     const Index all = divide_up(merging.count, merging.run);
-    const auto end_of = [&](Index run) { return smaller((run + 1) * merging.run, merging.count); };
-    Index begins[kMostRuns];
-    Index ends[kMostRuns];
-    Index high[kMostRuns];
+    Index cuts[kMostRuns];
+    Index ends[kMostRuns] = {};
     for (Index run = 0; run < all; ++run) {
-      begins[run] = run * merging.run;
-      high[run] = smaller(begins[run] + merging.first, end_of(run));
+      cuts[run] = run * merging.run;
+      ends[run] = smaller(cuts[run] + merging.run, merging.count);
     }
-    find_cuts(elements, all, merging.run, merging.first, begins, high);
+    advance_cuts(elements, all, cuts, ends, merging.first);
+    for (Index run = 0; run < all; ++run) firsts[run] = cuts[run];
+    advance_cuts(elements, all, cuts, ends, merging.length);
     for (Index run = 0; run < all; ++run) {
-      ends[run] = begins[run];
-      high[run] = smaller(begins[run] + merging.length, end_of(run));
-    }
-    find_cuts(elements, all, merging.run, merging.first + merging.length, ends, high);
-    for (Index run = 0; run < all; ++run) {
-      if (begins[run] == ends[run]) continue;
-      firsts[runs] = begins[run];
-      starts[runs + 1] = starts[runs] + ends[run] - begins[run];
-      ++runs;
+      if (firsts[run] == cuts[run]) continue;
+      starts[runs + 1] = starts[runs] + cuts[run] - firsts[run];
+      firsts[runs++] = firsts[run];
     }
   }
 
