@@ -17,6 +17,7 @@ struct KernelSource {
   std::vector<ir::Expr> parameters;
   std::vector<const ir::Buffer*> buffers;
   std::vector<const ir::Stmt*> checks;
+  std::vector<std::string> schedules;  ///< For `explain`: of each array operation, in words.
 };
 
 /// A back end's printer. It defines `run` in `text`, and adds what that uses to the lists.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/lane_printer.h"
+
 namespace tilestitch::codegen {
 namespace {
 
@@ -11,7 +13,7 @@ class NestPrinter {
  public:
   NestPrinter(const Nest& nest, FunctionPrinter& out, const PointerName& pointer)
       : nest_(nest),
-        compute_(nest.compute),
+        compute_(nest.computes[0]),
         value_(compute_.operands[0]),
         out_(out),
         pointer_(pointer) {}
@@ -19,10 +21,13 @@ class NestPrinter {
   void print() {
     out_.allow_fusing(nest_.fusible);
     if (compute_.kind == Compute::Kind::Reduce) {
-      print_reduce();
-      return;
+      return nest_.band > 0 ? print_bands() : print_reduce();
     }
     open_loops(compute_.axes);
+    if (compute_.kind == Compute::Kind::Scan) {
+      print_scan();
+      return close_to(0);
+    }
     if (compute_.kind == Compute::Kind::Scatter) {
       const Expr guard = compute_.operands[1];
       const std::string condition = out_.scalar(guard);
@@ -39,7 +44,7 @@ class NestPrinter {
     if (nest_.lanes) {
       print_vector_stores();
     } else {
-      store(out_.scalar(value_));
+      store(compute_, out_.scalar(value_));
     }
     close_to(0);
   }
@@ -84,19 +89,20 @@ class NestPrinter {
       }
       for (Expr arg : e->args) self(self, arg);
     };
-    visit(visit, value_);
-    for (Expr index : compute_.target->args) visit(visit, index);
+    for (const Compute& compute : nest_.computes) {
+      visit(visit, compute.operands[0]);
+      for (Expr index : compute.target->args) visit(visit, index);
+    }
   }
 
-  void store(const std::string& value) {
-    const std::string offset = out_.scalar(offset_of(compute_.target));
-    out_.line("store(", pointer_(compute_.target->buffer), " + ", offset, ", ", value, ");");
+  void store(const Compute& compute, const std::string& value) {
+    const std::string offset = out_.scalar(offset_of(compute.target));
+    out_.line("store(", pointer_(compute.target->buffer), " + ", offset, ", ", value, ");");
   }
 
   /// Gives the length of the vector loop.
-  std::string start_lanes() {
+  std::string declare_lanes() {
     constexpr i64 kMostLanes = 64;
-    hoist();
     const i64 longest = nest_.lanes->extent->range.high;
     out_.line("constexpr int N = lanes_for(", nest_.widest_bytes,
               longest < kMostLanes ? cat(", ", longest) : "", ");");
@@ -104,131 +110,181 @@ class NestPrinter {
   }
 
   /// As a scalar, the axis is the position of the first lane.
-  void open_lanes(const std::string& head) {
+  LanePrinter open_lanes(const std::string& head) {
     const std::string first = out_.new_name("x");
     out_.open(cat(head, "i64 ", first, ", auto count) TILESTITCH_LAMBDA"));
     out_.bind(nest_.lanes->var->expr, first);
+    return {*nest_.lanes, "N", out_, pointer_};
+  }
+
+  LanePrinter open_vector_loop(const std::string& length) {
+    switch (nest_.unrolling) {
+      case Nest::Unrolling::Whole: return open_lanes(cat("for_few_lanes<N, ", length, ">([&]("));
+      case Nest::Unrolling::ByFour: return open_lanes(cat("for_cheap_lanes<N>(", length, ", [&]("));
+      default: return open_lanes(cat("for_lanes<N>(", length, ", [&]("));
+    }
+  }
+
+  void store_lanes(LanePrinter& lanes, const Compute& compute, const std::string& value) {
+    const auto [address, stride] = lanes.strided_address(compute.target);
+    out_.line(stride.empty() ? "store<N>(" : "store_strided<N>(", address, stride, ", ", value,
+              ", count);");
   }
 
   void print_vector_stores() {
     const std::string streams = nest_.streams ? out_.define(out_.scalar(nest_.streams)) : "";
-    const std::string length = start_lanes();
-    open_lanes(is_short()
-                   ? cat("for_few_lanes<N, ", length, ">([&](")
-                   : cat(is_trivial() ? "for_cheap_lanes<N>(" : "for_lanes<N>(", length, ", [&]("));
-    const std::string value = vector(value_);
-    const auto [address, stride] = strided_address(compute_.target);
+    hoist();
+    LanePrinter lanes = open_vector_loop(declare_lanes());
+    const std::string value = lanes.vector(value_);
     if (nest_.streams) {
+      const std::string address = lanes.strided_address(compute_.target).first;
       out_.line("store_final<N>(", address, ", ", value, ", count, ", streams, ");");
     } else {
-      out_.line(stride.empty() ? "store<N>(" : "store_strided<N>(", address, stride, ", ", value,
-                ", count);");
+      store_lanes(lanes, compute_, value);
     }
     out_.close(");");
   }
 
-  /// Whether the body is so cheap that the loop around it, or its accumulator, would bound it.
-  bool is_cheap() const {
-    constexpr int kCheap = 8;
-    return cost_of(value_) <= kCheap;
+  static std::string_view combine_of(const Compute& compute) { return info(compute.combine).name; }
+  static std::string start_of(const Compute& compute) {
+    return literal(identity_of(compute.combine, compute.target->dtype));
   }
 
-  /// Whether to unroll, which adds little code at a constant length.
-  bool is_trivial() const {
-    constexpr int kTrivial = 4;
-    return nest_.lanes->extent.constant() && cost_of(value_) <= kTrivial;
+  void print_scan() {
+    const std::string_view combine = combine_of(compute_);
+    hoist();
+    const std::string length = declare_lanes();
+    out_.line("auto carry = splat<N>(", start_of(compute_), ");");
+    LanePrinter lanes = open_vector_loop(length);
+    const std::string terms = lanes.vector(value_);
+    const std::string running = out_.define(cat(
+        "scan_lanes(", terms, ", [](auto a, auto b) TILESTITCH_LAMBDA { return ", combine, "(a, b); })"));
+    store_lanes(lanes, compute_, cat(combine, "(carry, ", running, ")"));
+    out_.line("carry = ", combine, "(carry, last_in_all_lanes(", running, "));");
+    out_.close(");");
   }
 
-  bool is_short() const {
-    constexpr i64 kFewBytes = 256;
-    const auto length = nest_.lanes->extent.constant();
-    return length && *length <= kFewBytes / nest_.widest_bytes && is_cheap();
+  /// Spells `total` with one more vector of terms. If `padded`, lanes that are off add nothing.
+  std::string accumulate(LanePrinter& lanes, const Compute& compute, const std::string& total,
+                         bool padded) {
+    const auto terms = [&](Expr e) {
+      const std::string vector = lanes.vector(e);
+      return padded ? cat("first_lanes(", vector, ", count, ", start_of(compute), ")") : vector;
+    };
+    const Expr value = compute.operands[0];
+    if (compute.combine != Op::Add || !out_.may_fuse(value)) {
+      return cat(combine_of(compute), "(", total, ", ", terms(value), ")");
+    }
+    const std::string left = terms(value->args[0]);
+    return cat("fma(", left, ", ", terms(value->args[1]), ", ", total, ")");
   }
 
-  /// Whether it adds up so many floats along `axes` that their order matters.
-  bool is_long_sum(const std::vector<Axis>& axes, i64 at_once = 1) const {
-    constexpr double kFewSteps = 128;
-    double terms = 1;
-    for (const Axis& axis : axes) terms *= static_cast<double>(axis.extent->range.high);
-    return compute_.combine == Op::Add && is_float(value_->dtype) &&
-           terms > kFewSteps * static_cast<double>(at_once);
+  /// What `spell` makes of each Reduce and its number.
+  template <class Spell>
+  std::vector<std::string> for_each_total(const Spell& spell) const {
+    std::vector<std::string> texts;
+    texts.reserve(nest_.computes.size());
+    for (const Compute& compute : nest_.computes) texts.push_back(spell(compute, texts.size()));
+    return texts;
   }
 
-  void print_reduce() {
+  void open_results() {
     open("");
     for (const Axis& axis : compute_.axes) {
       open_axis(axis, out_);
       ++depth_;
     }
+  }
+
+  void print_reduce() {
+    open_results();
     const int outer = depth_;
-    const std::string_view combine = info(compute_.combine).name;
-    const std::string start = literal(identity_of(compute_.combine, value_->dtype));
-    // The loops outside the lanes add one term after another, which needs more than float32.
-    const bool widens = value_->dtype == DType::Float32 && is_long_sum(compute_.inner);
-    out_.line(widens ? "f64" : "auto", " total = ", start, ";");
+    const auto widens = [&](const Compute& compute) {
+      return nest_.widens && compute.combine == Op::Add && compute.target->dtype == DType::Float32;
+    };
+    const auto totals = for_each_total([&](const Compute& compute, std::size_t i) {
+      out_.line(widens(compute) ? "f64" : "auto", " total", i, " = ", start_of(compute), ";");
+      return cat("total", i);
+    });
     open_loops(compute_.inner);
-    std::string part = nest_.lanes ? fold_lanes(combine, start) : out_.scalar(value_);
-    if (widens) part = cat("f64(", part, ")");
-    if (nest_.lanes && compute_.inner.empty()) {
-      out_.line("total = ", part, ";");
-    } else {
-      out_.line("total = ", combine, "(total, ", part, ");");
+    if (nest_.lanes) fold_lanes();
+    for (std::size_t i = 0; i < totals.size(); ++i) {
+      const Compute& compute = nest_.computes[i];
+      std::string part = nest_.lanes ? cat("reduce_", combine_of(compute), "(lanes.v", i, ")")
+                                     : out_.scalar(compute.operands[0]);
+      if (widens(compute)) part = cat("f64(", part, ")");
+      if (!nest_.lanes || !compute.inner.empty()) {
+        part = cat(combine_of(compute), "(", totals[i], ", ", part, ")");
+      }
+      out_.line(totals[i], " = ", part, ";");
     }
     close_to(outer);
-    store(widens ? "f32(total)" : "total");
+    for (std::size_t i = 0; i < totals.size(); ++i) {
+      store(nest_.computes[i], widens(nest_.computes[i]) ? cat("f32(", totals[i], ")") : totals[i]);
+    }
     close_to(0);
   }
 
-  std::string fold_lanes(std::string_view combine, const std::string& start) {
-    const std::string length = start_lanes();
-    constexpr i64 kPartialSums = 32;
-    const char* fold =
-        is_long_sum({*nest_.lanes}, kPartialSums) ? "fold_lanes_pairwise" : "fold_lanes";
-    open_lanes(cat("const auto lanes = ", fold, "<N, ", is_cheap() ? "true" : "false", ">(", length,
-                   ", splat<N>(", start, "), [&](auto so_far, "));
-    const auto padded = [&](Expr e) {
-      return cat("first_lanes(", vector(e), ", count, ", start, ")");
-    };
-    if (compute_.combine == Op::Add && out_.may_fuse(value_)) {
-      const std::string left = padded(value_->args[0]);
-      out_.line("return fma(", left, ", ", padded(value_->args[1]), ", so_far);");
-    } else {
-      out_.line("return ", combine, "(so_far, ", padded(value_), ");");
-    }
-    out_.close(cat(", [](auto a, auto b) TILESTITCH_LAMBDA { return ", combine, "(a, b); });"));
-    return cat("reduce_", combine, "(lanes)");
+  /// Defines `lanes`, which holds a vector for each total.
+  void fold_lanes() {
+    hoist();
+    const std::string length = declare_lanes();
+    const auto starts = for_each_total(
+        [](const Compute& compute, std::size_t) { return cat("splat<N>(", start_of(compute), ")"); });
+    const auto fields = for_each_total(
+        [&](const Compute&, std::size_t i) { return cat("decltype(", starts[i], ") v", i, ";"); });
+    out_.line("struct Totals { ", join(fields, " "), " };");
+    LanePrinter lanes =
+        open_lanes(cat("const auto lanes = ", nest_.pairwise ? "fold_lanes_pairwise" : "fold_lanes",
+                       "<N, ", nest_.interleaves ? "true" : "false", ">(", length, ", Totals{",
+                       join(starts), "}, [&](Totals so_far, "));
+    const auto steps = for_each_total([&](const Compute& compute, std::size_t i) {
+      return accumulate(lanes, compute, cat("so_far.v", i), true);
+    });
+    out_.line("return Totals{", join(steps), "};");
+    const auto merges = for_each_total([](const Compute& compute, std::size_t i) {
+      return cat(combine_of(compute), "(a.v", i, ", b.v", i, ")");
+    });
+    out_.close(
+        cat(", [](Totals a, Totals b) TILESTITCH_LAMBDA { return Totals{", join(merges), "}; });"));
   }
 
-  /// The address of the first lane and, unless lanes are adjacent, a comma and their stride.
-  std::pair<std::string, std::string> strided_address(Expr element) {
-    const Expr offset = offset_of(element);
-    const Expr stride = *slope(offset, nest_.lanes->var);
-    std::string address = cat(pointer_(element->buffer), " + ", out_.scalar(offset));
-    return {std::move(address), stride.is(1) ? "" : cat(", ", out_.scalar(stride))};
-  }
-
-  std::string vector_load(Expr element) {
-    const Expr offset = offset_of(element);
-    if (!slope(offset, nest_.lanes->var)) {
-      const std::string offsets = vector(offset);
-      return cat("gather<N>(", pointer_(element->buffer), ", ", offsets, ", count)");
+  void print_bands() {
+    open_results();
+    const std::string length = declare_lanes();
+    LanePrinter clearing = open_vector_loop(length);
+    for (const Compute& compute : nest_.computes) {
+      store_lanes(clearing, compute, cat("splat<N>(", start_of(compute), ")"));
     }
-    const auto [address, stride] = strided_address(element);
-    return cat(stride.empty() ? "load<N>(" : "load_strided<N>(", address, stride, ", count)");
-  }
+    out_.close(");");
 
-  std::string vector(Expr e) {
-    if (const auto found = vectors_.find(e); found != vectors_.end()) return found->second;
-    if (!uses(e, nest_.lanes->var)) return cat("splat<N>(", out_.scalar(e), ")");
-    std::string text;
-    if (e->op == Op::Var) {
-      text = cat("iota<N>() + ", out_.scalar(e));
-    } else if (e->op == Op::Load) {
-      text = vector_load(e);
-    } else {
-      text = out_.operation(e, [&](Expr operand) { return vector(operand); });
+    const Axis& rows = compute_.inner.back();
+    const std::string count = out_.scalar(rows.extent);
+    open(cat("if (", count, " > 0)"));
+    open_loops({compute_.inner.begin(), compute_.inner.end() - 1});
+    hoist();
+    open(cat("for (i64 band = 0; band < ", count, "; band += ", nest_.band, ")"));
+    out_.line("const i64 band_end = minimum(band + ", nest_.band, ", ", count, ");");
+    LanePrinter results = open_vector_loop(length);
+    const auto totals = for_each_total([&](const Compute& compute, std::size_t i) {
+      out_.line("auto total", i, " = splat<N>(", start_of(compute), ");");
+      return cat("total", i);
+    });
+    out_.open("for (i64 row = band; row < band_end; ++row)");
+    out_.bind(rows.var->expr, "row");
+    LanePrinter terms(*nest_.lanes, "N", out_, pointer_);
+    for (std::size_t i = 0; i < totals.size(); ++i) {
+      const std::string next = accumulate(terms, nest_.computes[i], totals[i], false);
+      out_.line(totals[i], " = ", next, ";");
     }
-    return vectors_[e] = out_.define(text);
+    out_.close();
+    for (std::size_t i = 0; i < totals.size(); ++i) {
+      const Compute& compute = nest_.computes[i];
+      const std::string so_far = results.vector(compute.target);
+      store_lanes(results, compute, cat(combine_of(compute), "(", so_far, ", ", totals[i], ")"));
+    }
+    out_.close(");");
+    close_to(0);
   }
 
   const Nest& nest_;
@@ -236,7 +292,6 @@ class NestPrinter {
   const Expr value_;
   FunctionPrinter& out_;
   const PointerName& pointer_;
-  ExprMap<std::string> vectors_;
   int depth_ = 0;
 };
 

@@ -9,12 +9,7 @@
 namespace tilestitch::cpu {
 namespace {
 
-class HostBackend final : public backend::Backend {
- public:
-  std::string architecture() const override { return ""; }
-  bool saves_code() const override { return true; }
-
-  ir::Machine machine() const override {
+  ir::Machine host_machine() {
     const tile::Build build = tile::host_builds().back();
     const os::Caches caches = os::data_caches();
     return {.vector_bytes = build.vector_bytes,
@@ -22,15 +17,24 @@ class HostBackend final : public backend::Backend {
             .line_bytes = caches.line_bytes,
             .l1_bytes = caches.l1_bytes,
             .l2_bytes = caches.l2_bytes,
-            .clears_pages = true};
+            .clears_pages = true,
+            .merges_runs = true};
   }
 
+class HostBackend final : public backend::Backend {
+ public:
+  std::string architecture() const override { return ""; }
+  bool saves_code() const override { return true; }
+
+  ir::Machine machine() const override { return machine_; }
+
   passes::Lowering lowering() const override {
-    return {.kernels = {{"lower-kernels", lower_kernels}}};
+    return {.kernels = {{"lower-kernels", lower_kernels}},
+            .last = {{"join-reductions", join_reductions}}};
   }
 
   void print_tile(const ir::Launch& launch, codegen::KernelSource& source) const override {
-    source.text = emit_run(launch, source);
+    source.text = emit_run(launch, machine_, source);
   }
 
   std::unique_ptr<runtime::Launcher> executor(codegen::Emitted emitted,
@@ -40,6 +44,9 @@ class HostBackend final : public backend::Backend {
     return std::make_unique<runtime::Runner>(
         std::make_shared<const Executable>(std::move(emitted.executable)));
   }
+
+ private:
+  const ir::Machine machine_ = host_machine();
 };
 
 }  // namespace

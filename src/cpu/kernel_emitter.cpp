@@ -1,11 +1,14 @@
 #include "cpu/kernel_emitter.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "codegen/kernel_printer.h"
 #include "codegen/nest_printer.h"
 #include "codegen/rows_ahead.h"
 #include "cpu/select_printer.h"
+#include "ir/lanes.h"
+#include "tileops/merging.h"
 
 namespace tilestitch::cpu {
 namespace {
@@ -16,10 +19,12 @@ using namespace ir;
 constexpr i64 kLargestStackBuffer = i64{32} << 10;
 constexpr i64 kStackBudget = i64{256} << 10;
 constexpr i64 kSortSpareBytes = 24;
+static_assert(Compute::kMostRuns <= tile::kMostRuns);
 
 class HostPrinter : public KernelPrinter {
  public:
-  using KernelPrinter::KernelPrinter;
+  HostPrinter(const Launch& launch, const Machine& machine, KernelSource& source)
+      : KernelPrinter(launch, source, "context->scalars"), machine_(machine) {}
 
   bool streams() const { return streams_; }
 
@@ -62,6 +67,8 @@ class HostPrinter : public KernelPrinter {
       print_matmul(compute);
     } else if (compute.kind == Compute::Kind::Sort || compute.kind == Compute::Kind::ArgSort) {
       print_sort(compute);
+    } else if (compute.kind == Compute::Kind::Merge) {
+      print_merge(compute);
     } else if (compute.kind == Compute::Kind::Compress) {
       print_compress(compute, *this);
     } else if (compute.clears) {
@@ -69,9 +76,13 @@ class HostPrinter : public KernelPrinter {
       const Expr bytes = product(*compute.target->pool, buffer->shape) * size_of(buffer->dtype);
       const std::string size = scalar(bytes);
       line("clear_lazily(", pointer(buffer), ", ", size, ");");
-    } else if (!try_print_search(compute, *this)) {
-      const Nest nest = plan_nest(compute);
+    } else if (compute.joins_next) {
+      joined_.push_back(compute);
+    } else if (runs_across_inner(compute) || !try_print_search(compute, *this)) {
+      joined_.push_back(compute);
+      const Nest nest = plan_nest(std::exchange(joined_, {}), machine_);
       streams_ |= static_cast<bool>(nest.streams);
+      if (nest.has_loops()) source_.schedules.push_back(describe(nest));
       print_nest(nest, *this, [&](const Buffer* buffer) { return pointer(buffer); });
     }
   }
@@ -115,6 +126,7 @@ class HostPrinter : public KernelPrinter {
     const std::string a = corner(left->op == Op::Cast ? left->args[0] : left, compute, {m, k});
     const std::string b = corner(right, compute, {k, n});
     const std::string c = corner(compute.target, compute, {m});
+    source_.schedules.emplace_back("product by the tile library");
     line("context->library->", routine, "(");
     line("    {", sizes, ", {", a, "}, {", b, "},");
     line("     ", c, "}, context->workspace);");
@@ -127,12 +139,32 @@ class HostPrinter : public KernelPrinter {
     const std::string keys = corner(compute.operands[0], compute, {});
     const std::string length = scalar(count);
     const std::string out = corner(compute.target, compute, {});
+    source_.schedules.emplace_back("sort by the tile library");
     line("if (!context->library->", compute.kind == Compute::Kind::Sort ? "sort({" : "argsort({",
          keys, ", Element(", static_cast<int>(compute.operands[0]->dtype), "), ", length, ", ", out,
          ", ", spare, ", ", compute.kept, ", context->cancelled, context})) return Status::Stop;");
     close();
   }
 
+  void print_merge(const Compute& compute) {
+    const Axis& window = compute.axes[0];
+    const std::vector<Expr>& operands = compute.operands;
+    const Expr first = substitute(operands[2], {{window.var->expr, window.var->low}});
+    open("");
+    const std::string spare = reserve(DType::UInt8, {window.extent * kSortSpareBytes});
+    const std::string keys = corner(operands[0], compute, {});
+    const std::string labels = operands.size() > 3 ? corner(operands[3], compute, {}) : "nullptr";
+    const std::string sizes = scalars({compute.inner[0].extent, operands[1], first, window.extent});
+    const std::string out = corner(compute.target, compute, {});
+    source_.schedules.emplace_back("merge by the tile library");
+    line("static_cast<const MergingLibrary*>(context->library)->merge({", keys, ", ", labels,
+         ", Element(", static_cast<int>(operands[0]->dtype), "), ", sizes, ", ", out, ", ", spare,
+         "});");
+    close();
+  }
+
+  const Machine& machine_;
+  std::vector<Compute> joined_;  ///< Reduces that wait for the last of their tuple.
   std::vector<RowAhead> rows_ahead_;
   i64 stack_bytes_ = 0;
   int sites_ = 0;
@@ -141,8 +173,8 @@ class HostPrinter : public KernelPrinter {
 
 }  // namespace
 
-std::string emit_run(const Launch& launch, KernelSource& source) {
-  HostPrinter printer(launch, source, "context->scalars");
+std::string emit_run(const Launch& launch, const Machine& machine, KernelSource& source) {
+  HostPrinter printer(launch, machine, source);
   printer.print(launch.body);
   // Only a slot can hold the memory of another buffer.
   const bool apart = std::ranges::none_of(source.buffers, [](const Buffer* buffer) {

@@ -1,5 +1,5 @@
-// Leaves in kernels only what the emitter prints directly: scans, and reductions across rows,
-// become loops of Maps, and the operands of the tile library's routines become plain strided
+// Leaves in kernels only what the emitter prints directly: a scan whose lanes do not lie along it
+// becomes a loop of Maps, and the operands of the tile library's routines become plain strided
 // memory.
 #include "cpu/lower_kernels.h"
 
@@ -13,20 +13,18 @@ using namespace ir;
 using namespace passes;
 
 /// Keeps a running total for each point of the axis that memory lies along, if there is one.
-void lower_accumulation(Stmt stmt, Block& out, const Writer& writer) {
+void lower_scan(Stmt stmt, Block& out, const Writer& writer) {
   Compute& compute = *stmt.as<Compute>();
   Pool& pool = *compute.target->pool;
   std::vector<Axis> outer = compute.axes;
   if (runs_across_inner(compute)) std::erase(outer, cheapest_lanes(compute, outer)->axis);
   Block& row = open_loops(stmt, outer, out, writer);
   const Expr start = pool.constant(identity_of(compute.combine, compute.target->dtype));
-  const bool scan = compute.kind == Compute::Kind::Scan;
-  const Expr total =
-      scan ? writer.in(row).allocate_over(compute.axes, "total", start->dtype) : compute.target;
+  const Expr total = writer.in(row).allocate_over(compute.axes, "total", start->dtype);
   writer.in(row).map(compute.axes, total, start);
   Writer step = writer.in(open_loops(stmt, std::vector(compute.inner), row, writer));
   step.map(compute.axes, total, apply(compute.combine, {total, compute.operands[0]}));
-  if (scan) step.map(compute.axes, compute.target, total);
+  step.map(compute.axes, compute.target, total);
 }
 
 void lower_matmul(Stmt stmt, Block& out, const Writer& outer) {
@@ -60,16 +58,24 @@ void lower_sort(Stmt stmt, Block& out, const Writer& outer) {
   append_with_adjacent_target(std::move(stmt), axes, writer);
 }
 
+void lower_merge(Stmt stmt, Block& out, const Writer& outer) {
+  const std::vector<Axis> axes = stmt.as<Compute>()->axes;
+  Writer writer = outer.in(open_loops(stmt, {axes.begin(), axes.end() - 1}, out, outer));
+  append_with_adjacent_target(std::move(stmt), {axes.back()}, writer);
+}
+
 void lower(Stmt stmt, Block& out, const Writer& writer) {
   using enum Compute::Kind;
   const auto* compute = stmt.as<Compute>();
   const Compute::Kind kind = compute ? compute->kind : Map;
-  if (kind == Scan || (kind == Reduce && runs_across_inner(*compute))) {
-    lower_accumulation(std::move(stmt), out, writer);
+  if (kind == Scan && !scans_in_lanes(*compute)) {
+    lower_scan(std::move(stmt), out, writer);
   } else if (kind == Matmul) {
     lower_matmul(std::move(stmt), out, writer);
   } else if (kind == Sort || kind == ArgSort) {
     lower_sort(std::move(stmt), out, writer);
+  } else if (kind == Merge) {
+    lower_merge(std::move(stmt), out, writer);
   } else {
     out.push_back(std::move(stmt));
   }

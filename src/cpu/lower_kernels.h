@@ -6,5 +6,6 @@
 namespace tilestitch::cpu {
 
 void lower_kernels(ir::Function& function, const passes::Target& target);
+void join_reductions(ir::Function& function, const passes::Target& target);
 
 }  // namespace tilestitch::cpu

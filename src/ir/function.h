@@ -71,7 +71,13 @@ struct Compute {
     /// `inner[1]` where operands[1] holds; there are just as many of those. The target's elements
     /// are adjacent. Only passes make it.
     Compress,
+    /// Along the one `inner` axis, operands[0] lies in at most `kMostRuns` sorted runs, each but the
+    /// last of length operands[1]. target = the key whose rank in their stable order is operands[2],
+    /// or operands[3] at that key if it is given. Ranks rise by one along the last of `axes`, which
+    /// no other operand uses. Only passes make it.
+    Merge,
   };
+  static constexpr i64 kMostRuns = 32;
 
   Kind kind = Kind::Map;
   std::vector<Axis> axes;
@@ -83,6 +89,9 @@ struct Compute {
   bool shares_products = false;  ///< Other statements repeat them, so none may be part of an FMA.
   i64 kept = 0;  ///< A hint: only so many of an ArgSort's first (or, if negative, last) are read.
   bool clears = false;  ///< A hint: it is a Map of zeros over the whole of a large temporary.
+  /// A hint: it and the next statement are independent Reduces over the same axes, which run in one
+  /// loop nest with a tuple of totals.
+  bool joins_next = false;
 };
 
 /// Raises an error at the first point of `axes`, in row-major order, where `condition` is false.

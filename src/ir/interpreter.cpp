@@ -87,7 +87,9 @@ class Interpreter {
   }
 
   Jump step(const Compute& node) {
-    for_each_point(node.axes, [&] { compute_point(node); });
+    // A Merge finds the points of its last axis together.
+    const std::size_t apart = node.axes.size() - (node.kind == Compute::Kind::Merge ? 1 : 0);
+    for_each_point(std::span(node.axes).first(apart), [&] { compute_point(node); });
     return std::nullopt;
   }
 
@@ -173,6 +175,7 @@ class Interpreter {
       case Sort:
       case ArgSort: return sort(node);
       case Compress: return compress(node);
+      case Merge: return merge(node);
     }
   }
 
@@ -221,6 +224,18 @@ class Interpreter {
       const i64 i = *next++;
       machine_.store(node.target,
                      node.kind == Compute::Kind::Sort ? keys[i] : Scalar::of_integer(i));
+    });
+  }
+
+  void merge(const Compute& node) {
+    const Expr label = node.operands[node.operands.size() > 3 ? 3 : 0];
+    std::vector<std::pair<Scalar, Scalar>> items;
+    for_each_point(node.inner, [&] {
+      items.emplace_back(machine_.value(node.operands[0]), machine_.value(label));
+    });
+    std::ranges::stable_sort(items, sorts_before, &std::pair<Scalar, Scalar>::first);
+    for_each_point(std::span(node.axes).last(1), [&] {
+      machine_.store(node.target, items[machine_.integer(node.operands[2])].second);
     });
   }
 

@@ -18,6 +18,20 @@ int access_cost(Expr element, const Axis& axis) {
   return (*step)->range.low >= -1 && (*step)->range.high <= 1 ? 1 : kScatteredCost;
 }
 
+bool continues(Expr e, const Axis& outer, const Axis& inner, ExprSet& seen) {
+  if ((!uses(e, outer.var) && !uses(e, inner.var)) || !seen.insert(e).second) return true;
+  if (e->op == Op::Var) return false;
+  if (e->op != Op::Load) {
+    return std::ranges::all_of(e->args,
+                               [&](Expr arg) { return continues(arg, outer, inner, seen); });
+  }
+  const Expr offset = offset_of(e);
+  const auto long_step = slope(offset, outer.var);
+  const auto short_step = slope(offset, inner.var);
+  return long_step && short_step && *long_step == *short_step * inner.extent &&
+         !uses(*short_step, outer.var);
+}
+
 }  // namespace
 
 std::optional<LaneChoice> cheapest_lanes(const Compute& compute,
@@ -42,6 +56,18 @@ bool runs_across_inner(const Compute& compute) {
   if (compute.kind == Compute::Kind::Scan) return across->cost < along->cost;
   return across->cost <
          along->cost + kHorizontalCost * kLanes * kLanes / along->axis.extent->range.high;
+}
+
+bool scans_in_lanes(const Compute& scan) {
+  // Regrouping a product of floats could meet zero times infinity.
+  if (scan.combine == Op::Multiply && is_float(scan.target->dtype)) return false;
+  const auto along = cheapest_lanes(scan, scan.inner);
+  return along && along->cost < kScatteredCost * kLanes && !runs_across_inner(scan);
+}
+
+bool continues(Expr e, const Axis& outer, const Axis& inner) {
+  ExprSet seen;
+  return continues(e, outer, inner, seen);
 }
 
 }  // namespace tilestitch::ir

@@ -21,4 +21,10 @@ std::optional<LaneChoice> cheapest_lanes(const Compute& compute,
 /// ones, as when it adds up the rows of a matrix.
 bool runs_across_inner(const Compute& compute);
 
+/// Whether a Scan should put its inner axis in lanes, which regroups its terms.
+bool scans_in_lanes(const Compute& scan);
+
+/// Whether stepping `inner` past its end does to `e` what stepping `outer` does.
+bool continues(Expr e, const Axis& outer, const Axis& inner);
+
 }  // namespace tilestitch::ir

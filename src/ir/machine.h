@@ -35,6 +35,8 @@ struct Machine {
   bool control_shares_memory = true;
   /// Whether pages that are handed back to the system read as zeros.
   bool clears_pages = false;
+  /// Whether its kernels can run a Merge.
+  bool merges_runs = false;
 };
 
 }  // namespace tilestitch::ir

@@ -108,13 +108,14 @@ class Printer {
   void head(const Let& node) { out_ << "let " << name(node.var) << " = " << show(node.value); }
   void head(const Compute& node) {
     constexpr std::array kWords{"map",    "scatter", "reduce",  "scan",
-                                "matmul", "sort",    "argsort", "compress"};
+                                "matmul", "sort",    "argsort", "compress", "merge"};
     out_ << kWords[static_cast<int>(node.kind)] << ' ' << show(node.axes) << ' ';
     if (node.kind == Compute::Kind::Reduce || node.kind == Compute::Kind::Scan) {
       out_ << info(node.combine).name << ' ';
     }
     if (!node.inner.empty()) out_ << show(node.inner) << ' ';
     out_ << show(node.target) << " = " << show(node.operands);
+    if (node.joins_next) out_ << ", with";
   }
   void head(const Check& node) {
     out_ << "check " << show(node.axes) << ' ' << show(node.condition);

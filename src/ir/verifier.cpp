@@ -110,6 +110,13 @@ class Verifier {
     using enum Compute::Kind;
     const Compute::Kind kind = node.kind;
     require(node.target->op == Op::Load, "a target is not an element");
+    if (kind == Merge) {
+      const std::size_t count = node.operands.size();
+      require((count == 3 || count == 4) && !node.axes.empty() && node.inner.size() == 1 &&
+                  node.target->dtype == node.operands[count == 4 ? 3 : 0]->dtype,
+              "a malformed Merge");
+      return;
+    }
     require(
         node.operands.size() == (kind == Scatter || kind == Matmul || kind == Compress ? 2U : 1U),
         "the number of operands is wrong");

@@ -21,7 +21,7 @@ int weight_of(const Stmt& stmt) {
   switch (compute->kind) {
     case Compute::Kind::Sort:
     case Compute::Kind::ArgSort: return kSortWeight;
-    case Compute::Kind::Scan: return kScalarWeight * vector;
+    case Compute::Kind::Scan: return kScalarWeight + vector - 1;
     default: return vector;
   }
 }

@@ -28,19 +28,6 @@ Expr work_below(const Stmt& stmt, const std::vector<Expr>& lengths) {
   });
 }
 
-/// Whether two elements of one buffer can be equal only where the two axes are.
-bool are_aligned(Expr a, const Axis& axis_a, Expr b, const Axis& axis_b) {
-  for (std::size_t i = 0; i < a->args.size(); ++i) {
-    const Expr shift = a->args[i] - axis_a.var->expr;
-    const auto is_axis = [](const Var* var) { return var->kind == Var::Kind::Axis; };
-    if (!shift->has_load && std::ranges::none_of(shift->vars, is_axis) &&
-        shift == b->args[i] - axis_b.var->expr) {
-      return true;
-    }
-  }
-  return false;
-}
-
 }  // namespace
 
 std::vector<Axis> parallel_axes(const Stmt& stmt) {
@@ -54,6 +41,50 @@ bool is_matmul(const Stmt& stmt) {
   return stmt.as<Compute>() && stmt.as<Compute>()->kind == Compute::Kind::Matmul;
 }
 
+bool are_aligned(Expr a, const Axis& axis_a, Expr b, const Axis& axis_b) {
+  for (std::size_t i = 0; i < a->args.size(); ++i) {
+    const Expr shift = a->args[i] - axis_a.var->expr;
+    const auto is_axis = [](const Var* var) { return var->kind == Var::Kind::Axis; };
+    if (!shift->has_load && std::ranges::none_of(shift->vars, is_axis) &&
+        shift == b->args[i] - axis_b.var->expr) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool is_operation(const Stmt& stmt) {
+  if (const auto* compute = stmt.as<Compute>()) {
+    return compute->target->buffer->storage != Buffer::Storage::Control;
+  }
+  return !all_axes(stmt).empty();
+}
+
+Locals::Locals(const Block& block) {
+  for (const Stmt& stmt : block) {
+    for (const Buffer* buffer : Effects::of(stmt).touched()) ++users_[buffer];
+    const auto* allocate = stmt.as<Allocate>();
+    if (allocate && allocate->buffer->storage == Buffer::Storage::Temporary) {
+      declared_.insert(allocate->buffer);
+    }
+  }
+}
+
+BufferSet Locals::private_to(const Block& statements) const {
+  BufferSet buffers;
+  const Locals inside(statements);
+  for (const auto& [buffer, count] : inside.users_) {
+    if (declared_.contains(buffer) && count == users_.at(buffer)) buffers.insert(buffer);
+  }
+  return buffers;
+}
+
+void erase_allocations(Block& block, const BufferSet& buffers) {
+  std::erase_if(block, [&](const Stmt& stmt) {
+    return stmt.as<Allocate>() && buffers.contains(stmt.as<Allocate>()->buffer);
+  });
+}
+
 Expr Group::work(const std::vector<Expr>& lengths) const {
   Expr total;
   for (const Stmt& member : members_) {
@@ -63,9 +94,22 @@ Expr Group::work(const std::vector<Expr>& lengths) const {
   return total;
 }
 
-void Group::clear() {
-  members_.clear();
-  written_.clear();
+void Group::gather(Block block, Block& out, const std::function<void(std::string_view)>& flush) {
+  const auto end = [&](std::string_view why) {
+    if (!members_.empty()) flush(why);
+    members_.clear();
+    written_.clear();
+  };
+  for (Stmt& stmt : block) {
+    if (!is_operation(stmt)) {
+      if (!may_precede(stmt)) end("ends where the control program takes over");
+      out.push_back(std::move(stmt));
+    } else if (!try_add(stmt)) {
+      end(refusal_);
+      try_add(stmt);
+    }
+  }
+  end("ends with its loop body or branch");
 }
 
 bool Group::try_add(const Stmt& stmt) {

@@ -17,13 +17,6 @@ using namespace ir;
 /// A row of this many elements is worth running through all members before the next row.
 constexpr i64 kLongRow = 128;
 
-bool is_operation(const Stmt& stmt) {
-  if (const auto* compute = stmt.as<Compute>()) {
-    return compute->target->buffer->storage != Buffer::Storage::Control;
-  }
-  return !all_axes(stmt).empty();
-}
-
 /// The part of a shared axis that the members run over at once.
 struct Span {
   Expr begin, length;
@@ -81,35 +74,19 @@ class BlockSplitter {
  public:
   BlockSplitter(Function& function, const Block& block, const Aliases& aliases,
                 const Target& target)
-      : function_(function), aliases_(aliases), target_(target), group_(aliases, target) {
-    for (const Stmt& stmt : block) {
-      for (const Buffer* buffer : Effects::of(stmt).touched()) ++users_[buffer];
-      if (const auto* allocate = stmt.as<Allocate>()) declared_.insert(allocate->buffer);
-    }
-  }
+      : function_(function), aliases_(aliases), target_(target), group_(aliases, target), locals_(block) {}
 
   Block run(Block block) {
     for (Stmt& stmt : block) {
-      if (is_operation(stmt)) {
-        if (group_.try_add(stmt)) continue;
-        flush(group_.refusal());
-        group_.try_add(stmt);
-      } else {
-        if (!group_.may_precede(stmt)) flush("ends where the control program takes over");
-        if (auto* exchange = stmt.as<Exchange>()) exchange->grain = target_.grain;
-        out_.push_back(std::move(stmt));
-      }
+      if (auto* exchange = stmt.as<Exchange>()) exchange->grain = target_.grain;
     }
-    flush("ends with its loop body or branch");
-    std::erase_if(out_, [&](const Stmt& stmt) {
-      return stmt.as<Allocate>() && in_scratch_.contains(stmt.as<Allocate>()->buffer);
-    });
+    group_.gather(std::move(block), out_, [&](std::string_view why) { flush(why); });
+    erase_allocations(out_, in_scratch_);
     return std::move(out_);
   }
 
  private:
   void flush(std::string_view why) {
-    if (group_.members().empty()) return;
     Writer writer(function_, out_, group_.members().back().place);
     std::vector<Span> spans;
     Launch launch = make_grid(writer, spans);
@@ -126,7 +103,6 @@ class BlockSplitter {
     write_members(spans, writer.in(*body));
     launch.accesses = accesses_of(launch.body, aliases_);
     writer.add(std::move(launch));
-    group_.clear();
   }
 
   /// Tiles are numbered in row-major order.
@@ -160,16 +136,8 @@ class BlockSplitter {
   }
 
   void write_members(const std::vector<Span>& spans, Writer writer) {
-    BufferMap<int> uses;
-    for (const Stmt& member : group_.members()) {
-      for (const Buffer* buffer : Effects::of(member).touched()) ++uses[buffer];
-    }
     BufferMap<std::pair<const Buffer*, std::vector<std::size_t>>> scratch;
-    for (const auto& [buffer, count] : uses) {
-      if (buffer->storage != Buffer::Storage::Temporary || !declared_.contains(buffer) ||
-          count != users_[buffer]) {
-        continue;
-      }
+    for (const Buffer* buffer : locals_.private_to(group_.members())) {
       const auto dims = shared_dims(buffer, group_);
       if (!dims) continue;
       std::vector<Expr> shape = buffer->shape;
@@ -200,9 +168,9 @@ class BlockSplitter {
   const Aliases& aliases_;
   const Target& target_;
   Group group_;
+  const Locals locals_;
   Block out_;
-  BufferMap<int> users_;  ///< How many statements of the block touch each buffer.
-  BufferSet declared_, in_scratch_;
+  BufferSet in_scratch_;
 };
 
 }  // namespace

@@ -153,6 +153,28 @@ TILESTITCH_INLINE V fold_lanes_pairwise(i64 length, V zero, Step step, Merge mer
   }
 }
 
+/// One step of `scan_lanes`: in each 2 * Half lanes, the upper half takes in the last of the lower.
+template <int Half, class V, class Combine, int... I>
+TILESTITCH_INLINE V scan_halves(V v, Combine combine, Sequence<int, I...>) {
+  const V joined = combine(__builtin_shufflevector(v, v, (I / (2 * Half) * 2 * Half + Half - 1)...), v);
+  return __builtin_shufflevector(v, joined, ((I & Half) != 0 ? I + kLanes<V> : I)...);
+}
+
+/// The running totals of the lanes. Each builds on the very bits of an earlier one, so a sum of
+/// floats never falls unless a term is negative, and a zero leaves it as it is.
+template <int Half = 1, class V, class Combine>
+TILESTITCH_INLINE V scan_lanes(V v, Combine combine) {
+  if constexpr (Half < kLanes<V>) {
+    v = scan_lanes<2 * Half>(scan_halves<Half>(v, combine, UpTo<kLanes<V>>{}), combine);
+  }
+  return v;
+}
+
+template <class V>
+TILESTITCH_INLINE V last_in_all_lanes(V v) {
+  return pick<kLanes<V> - 1, 0>(v, v, UpTo<kLanes<V>>{});
+}
+
 /// Bytes that read as zero from now on. Whole pages go back to the system, and cost nothing until
 /// they are next touched. The memory must be private and anonymous.
 inline void clear_lazily(void* memory, i64 bytes) {

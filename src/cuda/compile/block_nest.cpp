@@ -39,8 +39,8 @@ Expr points_of(Pool& pool, const std::vector<Axis>& axes) {
 }
 
 BlockNest plan_block_nest(const Compute& compute, const IsScratch& is_scratch) {
-  Nest merged = plan_nest(compute);
-  BlockNest nest{.compute = std::move(merged.compute),
+  Nest merged = plan_nest({compute}, Machine());
+  BlockNest nest{.compute = std::move(merged.computes[0]),
                  .lanes = merged.lanes,
                  .across = compute.kind == Compute::Kind::Reduce && runs_across_inner(compute),
                  .fusible = std::move(merged.fusible)};

@@ -259,6 +259,7 @@ void print_block_operation(const Compute& compute, KernelPrinter& out, const std
     case Compute::Kind::Sort:
     case Compute::Kind::ArgSort: return print_sort(compute, out, spare);
     case Compute::Kind::Compress: throw InternalError("a block has no vectors to compress");
+    case Compute::Kind::Merge: throw InternalError("a block cannot merge runs");
   }
 }
 
