@@ -30,6 +30,18 @@ void copy_and_dot(const Operands<T, B>& p, bool copy_a, T* workspace) {
   }
 }
 
+/// Outer products on `b` in place, after copying a thin `a` that does not run along the summed axis.
+template <class T, class B>
+void copy_and_stream(const Operands<T, B>& p, T* workspace) {
+  T* const copy = workspace + kWorkspaceBytes / sizeof(T) / 2;
+  const Index depth = kCopiedElements<T> / p.c.rows / kWidth<T> * kWidth<T>;
+  for (Index k = 0; k < p.b.rows; k += depth) {
+    Operands<T, B> part = p.depth_range(k, depth);
+    part.a = pack(part.a, copy, round_up(part.b.rows, kWidth<T>));
+    outer_direct(part, workspace);
+  }
+}
+
 template <class T, class B>
 void multiply_blocks(const Operands<T, B>& p, T* workspace) {
   const Index rows = p.c.rows;
@@ -43,7 +55,9 @@ void multiply_blocks(const Operands<T, B>& p, T* workspace) {
     return a_runs ? dot_products(p) : copy_and_dot(p, true, workspace);
   }
   if (few_columns && a_runs) return copy_and_dot(p, false, workspace);
-  if (a_runs && p.b.column_stride == 1 && rows <= 2 * kOuterRows) return outer_direct(p, workspace);
+  if (p.b.column_stride == 1 && rows <= 2 * kOuterRows) {
+    return a_runs ? outer_direct(p, workspace) : copy_and_stream(p, workspace);
+  }
   outer_packed(p, workspace);
 }
 
