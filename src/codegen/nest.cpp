@@ -25,7 +25,8 @@ void merge_axes(std::vector<Compute>& computes, std::vector<Axis> Compute::*list
       continue;
     }
     const Axis both = pool.axis(inner.var->axis, outer.extent * inner.extent);
-    const ExprMap<Expr> merged{{outer.var->expr, pool.integer(0)}, {inner.var->expr, both.var->expr}};
+    const ExprMap<Expr> merged{{outer.var->expr, pool.integer(0)},
+                               {inner.var->expr, both.var->expr}};
     for (Compute& compute : computes) {
       std::vector<Axis>& axes = compute.*list;
       axes[i - 1] = both;

@@ -33,7 +33,9 @@ struct Nest {
   bool pairwise = false;     ///< Blocks of the lanes' axis are added in pairs.
   bool widens = false;       ///< Outside the lanes, float32 sums are kept in float64.
 
-  bool has_loops() const { return lanes || !computes[0].axes.empty() || !computes[0].inner.empty(); }
+  bool has_loops() const {
+    return lanes || !computes[0].axes.empty() || !computes[0].inner.empty();
+  }
 };
 
 Nest plan_nest(std::vector<ir::Compute> computes, const ir::Machine& machine);

@@ -157,8 +157,9 @@ class NestPrinter {
     out_.line("auto carry = splat<N>(", start_of(compute_), ");");
     LanePrinter lanes = open_vector_loop(length);
     const std::string terms = lanes.vector(value_);
-    const std::string running = out_.define(cat(
-        "scan_lanes(", terms, ", [](auto a, auto b) TILESTITCH_LAMBDA { return ", combine, "(a, b); })"));
+    const std::string running =
+        out_.define(cat("scan_lanes(", terms, ", [](auto a, auto b) TILESTITCH_LAMBDA { return ",
+                        combine, "(a, b); })"));
     store_lanes(lanes, compute_, cat(combine, "(carry, ", running, ")"));
     out_.line("carry = ", combine, "(carry, last_in_all_lanes(", running, "));");
     out_.close(");");
@@ -229,8 +230,9 @@ class NestPrinter {
   void fold_lanes() {
     hoist();
     const std::string length = declare_lanes();
-    const auto starts = for_each_total(
-        [](const Compute& compute, std::size_t) { return cat("splat<N>(", start_of(compute), ")"); });
+    const auto starts = for_each_total([](const Compute& compute, std::size_t) {
+      return cat("splat<N>(", start_of(compute), ")");
+    });
     const auto fields = for_each_total(
         [&](const Compute&, std::size_t i) { return cat("decltype(", starts[i], ") v", i, ";"); });
     out_.line("struct Totals { ", join(fields, " "), " };");

@@ -9,17 +9,17 @@
 namespace tilestitch::cpu {
 namespace {
 
-  ir::Machine host_machine() {
-    const tile::Build build = tile::host_builds().back();
-    const os::Caches caches = os::data_caches();
-    return {.vector_bytes = build.vector_bytes,
-            .vector_registers = build.vector_registers,
-            .line_bytes = caches.line_bytes,
-            .l1_bytes = caches.l1_bytes,
-            .l2_bytes = caches.l2_bytes,
-            .clears_pages = true,
-            .merges_runs = true};
-  }
+ir::Machine host_machine() {
+  const tile::Build build = tile::host_builds().back();
+  const os::Caches caches = os::data_caches();
+  return {.vector_bytes = build.vector_bytes,
+          .vector_registers = build.vector_registers,
+          .line_bytes = caches.line_bytes,
+          .l1_bytes = caches.l1_bytes,
+          .l2_bytes = caches.l2_bytes,
+          .clears_pages = true,
+          .merges_runs = true};
+}
 
 class HostBackend final : public backend::Backend {
  public:

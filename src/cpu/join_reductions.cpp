@@ -57,12 +57,14 @@ bool may_pass(const Stmt& later, const Stmt& earlier, const passes::Aliases& ali
 }
 
 /// Moves partners up behind `block[first]`, and Allocates ahead of it. Gives the end of the tuple.
-std::size_t gather_tuple(Block& block, std::size_t first, i64 most, const passes::Aliases& aliases) {
+std::size_t gather_tuple(Block& block, std::size_t first, i64 most,
+                         const passes::Aliases& aliases) {
   const auto at = [&](std::size_t i) { return block.begin() + static_cast<std::ptrdiff_t>(i); };
   std::size_t end = first + 1;
   for (std::size_t i = end; i < block.size() && i < end + kMostPassed; ++i) {
     if (static_cast<i64>(end - first) >= most) break;
-    if (!may_share_loop(block[i]) || !are_alike(*block[first].as<Compute>(), *block[i].as<Compute>()) ||
+    if (!may_share_loop(block[i]) ||
+        !are_alike(*block[first].as<Compute>(), *block[i].as<Compute>()) ||
         !std::all_of(at(first), at(i),
                      [&](const Stmt& earlier) { return may_pass(block[i], earlier, aliases); })) {
       continue;

@@ -9,6 +9,7 @@
 namespace tilestitch::cpu {
 
 /// Defines `run`, and adds what it uses to the lists of `source`.
-std::string emit_run(const ir::Launch& launch, const ir::Machine& machine, codegen::KernelSource& source);
+std::string emit_run(const ir::Launch& launch, const ir::Machine& machine,
+                     codegen::KernelSource& source);
 
 }  // namespace tilestitch::cpu

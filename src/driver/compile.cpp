@@ -120,13 +120,15 @@ class Driver final : backend::Workshop {
 
   void emit_and_build(const ir::Function& lowered) {
     codegen::Emitted emitted;
+    driver::Schedules schedules;
     stage("emit", "writing C++", [&] {
       emitted =
           codegen::emit(lowered, [&](const ir::Launch& launch, codegen::KernelSource& source) {
             backend_.print_tile(launch, source);
+            schedules[&launch] = source.schedules;
           });
     });
-    explanation_ += driver::explain_kernels(lowered, emitted.executable);
+    explanation_ += driver::explain_kernels(lowered, emitted.executable, schedules);
     explanation_ += driver::explain_temporaries(lowered);
     dump_.write_sources(emitted.sources);
     const std::string device_source = backend_.device_source(emitted.sources, *this);

@@ -97,7 +97,7 @@ void list_temporaries(const Block& block, bool in_kernel, std::vector<std::strin
   }
 }
 
-std::string describe(const Launch& launch, const Origin& origin) {
+std::string describe(const Launch& launch, const Origin& origin, const Schedules& schedules) {
   const Effects effects = Effects::of(launch.body);
   std::string text = cat("  k", *origin.kernel, " at ", shown(origin.place));
   if (!origin.caller.empty()) text += " from " + origin.caller;
@@ -108,6 +108,10 @@ std::string describe(const Launch& launch, const Origin& origin) {
               ? "      checks  their values\n"
               : cat("      writes  ", names_of(effects.written, effects.declared), "\n");
   if (!launch.why.empty()) text += cat("      why     ", launch.why, "\n");
+  std::set<std::string> told;
+  for (const std::string& schedule : schedules.at(&launch)) {
+    if (told.insert(schedule).second) text += cat("      runs    ", schedule, "\n");
+  }
   return text;
 }
 
@@ -134,7 +138,8 @@ std::string explain_loops(std::span<const passes::Note> notes) {
   return "\nLoops\n" + without_repeats(texts);
 }
 
-std::string explain_kernels(const ir::Function& lowered, const Executable& executable) {
+std::string explain_kernels(const ir::Function& lowered, const Executable& executable,
+                            const Schedules& schedules) {
   std::vector<std::string> texts;
   auto origin = executable.origins.begin();
   for_each_stmt(lowered.body, [&](const Stmt& stmt) {
@@ -146,7 +151,7 @@ std::string explain_kernels(const ir::Function& lowered, const Executable& execu
     origin = std::find_if(origin, executable.origins.end(),
                           [](const Origin& o) { return o.kernel.has_value(); });
     if (origin == executable.origins.end()) throw InternalError("a Launch was not emitted");
-    texts.push_back(describe(*stmt.as<Launch>(), *origin++));
+    texts.push_back(describe(*stmt.as<Launch>(), *origin++, schedules));
   });
   return "\nKernels\n" + (texts.empty() ? "  None: the control program does all the work.\n"
                                         : without_repeats(texts));

@@ -71,8 +71,10 @@ struct Compute {
     /// `inner[1]` where operands[1] holds; there are just as many of those. The target's elements
     /// are adjacent. Only passes make it.
     Compress,
-    /// Along the one `inner` axis, operands[0] lies in at most `kMostRuns` sorted runs, each but the
-    /// last of length operands[1]. target = the key whose rank in their stable order is operands[2],
+    /// Along the one `inner` axis, operands[0] lies in at most `kMostRuns` sorted runs, each but
+    /// the
+    /// last of length operands[1]. target = the key whose rank in their stable order is
+    /// operands[2],
     /// or operands[3] at that key if it is given. Ranks rise by one along the last of `axes`, which
     /// no other operand uses. Only passes make it.
     Merge,
@@ -121,8 +123,8 @@ struct Exchange {
 /// Names a For, Loop or Scope, for Exit. Unique in its function.
 using Label = int;
 
-/// The schedule of a For whose iterations are the lanes of vectors. Its body holds only scalars, and
-/// no Check. Only passes make it.
+/// The schedule of a For whose iterations are the lanes of vectors. Its body holds only scalars,
+/// and no Check. Only passes make it.
 struct Lanes {
   int element_bytes = 8;    ///< Of the widest value that is a vector. It fixes the number of lanes.
   int vectors = 1;          ///< How many run side by side, to hide each other's latency.

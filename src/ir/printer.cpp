@@ -107,8 +107,8 @@ class Printer {
   }
   void head(const Let& node) { out_ << "let " << name(node.var) << " = " << show(node.value); }
   void head(const Compute& node) {
-    constexpr std::array kWords{"map",    "scatter", "reduce",  "scan",
-                                "matmul", "sort",    "argsort", "compress", "merge"};
+    constexpr std::array kWords{"map",  "scatter", "reduce",   "scan", "matmul",
+                                "sort", "argsort", "compress", "merge"};
     out_ << kWords[static_cast<int>(node.kind)] << ' ' << show(node.axes) << ' ';
     if (node.kind == Compute::Kind::Reduce || node.kind == Compute::Kind::Scan) {
       out_ << info(node.combine).name << ' ';

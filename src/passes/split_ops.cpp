@@ -74,7 +74,11 @@ class BlockSplitter {
  public:
   BlockSplitter(Function& function, const Block& block, const Aliases& aliases,
                 const Target& target)
-      : function_(function), aliases_(aliases), target_(target), group_(aliases, target), locals_(block) {}
+      : function_(function),
+        aliases_(aliases),
+        target_(target),
+        group_(aliases, target),
+        locals_(block) {}
 
   Block run(Block block) {
     for (Stmt& stmt : block) {

@@ -116,7 +116,8 @@ class Cutter {
         // What follows the kernel may be cut in turn, and may join the statements after it.
         const Block rest = write(*sweep, locals, moved, out);
         const auto first = block.begin() + static_cast<std::ptrdiff_t>(i);
-        block.insert(block.erase(first, first + std::ssize(sweep->steps)), rest.begin(), rest.end());
+        block.insert(block.erase(first, first + std::ssize(sweep->steps)), rest.begin(),
+                     rest.end());
         continue;
       }
       Stmt& stmt = block[i++];
@@ -222,10 +223,18 @@ class Cutter {
     const auto is_cut = [](const Sweep::Step& step) { return step.role == Sweep::Role::Cut; };
     if (sweep.is_mixed()) {
       const Sweep::Step& first = sweep.steps[0];
+      const std::vector<Expr> arrays = streams_of(*first.stmt);
       const auto lies_along = [&](Expr element) { return is_contiguous(element, first.axis); };
-      return std::ranges::any_of(sweep.steps, is_cut) && !fits_cache(sweep).is(0) &&
+      const auto is_shared = [&](Expr element) {
+        return std::ranges::count(arrays, element->buffer, [](Expr e) { return e->buffer; }) > 0;
+      };
+      // A pass is saved only where an array is reduced both ways.
+      const auto saves_a_pass = [&](const Sweep::Step& step) {
+        return is_cut(step) && std::ranges::any_of(streams_of(*step.stmt), is_shared);
+      };
+      return std::ranges::any_of(sweep.steps, saves_a_pass) && !fits_cache(sweep).is(0) &&
              work_of(*first.stmt)->range.high > 2 * grain_ &&
-             std::ranges::none_of(streams_of(*first.stmt), lies_along);
+             std::ranges::none_of(arrays, lies_along);
     }
     return std::ranges::any_of(sweep.steps, [&](const Sweep::Step& step) {
       return is_cut(step) && step.axis == axis_to_cut(step.compute()) &&
@@ -244,8 +253,8 @@ class Cutter {
            });
   }
 
-  std::optional<Sweep> best_sweep(const Block& block, std::size_t first, const Block& out, bool eager,
-                                  bool mixed) const {
+  std::optional<Sweep> best_sweep(const Block& block, std::size_t first, const Block& out,
+                                  bool eager, bool mixed) const {
     using enum Compute::Kind;
     const auto* compute = block[first].as<Compute>();
     if (!compute || (compute->kind != Map && compute->kind != Reduce && compute->kind != Matmul) ||
@@ -257,7 +266,8 @@ class Cutter {
       for (const Axis& axis : all_axes(block[first])) {
         const bool along = std::ranges::count(compute->axes, axis) > 0;
         if (axis.extent->range.high <= 1 || (mixes && !mixed)) continue;
-        if (along && ((compute->kind != Map && !mixes) || follows_producer(block[first], out))) continue;
+        if (along && ((compute->kind != Map && !mixes) || follows_producer(block[first], out)))
+          continue;
         Sweep sweep = find_sweep(block, first, axis, mixes, cutting_);
         if (sweep.is_mixed() == mixes && is_worth_writing(sweep, eager)) return sweep;
       }

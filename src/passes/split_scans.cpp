@@ -21,7 +21,8 @@ Compute scan_part(Stmt scan, const Parts& parts, Expr part, Writer& writer) {
   Compute& compute = *scan.as<Compute>();
   const Expr whole = compute.target;
   std::vector<Axis> axes = all_axes(scan);
-  if (!is_contiguous(whole, compute.inner[0])) std::rotate(axes.begin(), axes.end() - 1, axes.end());
+  if (!is_contiguous(whole, compute.inner[0]))
+    std::rotate(axes.begin(), axes.end() - 1, axes.end());
   compute.target = writer.allocate_over(axes, "running", whole->dtype);
   Compute copy{.axes = std::move(axes), .target = whole, .operands = {compute.target}};
   writer.append(std::move(scan));

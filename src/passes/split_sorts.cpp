@@ -51,7 +51,8 @@ void split_sort(const Stmt& sort, const Cutting& cutting, Writer& writer) {
   if (whole.kind == Compute::Kind::ArgSort) {
     positions = writer.allocate_over(all_axes(sort), "positions", DType::Int64);
   }
-  add_launch(writer, runs.number.extent, runs.cost, "sorts each run of a long axis", cutting.aliases,
+  add_launch(writer, runs.number.extent, runs.cost, "sorts each run of a long axis",
+             cutting.aliases,
              [&](Expr run, Writer& kernel) { sort_run(sort, keys, positions, runs, run, kernel); });
 
   int free_position = 0;

@@ -59,18 +59,21 @@ class SweepFinder {
 
  private:
   bool reads(const Stmt& stmt, const BufferSet& buffers) const {
-    return std::ranges::any_of(reads_of(stmt),
-                               [&](Expr load) { return aliases_.may_alias(load->buffer, buffers); });
+    return std::ranges::any_of(
+        reads_of(stmt), [&](Expr load) { return aliases_.may_alias(load->buffer, buffers); });
   }
 
-  /// The axis along which `stmt` streams an array as a member does.
+  /// The axis along which `stmt` streams an array as a member does, or a member's results.
   std::optional<Axis> shared_axis(const Stmt& stmt) const {
     const std::vector<Expr> own = streams_of(stmt);
     for (const Sweep::Step& step : steps_) {
       if (!step.is_member()) continue;
-      for (Expr theirs : streams_of(*step.stmt)) {
+      std::vector<Expr> elements = streams_of(*step.stmt);
+      if (step.role == Role::Along) elements.push_back(step.compute().target);
+      for (Expr theirs : elements) {
         for (const Axis& axis : all_axes(stmt)) {
           const auto follows = [&](Expr mine) {
+            if (mine == theirs) return axis == step.axis;
             return mine->buffer == theirs->buffer && are_aligned(mine, axis, theirs, step.axis);
           };
           if (axis.extent == step.axis.extent && std::ranges::any_of(own, follows)) return axis;
@@ -80,7 +83,8 @@ class SweepFinder {
     return std::nullopt;
   }
 
-  /// Whether two members touch what the other writes in the kernel only at equal points of the axes.
+  /// Whether two members touch what the other writes in the kernel only at equal points of the
+  /// axes.
   bool are_independent(const Sweep::Step& a, const Axis& axis_a, const Sweep::Step& b,
                        const Axis& axis_b) const {
     const auto spares = [&](const Sweep::Step& writer, const Axis& own, const Sweep::Step& other,

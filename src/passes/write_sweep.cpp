@@ -30,7 +30,8 @@ class SweepWriter {
         pool_(cutting.function.pool),
         first_(sweep.steps[0]),
         control_(cutting.function, before, first_.stmt->place),
-        parts_(parts_of_length(first_.axis, part_length(), work_of_members(pool_.integer(1), false), control_)),
+        parts_(parts_of_length(first_.axis, part_length(), work_of_members(pool_.integer(1), false),
+                               control_)),
         partials_(sweep.steps.size()) {}
 
   BufferSet write_kernel(const BufferSet& own) {
@@ -296,7 +297,8 @@ class SweepWriter {
   void combine(const Sweep::Step& step, Expr partial, Writer& writer) const {
     const Compute& whole = step.compute();
     const Axis part = part_axis(step);
-    Compute total{Compute::Kind::Reduce, whole.axes, {part}, whole.target, {partial}, whole.combine};
+    Compute total{Compute::Kind::Reduce, whole.axes, {part},
+                  whole.target,          {partial},  whole.combine};
     // Parts that are added one after another would drift. Those of column sums may: so do NumPy's.
     const bool drifts = partial->dtype == DType::Float32 && whole.combine == Op::Add &&
                         part.extent->range.high > kShortestPart && runs_across_inner(total) &&

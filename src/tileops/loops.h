@@ -156,7 +156,8 @@ TILESTITCH_INLINE V fold_lanes_pairwise(i64 length, V zero, Step step, Merge mer
 /// One step of `scan_lanes`: in each 2 * Half lanes, the upper half takes in the last of the lower.
 template <int Half, class V, class Combine, int... I>
 TILESTITCH_INLINE V scan_halves(V v, Combine combine, Sequence<int, I...>) {
-  const V joined = combine(__builtin_shufflevector(v, v, (I / (2 * Half) * 2 * Half + Half - 1)...), v);
+  const V joined =
+      combine(__builtin_shufflevector(v, v, (I / (2 * Half) * 2 * Half + Half - 1)...), v);
   return __builtin_shufflevector(v, joined, ((I & Half) != 0 ? I + kLanes<V> : I)...);
 }
 

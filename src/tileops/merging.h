@@ -13,7 +13,7 @@ struct Merging {
   const Index* labels;  ///< Unless null, one for each key. They are written in place of the keys.
   Element type;
   Index count;
-  Index run;  ///< The length of each run but the last. There are at most `kMostRuns`.
+  Index run;            ///< The length of each run but the last. There are at most `kMostRuns`.
   Index first, length;  ///< Of the window, which has from 1 to 2^30 keys.
   void* out;
   void* spare;  ///< 24 bytes for each key of the window, aligned to 64.

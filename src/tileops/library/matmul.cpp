@@ -30,7 +30,8 @@ void copy_and_dot(const Operands<T, B>& p, bool copy_a, T* workspace) {
   }
 }
 
-/// Outer products on `b` in place, after copying a thin `a` that does not run along the summed axis.
+/// Outer products on `b` in place, after copying a thin `a` that does not run along the summed
+/// axis.
 template <class T, class B>
 void copy_and_stream(const Operands<T, B>& p, T* workspace) {
   T* const copy = workspace + kWorkspaceBytes / sizeof(T) / 2;
@@ -104,14 +105,15 @@ void matmul(const Product& product, void* workspace) {
 }  // namespace
 
 extern const MergingLibrary kLibrary{{
-    .matmul_f32 = matmul<f32, f32>,
-    .matmul_f64 = matmul<f64, f64>,
-    .matmul_f32_f16 = matmul<f32, F16>,
-    .matmul_f32_bf16 = matmul<f32, BF16>,
-    .matmul_f32_i8 = matmul<f32, i8>,
-    .matmul_i32_i8 = matmul<i32, i8>,
-    .sort = sort,
-    .argsort = argsort,
-}, merge};
+                                         .matmul_f32 = matmul<f32, f32>,
+                                         .matmul_f64 = matmul<f64, f64>,
+                                         .matmul_f32_f16 = matmul<f32, F16>,
+                                         .matmul_f32_bf16 = matmul<f32, BF16>,
+                                         .matmul_f32_i8 = matmul<f32, i8>,
+                                         .matmul_i32_i8 = matmul<i32, i8>,
+                                         .sort = sort,
+                                         .argsort = argsort,
+                                     },
+                                     merge};
 
 }  // namespace tilestitch::tile::TILESTITCH_TARGET

@@ -118,10 +118,11 @@ KeyRange<Key> range_of(const Key* keys, Index count) {
   return {least, Unsigned<Key>(reduce_maximum(high) - least)};
 }
 
-/// The sorts on vectors are not stable, so each word holds a key's place in the run below the key. Does
-/// nothing, and returns false, if they do not fit.
+/// The sorts on vectors are not stable, so each word holds a key's place in the run below the key.
+/// Does nothing, and returns false, if they do not fit.
 template <class Word, class Key>
-__attribute__((noinline)) bool order_by_network(Items<Key, true> in, Index count, KeyRange<Key> range, i64* out) {
+__attribute__((noinline)) bool order_by_network(Items<Key, true> in, Index count,
+                                                KeyRange<Key> range, i64* out) {
   if (count > kNetworkRun<Word> || range.spread >> (8 * sizeof(Word) - 1 - kNetworkBits)) {
     return false;
   }

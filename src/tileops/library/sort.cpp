@@ -152,7 +152,9 @@ void merge_elements(const T* elements, const Merging& merging) {
   T* const out = static_cast<T*>(merging.out);
   merge_tree(
       0, window.runs, keys, keys + count, [&](Index run) { return window.starts[run]; },
-      [&](Index run, Key* to) { make_keys(elements + window.firsts[run], window.length(run), to); });
+      [&](Index run, Key* to) {
+        make_keys(elements + window.firsts[run], window.length(run), to);
+      });
   make_elements(keys, count, out);
   if constexpr (kHasNaN<T>) {
     ZerosAndNans<T> special(keys, count, out);

@@ -19,7 +19,8 @@ void advance_cuts(const T* elements, Index runs, Index* cuts, const Index* ends,
     const auto has_step = [&](Index run) { return cuts[run] + step <= ends[run]; };
     const auto look = [&](Index run) {
       probes[run] = kLargest<Key>;
-      if (has_step(run)) probes[run] = key_of<T>(load<kStep>(elements + cuts[run] + step - 1, 1))[0];
+      if (has_step(run))
+        probes[run] = key_of<T>(load<kStep>(elements + cuts[run] + step - 1, 1))[0];
     };
     for (Index run = 0; run < runs; ++run) look(run);
     for (; count > runs * (step - 1); count -= step) {
