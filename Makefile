@@ -19,7 +19,7 @@ install = "$(BIN)/pip" install --quiet --no-build-isolation --editable '.$(1)' \
 	--config-settings=build-dir=$(BUILD) --config-settings=cmake.define.TILESTITCH_TESTS=$(2)
 
 .PHONY: run test test-gpu lint bench bench-gpu bench-dist bench-models bench-runtime bench-scaling
-.PHONY: fuzz fuzz-reader clean
+.PHONY: bench-loops bench-sweep fuzz fuzz-reader clean
 .NOTPARALLEL:
 
 run: $(VENV)/build-tools
@@ -78,9 +78,24 @@ fuzz: $(VENV)/build-tools
 	"$(BIN)/python" tests/python/random_programs.py $(SEED) $(COUNT)
 	"$(BIN)/python" tests/python/check_nests.py $(SEED) $$((2 * $(COUNT)))
 
+# $(call on_loops,SCRIPT): runs it on both sets of programs, and fails afterwards if either fell short.
+on_loops = status=0; for programs in loops.py libraries; do \
+	"$(BIN)/python" benchmarks/loops/$(1) benchmarks/loops/$$programs $(ARGS) || status=1; \
+	done; exit $$status
+
+# With ARGS, only the workloads.
 bench: $(VENV)/build-tools
 	$(call install,[bench],OFF)
 	"$(BIN)/python" -m benchmarks.workloads $(ARGS)
+	$(if $(ARGS),,$(call on_loops,race.py))
+
+bench-loops: $(VENV)/build-tools
+	$(call install,[bench],OFF)
+	$(call on_loops,race.py)
+
+bench-sweep: $(VENV)/build-tools
+	$(call install,[bench],OFF)
+	$(call on_loops,sweep.py)
 
 # Open MPI runs as root only when told to.
 bench-dist: $(VENV)/build-tools
