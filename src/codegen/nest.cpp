@@ -126,19 +126,27 @@ i64 count_lanes(const Nest& nest, const Machine& machine) {
   return lanes;
 }
 
+Expr choose_band(const Nest& nest) {
+  // More long rows at once would be more streams than the processor prefetches.
+  constexpr i64 kLongRows = 4;
+  constexpr i64 kShortRows = 64;
+  Pool& pool = *nest.lanes->extent->pool;
+  const Expr is_short = at_most(nest.lanes->extent, pool.integer(4 * nest.lane_count));
+  return choice(is_short, pool.integer(kShortRows), pool.integer(kLongRows));
+}
+
 }  // namespace
 
 Nest plan_nest(std::vector<Compute> computes, const Machine& machine) {
-  // More rows at once would be more streams than the processor prefetches.
-  constexpr i64 kBandRows = 8;
   const Compute::Kind kind = computes[0].kind;
   const bool reduces = kind == Compute::Kind::Reduce;
-  const bool across = reduces && machine.vector_bytes > 0 && runs_across_inner(computes[0]);
+  const bool totals = reduces || kind == Compute::Kind::Scan;
+  const bool across = totals && machine.vector_bytes > 0 && runs_across_inner(computes[0]);
   merge_axes(computes, &Compute::axes);
   merge_axes(computes, &Compute::inner);
   Nest nest{std::move(computes)};
   nest.fusible = fusible_products(nest.computes);
-  const bool inner_lanes = kind == Compute::Kind::Scan || (reduces && !across);
+  const bool inner_lanes = totals && !across;
   const auto candidates = inner_lanes ? &Compute::inner : &Compute::axes;
   nest.lanes = choose_lanes(nest.computes[0], nest.computes[0].*candidates);
   if (nest.lanes) {
@@ -150,10 +158,10 @@ Nest plan_nest(std::vector<Compute> computes, const Machine& machine) {
     }
     nest.lane_count = count_lanes(nest, machine);
     nest.streams = streams_if(nest.computes[0], *nest.lanes);
-    if (!reduces && !inner_lanes) nest.unrolling = choose_unrolling(nest);
+    if (!totals) nest.unrolling = choose_unrolling(nest);
   }
   if (across && nest.lanes) {
-    nest.band = kBandRows;
+    nest.band = choose_band(nest);
   } else if (reduces) {
     plan_totals(nest, machine);
   }
@@ -166,7 +174,10 @@ std::string describe(const Nest& nest) {
   std::vector<std::string> words;
   for (const Axis& axis : first.axes) words.push_back(name(axis));
   for (const Axis& axis : first.inner) words.push_back(name(axis));
-  if (nest.band > 0) words.back() += cat(" in bands of ", nest.band);
+  if (nest.band) {
+    words.back() +=
+        nest.band.constant() ? cat(" in bands of ", *nest.band.constant()) : " in bands";
+  }
   if (nest.lanes) words.push_back(cat(name(*nest.lanes), " in ", nest.lane_count, " lanes"));
   if (nest.unrolling == Nest::Unrolling::ByFour) words.emplace_back("unrolled by 4");
   if (nest.unrolling == Nest::Unrolling::Whole) words.emplace_back("unrolled");

@@ -25,10 +25,11 @@ struct Nest {
   ir::Expr streams;     ///< If not null: when the stores bypass the cache.
   ir::ExprSet fusible;  ///< Products with one use, which may become part of an FMA.
 
-  // The rest is for Reduces.
-  /// Unless 0, the lanes are results. So many steps of the last inner axis are added in registers
-  /// before they join the totals in memory.
-  ir::i64 band = 0;
+  /// If not null, the lanes of a Reduce or a Scan are its results. Their totals stay in registers
+  /// for so many steps of the last inner axis.
+  ir::Expr band;
+
+  // The rest is for Reduces whose lanes lie along an inner axis.
   bool interleaves = false;  ///< Each total has four accumulators, to hide their latency.
   bool pairwise = false;     ///< Blocks of the lanes' axis are added in pairs.
   bool widens = false;       ///< Outside the lanes, float32 sums are kept in float64.

@@ -21,11 +21,11 @@ class NestPrinter {
   void print() {
     out_.allow_fusing(nest_.fusible);
     if (compute_.kind == Compute::Kind::Reduce) {
-      return nest_.band > 0 ? print_bands() : print_reduce();
+      return nest_.band ? print_bands() : print_reduce();
     }
     open_loops(compute_.axes);
     if (compute_.kind == Compute::Kind::Scan) {
-      print_scan();
+      nest_.band ? print_scan_bands() : print_scan();
       return close_to(0);
     }
     if (compute_.kind == Compute::Kind::Scatter) {
@@ -251,6 +251,34 @@ class NestPrinter {
         cat(", [](Totals a, Totals b) TILESTITCH_LAMBDA { return Totals{", join(merges), "}; });"));
   }
 
+  void open_bands(const std::string& count) {
+    const std::string rows = out_.scalar(nest_.band);
+    open(cat("for (i64 band = 0; band < ", count, "; band += ", rows, ")"));
+    out_.line("const i64 band_end = minimum(band + ", rows, ", ", count, ");");
+  }
+
+  /// A band starts from the last row that the one before it stored.
+  void print_scan_bands() {
+    const Axis& rows = compute_.inner[0];
+    const std::string length = declare_lanes();
+    open_bands(out_.scalar(rows.extent));
+    LanePrinter before = open_vector_loop(length);
+    out_.line("auto total = splat<N>(", start_of(compute_), ");");
+    out_.open("if (band > 0)");
+    out_.bind(rows.var->expr, "(band - 1)");
+    const std::string last = before.vector(compute_.target);
+    out_.line("total = ", last, ";");
+    out_.close();
+    out_.open("for (i64 row = band; row < band_end; ++row)");
+    out_.bind(rows.var->expr, "row");
+    LanePrinter lanes(*nest_.lanes, "N", out_, pointer_);
+    const std::string terms = lanes.vector(value_);
+    out_.line("total = ", combine_of(compute_), "(total, ", terms, ");");
+    store_lanes(lanes, compute_, "total");
+    out_.close();
+    out_.close(");");
+  }
+
   void print_bands() {
     open_results();
     const std::string length = declare_lanes();
@@ -265,8 +293,7 @@ class NestPrinter {
     open(cat("if (", count, " > 0)"));
     open_loops({compute_.inner.begin(), compute_.inner.end() - 1});
     hoist();
-    open(cat("for (i64 band = 0; band < ", count, "; band += ", nest_.band, ")"));
-    out_.line("const i64 band_end = minimum(band + ", nest_.band, ", ", count, ");");
+    open_bands(count);
     LanePrinter results = open_vector_loop(length);
     const auto totals = for_each_total([&](const Compute& compute, std::size_t i) {
       out_.line("auto total", i, " = splat<N>(", start_of(compute), ");");

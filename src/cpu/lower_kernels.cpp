@@ -1,6 +1,5 @@
-// Leaves in kernels only what the emitter prints directly: a scan whose lanes do not lie along it
-// becomes a loop of Maps, and the operands of the tile library's routines become plain strided
-// memory.
+// Leaves in kernels only what the emitter prints directly: a scan that has no vector form becomes
+// a loop of scalars, and the operands of the tile library's routines become plain strided memory.
 #include "cpu/lower_kernels.h"
 
 #include "ir/lanes.h"
@@ -12,13 +11,10 @@ namespace {
 using namespace ir;
 using namespace passes;
 
-/// Keeps a running total for each point of the axis that memory lies along, if there is one.
 void lower_scan(Stmt stmt, Block& out, const Writer& writer) {
   Compute& compute = *stmt.as<Compute>();
   Pool& pool = *compute.target->pool;
-  std::vector<Axis> outer = compute.axes;
-  if (runs_across_inner(compute)) std::erase(outer, cheapest_lanes(compute, outer)->axis);
-  Block& row = open_loops(stmt, outer, out, writer);
+  Block& row = open_loops(stmt, std::vector(compute.axes), out, writer);
   const Expr start = pool.constant(identity_of(compute.combine, compute.target->dtype));
   const Expr total = writer.in(row).allocate_over(compute.axes, "total", start->dtype);
   writer.in(row).map(compute.axes, total, start);
@@ -68,7 +64,7 @@ void lower(Stmt stmt, Block& out, const Writer& writer) {
   using enum Compute::Kind;
   const auto* compute = stmt.as<Compute>();
   const Compute::Kind kind = compute ? compute->kind : Map;
-  if (kind == Scan && !scans_in_lanes(*compute)) {
+  if (kind == Scan && !scans_in_lanes(*compute) && !runs_across_inner(*compute)) {
     lower_scan(std::move(stmt), out, writer);
   } else if (kind == Matmul) {
     lower_matmul(std::move(stmt), out, writer);

@@ -181,10 +181,7 @@ class Cutter {
     switch (compute->kind) {
       case Reduce: {
         if (few.is(1)) return few;
-        if (runs_across_inner(*compute)) {
-          const i64 longest = axis_to_cut(*compute).extent->range.high;
-          return pool_.boolean(longest > std::min(grain_, kLongColumn));
-        }
+        if (runs_across_inner(*compute)) return exceeds(length, std::min(grain_, kLongColumn));
         // The members of a fused group would each fetch a row that outgrows the cache.
         const Expr outgrows = exceeds(length, 4 * std::max(grain_, kDefaultGrain));
         return either(both(few, exceeds(length, grain_ / 4)), outgrows);
@@ -195,6 +192,8 @@ class Cutter {
       case Scan:
         // Regrouping a product of floats could meet zero times infinity.
         if (compute->combine == Op::Multiply && is_float(compute->target->dtype)) return never;
+        // With its results in lanes, one pass is faster than the three that parts take.
+        if (runs_across_inner(*compute)) return never;
         return both(few, exceeds(length, 2 * grain_));
       case Sort:
       case ArgSort:

@@ -131,7 +131,7 @@ def test_a_long_sort_is_merged_from_runs_and_stays_stable(dtype):
 
 def test_sorts_and_scans_are_cut_along_any_axis():
     f = ts.jit(lambda x: (np.sort(x, 0), np.argsort(x, 0, kind="stable"), np.exp(x).cumsum(0)))
-    x = noise(1001, 5)
+    x = noise(1001, 3)
     check(f, (x,), 1e-12, grains=[{"grain": 64}])
     with ts.options(grain=64, stop_after="release-buffers"):
         np.testing.assert_array_equal(f(x)[1], np.argsort(x, 0, kind="stable"))
@@ -155,3 +155,18 @@ def test_a_running_product_of_floats_keeps_its_order():
     f = ts.jit(lambda x: np.cumprod(x))
     assert not f(x).any()
     assert f.stats.tasks == 1
+
+
+@pytest.mark.parametrize("columns", [3, 33, 100, 128])
+def test_a_product_with_its_own_transpose_has_the_bits_of_one_with_a_copy(columns):
+    f = ts.jit(lambda x, y: x.T @ y, dynamic=True)
+    x = np.random.default_rng(0).random((9001, columns))
+    np.testing.assert_array_equal(f(x, x), f(x, x.copy()))
+    np.testing.assert_allclose(f(x, x), x.T @ x, 1e-12)
+
+
+def test_totals_of_columns_stay_in_registers_for_a_band_of_rows():
+    f = ts.jit(lambda x: (x.sum(0), x.max(0, initial=0), x.cumsum(0)), dynamic=True)
+    assert "in bands" in explain(f, noise(2, 2))
+    for shape in (0, 5), (5, 0), (1, 1), (65, 3), (9, 101), (17, 32):
+        check(f, (noise(*shape),), grains=[{}])

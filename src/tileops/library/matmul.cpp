@@ -11,6 +11,8 @@ namespace {
 template <class T>
 constexpr Index kCopiedElements = kWorkspaceBytes / 8 / sizeof(T);
 constexpr Index kMostDotRows = 40;
+/// A product narrower than a vector passes over `b` once for each row, if they are so few.
+constexpr Index kNarrowRows = 4;
 
 /// Dot products, after copying a thin operand that does not run along the summed axis.
 template <class T, class B>
@@ -52,12 +54,23 @@ void multiply_blocks(const Operands<T, B>& p, T* workspace) {
   const bool few_rows = rows <= smaller(kMostDotRows, kDotRows + depth / kWidth<T>);
   // Outer products would leave half of the lanes empty.
   const bool few_columns = 2 * p.c.columns <= kWidth<T> && depth >= 4 * kWidth<T>;
+  if (rows == 1 && 2 * depth <= kWidth<T> && p.b.column_stride != 1) return outer_rows(p);
+  if (p.b.column_stride == 1 && p.c.columns > 1 && p.c.columns < kWidth<T> && rows <= kNarrowRows) {
+    return outer_narrow(p);
+  }
   if (p.b.has_adjacent_rows() && depth > 2 && (few_rows || (few_columns && a_runs))) {
     return a_runs ? dot_products(p) : copy_and_dot(p, true, workspace);
   }
   if (few_columns && a_runs) return copy_and_dot(p, false, workspace);
   if (p.b.column_stride == 1 && rows <= 2 * kOuterRows) {
     return a_runs ? outer_direct(p, workspace) : copy_and_stream(p, workspace);
+  }
+  if constexpr (__is_same(T, B)) {
+    // An operand times its own transpose. The bits are those of the general method.
+    if (p.a.data == p.b.data && rows == p.c.columns && p.a.row_stride == p.b.column_stride &&
+        p.a.column_stride == p.b.row_stride && rows > 1) {
+      return outer_symmetric(p, workspace);
+    }
   }
   outer_packed(p, workspace);
 }

@@ -15,6 +15,8 @@ constexpr Index kPanelColumns = kOuterVectors* kWidth<T>;
 constexpr Index kOuterDepth = 512;
 constexpr Index kPackedBytes = 128 << 10;
 constexpr Index kPackedRows = 8 * kOuterRows;
+constexpr Index kCrowdedStrideBytes = 1024;
+constexpr Index kPageBytes = 4096;
 
 /// Fetches a block into the cache, a little at each step, while a kernel works on the one before.
 class Prefetcher {
@@ -54,13 +56,14 @@ class Prefetcher {
   Index runs_ = 0;
 };
 
-/// Needs adjacent columns in `a` and `b`, and whole vectors to read in `b`.
+/// Needs adjacent columns in `b` and whole vectors to read there, and columns of `a` that ascend.
 template <int Rows, int Vectors, class T, class B>
 void outer_kernel(const Operands<T, B>& p, Prefetcher& ahead) {
   constexpr int kStep = kWidth<T>;
   Wide<T> sums[Rows][Vectors] = {};
   const T* a = p.a.data;
   const B* b = p.b.data;
+  const Index a_step = p.a.columns == 1 ? 1 : p.a.column_stride;
   const auto add_term = [&](auto& into) TILESTITCH_LAMBDA {
     Wide<T> row[Vectors];
     TILESTITCH_UNROLL
@@ -71,13 +74,13 @@ void outer_kernel(const Operands<T, B>& p, Prefetcher& ahead) {
       TILESTITCH_UNROLL
       for (int j = 0; j < Vectors; ++j) into[i][j] = fma(factor, row[j], into[i][j]);
     }
-    ++a;
+    a += a_step;
     b += p.b.row_stride;
   };
   // A kernel of few rows is the only pass over its block, so it must fetch as much as it reads.
   constexpr int kLines =
       Rows == kOuterRows ? 1 : divide_up(Vectors * kStep * sizeof(B), kLineBytes);
-  const T* const end = a + p.a.columns;
+  const T* const end = a + p.a.columns * a_step;
   if (!ahead.done()) {
     Prefetcher local = ahead;
     for (; a != end && !local.done(); local.step<kLines>()) add_term(sums);
@@ -86,7 +89,7 @@ void outer_kernel(const Operands<T, B>& p, Prefetcher& ahead) {
   if constexpr (Rows == 1) {
     // One row has too few sums to cover the latency of an FMA.
     Wide<T> others[1][Vectors] = {};
-    while (end - a >= 2) {
+    while (end - a > a_step) {
       add_term(sums);
       add_term(others);
     }
@@ -152,9 +155,15 @@ void outer_block(const Operands<T, B>& p, Prefetcher ahead, T* workspace) {
     pack(p.b.column_range(j, kPanel), workspace + j * depth, kPanel);
   }
   const Operands<T, T> packed{p.a, {workspace, depth, p.b.columns, kPanel, 1}, p.c, p.adds};
-  if (p.a.has_adjacent_columns()) return outer_tiles(packed, kPanel * depth, ahead);
-  for (Index i = 0; i < p.c.rows; i += kPackedRows) {
-    Operands<T, T> rows = packed.row_range(i, kPackedRows);
+  // The columns of a transposed `a` are read in place, unless they would crowd a few cache sets.
+  const bool spreads = p.a.row_stride == 1 && p.a.column_stride > 0 &&
+                       p.a.column_stride * sizeof(T) % kCrowdedStrideBytes != 0 &&
+                       p.a.column_stride * sizeof(T) < kPageBytes;
+  if (p.a.has_adjacent_columns() || spreads) return outer_tiles(packed, kPanel * depth, ahead);
+  for (Index i = 0, count = 0; i < p.c.rows; i += count) {
+    // A kernel of one row adds in another order, which would set mirrored results apart.
+    count = p.c.rows - i == kPackedRows + 1 ? kPackedRows - kOuterRows : kPackedRows;
+    Operands<T, T> rows = packed.row_range(i, count);
     rows.a = pack(rows.a, workspace + kPackedBytes / sizeof(T), kOuterDepth + kWidth<T>);
     outer_tiles(rows, kPanel * depth, ahead);
   }
@@ -179,13 +188,65 @@ void outer_packed(const Operands<T, B>& p, T* workspace) {
   }
 }
 
+/// For a square `c` that is known to be symmetric. Both of two mirrored results would get the same
+/// bits, so it computes the panels down to the diagonal and copies the rest.
+template <class T>
+void outer_symmetric(const Operands<T, T>& p, T* workspace) {
+  constexpr Index kPanel = kPanelColumns<T>;
+  const Index depth = round_up(even_piece(p.b.rows, kOuterDepth), kWidth<T>);
+  for (Index k = 0; k < p.b.rows; k += depth) {
+    for (Index j = 0; j < p.c.columns; j += kPanel) {
+      const Operands<T, T> panel = p.column_range(j, kPanel).row_range(0, j + kPanel);
+      Prefetcher ahead;
+      if (k + depth < p.b.rows) ahead = Prefetcher(panel.b.row_range(k + depth, depth));
+      outer_block(panel.depth_range(k, depth), ahead, workspace);
+    }
+  }
+  for (Index i = kPanel; i < p.c.rows; ++i) {
+    for (Index j = 0; j < i / kPanel * kPanel; ++j) *p.c.at(i, j) = *p.c.at(j, i);
+  }
+}
+
+/// One row of `c` at a time, on operands in place with any strides. It is for products so narrow or
+/// so shallow that any copy would cost more than they do.
+template <class T, class B>
+void outer_rows(const Operands<T, B> p) {
+  constexpr int kStep = kWidth<T>;
+  constexpr int kSums = 4;
+  for (Index i = 0; i < p.c.rows; ++i) {
+    each_vector<kStep>(p.c.columns, [&](Index j, auto count) TILESTITCH_LAMBDA {
+      const auto add_term = [&](Index k, Wide<T>& sum) TILESTITCH_LAMBDA {
+        const auto row = cast<T>(load_strided<kStep>(p.b.at(k, j), p.b.column_stride, count));
+        sum = fma(splat<kStep>(*p.a.at(i, k)), row, sum);
+      };
+      Wide<T> sums[kSums] = {};
+      Index k = 0;
+      for (; k + kSums <= p.b.rows; k += kSums) {
+        TILESTITCH_UNROLL
+        for (int s = 0; s < kSums; ++s) add_term(k + s, sums[s]);
+      }
+      for (; k < p.b.rows; ++k) add_term(k, sums[0]);
+      update_lanes(p.c.at(i, j), (sums[0] + sums[1]) + (sums[2] + sums[3]), p.adds, count);
+    });
+  }
+}
+
+/// `outer_rows` for a `b` with adjacent columns, in bands that stay in cache for all the rows.
+template <class T, class B>
+void outer_narrow(const Operands<T, B>& p) {
+  for (Index k = 0; k < p.b.rows; k += kOuterDepth) outer_rows(p.depth_range(k, kOuterDepth));
+}
+
 /// Reads `b` in place, for too few rows to repay packing it. Needs adjacent columns in both.
 template <class T, class B>
 void outer_direct(const Operands<T, B>& p, T* workspace) {
   constexpr Index kUnit = __is_same(T, B) ? kWidth<T> : kPanelColumns<T>;
   constexpr Index kBandRows = 32;
   const Index whole = p.c.columns / kUnit * kUnit;
-  if (whole < p.c.columns) outer_packed(p.column_range(whole, kUnit), workspace);
+  if (whole < p.c.columns) {
+    const Operands<T, B> tail = p.column_range(whole, kUnit);
+    p.c.rows == 1 ? outer_narrow(tail) : outer_packed(tail, workspace);
+  }
   if (whole == 0) return;
   const Operands<T, B> body = p.column_range(0, whole);
   if (p.b.rows <= 2 * kBandRows) {

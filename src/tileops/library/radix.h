@@ -19,7 +19,7 @@ constexpr int kNetworkBits = 11;
 template <class Key>
 constexpr Index kNetworkRun = kWidth<Key> >= 4 ? 1 << kNetworkBits : 0;
 /// The quicksort beats a pass by digits at any length, but cannot be cancelled.
-constexpr Index kLongestQuicksort = kPartitions ? 1 << 20 : 0;
+constexpr Index kLongestQuicksort = kPartitions ? 1 << 18 : 0;
 
 /// Keys, with their original positions if the caller wants those.
 template <class Key, bool Positions>

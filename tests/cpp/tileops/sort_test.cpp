@@ -76,6 +76,37 @@ class SortTest : public testing::TestWithParam<Build> {
     ASSERT_TRUE(std::ranges::equal(sorted, expected, [&](const T& x, i64 position) {
       return std::memcmp(&x, &keys[position], sizeof(T)) == 0;
     }));
+    if (count > 0) check_windows(type, keys, expected);
+  }
+
+  /// Sorts runs of the keys, and merges them a third at a time.
+  template <class T>
+  void check_windows(Element type, std::span<const T> keys, const std::vector<i64>& expected) {
+    const Index count = std::ssize(keys);
+    const Index run = count / kMostRuns + 3;
+    const Guarded<T> runs(count);
+    const Guarded<i64> labels(count);
+    for (Index first = 0; first < count; first += run) {
+      Index next = first;
+      for (const i64 i : stable_order(keys.subspan(first, std::min(run, count - first)))) {
+        runs[next] = keys[first + i];
+        labels[next++] = first + i;
+      }
+    }
+    for (Index first = 0; first < count; first += count / 3 + 1) {
+      const Index length = std::min(count / 3 + 1, count - first);
+      const Guarded<char> spare((24 * length + 63) / 64 * 64);
+      const Guarded<i64> order(length);
+      const Guarded<T> sorted(length);
+      GetParam().library->merge({runs.data(), labels.data(), type, count, run, first, length,
+                                 order.data(), spare.data()});
+      GetParam().library->merge(
+          {runs.data(), nullptr, type, count, run, first, length, sorted.data(), spare.data()});
+      for (Index i = 0; i < length; ++i) {
+        ASSERT_EQ(order[i], expected[first + i]);
+        ASSERT_EQ(std::memcmp(&sorted[i], &keys[order[i]], sizeof(T)), 0);
+      }
+    }
   }
 
   std::mt19937_64 random_;
