@@ -19,6 +19,7 @@ import tempfile
 import traceback
 from pathlib import Path
 
+import nest_templates as templates
 import numpy as np
 import random_nests
 from random_programs import LOWERED
@@ -30,8 +31,10 @@ INPUTS_PER_PROGRAM = 3
 SECONDS_PER_BATCH = 600
 NATIVE = [{"threads": 1}, {"threads": 2}, {"threads": 8, "verify": True}]
 ERRORS = (IndexError, OverflowError, ValueError, ZeroDivisionError)
-WRITTEN = random_nests.WRITTEN.split(", ")
-FIRST_WRITTEN = len(random_nests.INPUTS.split(", "))
+#: The language refuses some writes through a view that a branch has chosen.
+REFUSAL = "CompileError: .* may be a view in NumPy"
+WRITTEN = templates.WRITTEN.split(", ")
+FIRST_WRITTEN = len(templates.INPUTS.split(", "))
 
 
 class Batch:
@@ -62,7 +65,7 @@ class Batch:
         except ERRORS as error:
             return {"error": self.identify(error)}
         written = dict(zip(WRITTEN, arguments[FIRST_WRITTEN:], strict=False))
-        return {"error": "none"} | dict(zip(random_nests.VARIABLES, results, strict=True)) | written
+        return {"error": "none"} | dict(zip(templates.VARIABLES, results, strict=True)) | written
 
     def identify(self, error):
         """Its kind, its line and any index, which together tell an early error from a later one."""
@@ -129,24 +132,32 @@ def failures_of(seeds, folder, runs=NATIVE):
     return failures
 
 
-def report(seeds, folder, runs, failed):
+def without_refusals(failures):
+    return {seed: text for seed, text in failures.items() if not re.match(REFUSAL, text)}
+
+
+def report(seeds, folder, runs, counts):
     failures = failures_of(seeds, folder, runs)
-    for seed, text in failures.items():
+    wrong = without_refusals(failures)
+    for seed, text in wrong.items():
         print(f"seed {seed}: {text}"[:600], flush=True)
-    failed.value = len(failures)
+    counts[:] = len(wrong), len(failures) - len(wrong)
 
 
 def count_failures(seeds, folder, runs):
-    """In a process of its own, so that a crash or a hang loses only one batch."""
+    """In a process of its own, so that a crash or a hang loses only one batch.
+
+    Gives the numbers of programs that failed, and that were refused.
+    """
     context = multiprocessing.get_context("fork")
-    failed = context.Value("i", len(seeds))
-    process = context.Process(target=report, args=(seeds, folder, runs, failed))
+    counts = context.Array("i", [len(seeds), 0])
+    process = context.Process(target=report, args=(seeds, folder, runs, counts))
     process.start()
     process.join(SECONDS_PER_BATCH)
     if process.exitcode != 0:
         print(f"seeds {seeds[0]} to {seeds[-1]}: {'crashed' if process.exitcode else 'hung'}")
         process.kill()
-    return failed.value
+    return counts[:]
 
 
 def main():
@@ -168,7 +179,7 @@ def main():
     faulthandler.enable()
     runs = [{"stop_after": args.interpret}] if args.interpret else NATIVE
     runs = [options | {"dump_dir": args.dump} for options in runs] if args.dump else runs
-    done = failures = 0
+    done = failures = refusals = 0
     everything = range(args.first, args.first + args.count)
     with tempfile.TemporaryDirectory() as folder:
         for _, batch in itertools.groupby(everything, lambda seed: seed // BATCH):
@@ -176,10 +187,11 @@ def main():
             if args.show:
                 for number, line in enumerate(random_nests.module_source(seeds).splitlines(), 1):
                     print(f"{number:3} {line}", flush=True)
-            failures += count_failures(seeds, folder, runs)
-            done += len(seeds)
+            failed, refused = count_failures(seeds, folder, runs)
+            done, failures, refusals = done + len(seeds), failures + failed, refusals + refused
             if done == args.count or seeds[-1] // BATCH % 10 == 9:
-                print(f"{done - failures} passed, {failures} failed", flush=True)
+                passed = done - failures - refusals
+                print(f"{passed} passed, {refusals} refused, {failures} failed", flush=True)
     return failures > 0
 
 

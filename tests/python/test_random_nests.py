@@ -1,6 +1,6 @@
 import check_nests
 import pytest
-from check_nests import BATCH, LOWERED, failures_of
+from check_nests import BATCH, LOWERED, failures_of, without_refusals
 
 
 def seeds_of(batch):
@@ -9,12 +9,14 @@ def seeds_of(batch):
 
 @pytest.mark.parametrize("batch", range(1, 5))
 def test_compiled_nests_agree_with_numpy_on_any_number_of_threads(batch, tmp_path):
-    assert failures_of(seeds_of(batch), tmp_path) == {}
+    failures = failures_of(seeds_of(batch), tmp_path)
+    assert without_refusals(failures) == {}
 
 
 @pytest.mark.parametrize("batch", range(5, 9))
 def test_lowered_nests_agree_with_numpy_and_keep_to_their_boxes(batch, tmp_path):
-    assert failures_of(seeds_of(batch), tmp_path, [LOWERED]) == {}
+    failures = failures_of(seeds_of(batch), tmp_path, [LOWERED])
+    assert without_refusals(failures) == {}
 
 
 def test_a_later_error_is_told_from_the_earliest(tmp_path, monkeypatch):
