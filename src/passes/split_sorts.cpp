@@ -41,11 +41,12 @@ void split_sort(const Stmt& sort, const Cutting& cutting, Writer& writer) {
   const Axis axis = whole.inner[0];
   const i64 grain = cutting.target.grain;
   const Expr work = work_of_step(sort, axis);
-  // A window costs a search in each run, and its scratch should stay in cache.
-  const i64 shortest = grain / 8 + 2;
-  const i64 longest_window = std::min(grain, kDefaultGrain) + 2;
-  const Expr even = ceil_quotient(axis.extent, pool.integer(Compute::kMostRuns));
-  const Parts runs = parts_of_length(axis, greatest(even, shortest), work, writer);
+  // A pass of the merge costs more than one of the sort, so runs are few until they are a grain
+  // long.
+  constexpr i64 kFewestRuns = 4;
+  const auto share = [&](i64 count) { return ceil_quotient(axis.extent, pool.integer(count)); };
+  const Expr length = greatest(share(Compute::kMostRuns), least(share(kFewestRuns), grain));
+  const Parts runs = parts_of_length(axis, greatest(length, 2), work, writer);
   const Expr keys = writer.allocate_over(all_axes(sort), "runs", whole.operands[0]->dtype);
   Expr positions;
   if (whole.kind == Compute::Kind::ArgSort) {
@@ -60,6 +61,8 @@ void split_sort(const Stmt& sort, const Cutting& cutting, Writer& writer) {
     free_position = std::max(free_position, used.var->axis + 1);
   }
   const Axis rank = pool.axis(free_position, axis.extent);
+  // The scratch of a window should stay in cache.
+  const i64 longest_window = std::min(grain, kDefaultGrain) / 2 + 2;
   const Parts windows = parts_of_length(rank, least(runs.length, longest_window), work, writer);
   Stmt merge = sort;
   Compute& compute = *merge.as<Compute>();

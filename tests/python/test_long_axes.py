@@ -126,7 +126,7 @@ def test_a_long_sort_is_merged_from_runs_and_stays_stable(dtype):
         keys, order = f(x)
         assert keys.tobytes() == np.sort(x, kind="stable").tobytes()
         np.testing.assert_array_equal(order, np.argsort(-x, kind="stable"))
-        assert f.stats.tasks > 8
+        assert f.stats.tasks >= 16
 
 
 def test_sorts_and_scans_are_cut_along_any_axis():

@@ -19,7 +19,7 @@ def hazards(a, b, flag):
     b[:] = a[::-1] * 2
     a[:] = 1
     a[1:] = 3
-    total = b.sum()
+    total = b[::-1].sum()
     if total > 0:
         for _ in range(3):
             gathered = b[a.astype(np.int32) % 7]
