@@ -1,7 +1,6 @@
 #include "builder/promotion.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "tilestitch/ops.h"
@@ -86,9 +85,16 @@ void check_fits(State& state, const Value& value, DType dtype) {
   const Expr e = scalar_of(state, value);
   const std::string rest = " is out of bounds for " + std::string(name_of(dtype));
   if (is_float(value.dtype())) {
-    state.check(ir::apply(ir::Op::Equal, {e, e}), ErrorKind::Value,
+    // Tested first, so that the usual case costs one comparison.
+    const Expr limit =
+        e->pool->constant(Scalar::of_real(std::ldexp(1.0, 8 * size_of(dtype) - 1), e->dtype));
+    const Expr is_small = is_signed(dtype)
+                              ? ir::apply(ir::Op::Less, {ir::apply(ir::Op::Absolute, {e}), limit})
+                              : e->pool->boolean(false);
+    state.check(ir::either(is_small, ir::apply(ir::Op::Equal, {e, e})), ErrorKind::Value,
                 "cannot convert float NaN to integer");
-    state.check(float_fits(e, dtype), ErrorKind::Overflow, name_or(value, "a float") + rest);
+    state.check(ir::either(is_small, float_fits(e, dtype)), ErrorKind::Overflow,
+                name_or(value, "a float") + rest);
     return;
   }
   const Message shown = e->dtype == DType::Int64 ? Message(e) : Message("of 2**63 or more");

@@ -245,12 +245,17 @@ Value call_math(Ufunc ufunc, const std::vector<Value>& operands) {
   if (!is_float(result.dtype())) return result;
 
   const std::string name = "math." + name_of(ufunc);
-  if (ufunc == Ufunc::Hypot) return result;
+  using enum Ufunc;
+  constexpr std::array kNeverFail{Hypot,   Erf,     Erfc, Tanh, Arctan,
+                                  Arctan2, Arcsinh, Cbrt, Fabs, CopySign};
+  if (std::ranges::count(kNeverFail, ufunc) > 0) return result;
+  // Tested first, so that the usual case costs one comparison.
+  const Value finite = isfinite(result);
   const Value infinite = isinf(result) & isfinite(x.front()) & isfinite(x.back());
   const Value invalid = isnan(result) & ~isnan(x.front()) & ~isnan(x.back());
   const Value overflow = infinite & logical_not(is_pole(ufunc, x.front()));
-  check(~overflow, ErrorKind::Overflow, name + ": math range error");
-  check(~(invalid | infinite), ErrorKind::Value, name + ": math domain error");
+  check(finite | ~overflow, ErrorKind::Overflow, name + ": math range error");
+  check(finite | ~(invalid | infinite), ErrorKind::Value, name + ": math domain error");
   return result;
 }
 

@@ -11,6 +11,9 @@
 
 namespace tilestitch::codegen {
 
+/// Whether a loop is sure to end so soon that it need not ask whether to stop.
+bool is_brief(const ir::Stmt& loop);
+
 /// Names depend only on the order of printing, so that equal kernels have equal text.
 class FunctionPrinter {
  public:
@@ -46,6 +49,20 @@ class FunctionPrinter {
   bool may_fuse(ir::Expr product) const { return fusible_.contains(product) && !is_known(product); }
 
   virtual void print(const ir::Block& block);
+  /// Call it after each statement, since memory may change before the next.
+  void forget_loads();
+
+  struct OpenLoop {
+    std::string counter;
+    int depth;  ///< How many blocks to close.
+  };
+  using AtPoll = std::function<void(const std::string& counter)>;
+  /// Opens the C++ loop for a For or a Loop, which counts to `count`, or forever if that is empty.
+  /// It asks now and then whether to stop, and `at_poll` prints what else to do then.
+  OpenLoop open_loop(const ir::Stmt& loop, const std::string& count, const AtPoll& at_poll = {});
+  /// Asks whether to stop, unless `counter` is 0, and gives the count at which to ask again.
+  std::string start_strip(const std::string& counter, const std::string& count);
+  void print_poll(const ir::Block& body, const std::function<void()>& also = {});
 
  protected:
   virtual void print(const ir::Stmt& stmt);
@@ -63,8 +80,8 @@ class FunctionPrinter {
   void print_test(const ir::Check& check, const std::string& fail);
 
  private:
-  void print_for(const ir::For& loop);
-  void print_poll(const ir::Block& body);
+  void print_for(const ir::Stmt& stmt);
+  void print_plain_test(const ir::Check& check, const std::string& fail);
   std::string sum(ir::Expr e, const std::function<std::string(ir::Expr)>& operand);
 
   std::string text_;

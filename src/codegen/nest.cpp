@@ -71,16 +71,6 @@ ExprSet fusible_products(const std::vector<Compute>& computes) {
   return products;
 }
 
-/// A result this large would push everything else out of the cache, and then leave it unread.
-Expr streams_if(const Compute& compute, const Axis& lanes) {
-  constexpr i64 kLargeResultBytes = i64{8} << 20;
-  Pool& pool = *compute.target->pool;
-  if (!compute.is_final || !slope(offset_of(compute.target), lanes.var)->is(1)) return {};
-  const Expr bytes = product(pool, compute.target->buffer->shape) * size_of(compute.target->dtype);
-  const Expr large = at_most(pool.integer(kLargeResultBytes), bytes);
-  return large.is(0) ? Expr() : large;
-}
-
 /// A body up to this cost would be bound by the loop around it, or by its accumulator.
 constexpr int kCheapBody = 8;
 
@@ -157,7 +147,10 @@ Nest plan_nest(std::vector<Compute> computes, const Machine& machine) {
                     widest_lane_bytes(compute.target, *nest.lanes)});
     }
     nest.lane_count = count_lanes(nest, machine);
-    nest.streams = streams_if(nest.computes[0], *nest.lanes);
+    if (const Compute& first = nest.computes[0];
+        first.is_final && slope(offset_of(first.target), nest.lanes->var)->is(1)) {
+      nest.streams = streams_if(first);
+    }
     if (!totals) nest.unrolling = choose_unrolling(nest);
   }
   if (across && nest.lanes) {
@@ -189,6 +182,16 @@ std::string describe(const Nest& nest) {
   if (first.kind == Compute::Kind::Reduce) what = "reduction";
   if (nest.computes.size() > 1) what = cat(nest.computes.size(), " reductions");
   return cat(what, " over ", join(words));
+}
+
+// A result this large would push everything else out of the cache, and then leave it unread.
+Expr streams_if(const Compute& compute) {
+  constexpr i64 kLargeResultBytes = i64{8} << 20;
+  Pool& pool = *compute.target->pool;
+  if (!compute.is_final) return {};
+  const Expr bytes = product(pool, compute.target->buffer->shape) * size_of(compute.target->dtype);
+  const Expr large = at_most(pool.integer(kLargeResultBytes), bytes);
+  return large.is(0) ? Expr() : large;
 }
 
 }  // namespace tilestitch::codegen

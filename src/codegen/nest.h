@@ -44,4 +44,7 @@ Nest plan_nest(std::vector<ir::Compute> computes, const ir::Machine& machine);
 /// For `explain`, such as "2 reductions over i0, i1 in 16 lanes, 4 accumulators, pairwise".
 std::string describe(const Nest& nest);
 
+/// When adjacent stores of a statement should bypass the cache; null if never.
+ir::Expr streams_if(const ir::Compute& compute);
+
 }  // namespace tilestitch::codegen

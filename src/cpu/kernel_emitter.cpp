@@ -6,6 +6,7 @@
 #include "codegen/kernel_printer.h"
 #include "codegen/nest_printer.h"
 #include "codegen/rows_ahead.h"
+#include "cpu/lanes_printer.h"
 #include "cpu/select_printer.h"
 #include "ir/lanes.h"
 #include "tileops/merging.h"
@@ -25,11 +26,18 @@ class HostPrinter : public KernelPrinter {
  public:
   HostPrinter(const Launch& launch, const Machine& machine, KernelSource& source)
       : KernelPrinter(launch, source, "context->scalars"), machine_(machine) {}
+  using KernelPrinter::print;
 
   bool streams() const { return streams_; }
 
  private:
   std::string stop_condition() const override { return "ask_rarely(context->cancelled, context)"; }
+
+  void print(const Stmt& stmt) override {
+    const auto* loop = stmt.as<For>();
+    if (!loop || !loop->lanes) return KernelPrinter::print(stmt);
+    streams_ |= print_lanes(stmt, *this, std::bind_front(&HostPrinter::reserve, this));
+  }
 
   void start_iteration(const For& loop) override {
     std::ranges::copy(rows_ahead(loop), std::back_inserter(rows_ahead_));

@@ -54,6 +54,9 @@ std::optional<Expr> fold_logic(Op op, const std::vector<Expr>& operands) {
   if (op == Op::Invert && a->op == Op::AtMost) return below(a->args[1], a->args[0]);
   if (op == Op::Where) {
     if (a.constant() || operands[1] == operands[2]) return operands[a.is(0) ? 2 : 1];
+    // Python's `a and b`, and `a or b`.
+    if (operands[2] == a) return both(a, operands[1]);
+    if (operands[1] == a) return either(a, operands[2]);
   } else if (op == Op::And || op == Op::Or) {
     const Expr b = operands[1];
     const i64 neutral = op == Op::And ? 1 : 0;

@@ -36,7 +36,7 @@ class Reaches {
 
 inline Reach reach_of(Expr e) { return Reaches().of(e); }
 
-// These give Bool, and are constants where the answer can be proved. They have no vector form.
+// These give Bool, and are constants where the answer can be proved.
 Expr sum_fits(Expr a, Expr b);
 Expr difference_fits(Expr a, Expr b);
 Expr product_fits(Expr a, Expr b);

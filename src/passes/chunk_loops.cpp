@@ -3,12 +3,18 @@
 // decide, both forms are made, and the control program chooses.
 #include <algorithm>
 
+#include "ir/clone.h"
 #include "passes/aliases.h"
 #include "passes/build.h"
 #include "passes/footprint.h"
+#include "passes/interior.h"
 #include "passes/loop_facts.h"
+#include "passes/loop_parts.h"
+#include "passes/loop_search.h"
 #include "passes/own_buffers.h"
 #include "passes/passes.h"
+#include "passes/scalar_nests.h"
+#include "passes/schedule_loops.h"
 #include "passes/sink_reads.h"
 
 namespace tilestitch::passes {
@@ -20,6 +26,8 @@ using namespace ir;
 constexpr i64 kWorthReading = 128;
 /// An iteration of a grain over this pays for tasks of its own, and needs no chunked form.
 constexpr i64 kMostTasksPerGrain = 64;
+/// So many iterations are tasks enough, however much each could be split.
+constexpr i64 kManyIterations = 64;
 
 constexpr std::string_view kOneTask =
     "one task: its iterations depend on each other, and each is too small to split";
@@ -30,14 +38,27 @@ constexpr std::string_view kIrregularChunks =
 
 /// How a statement would run as a kernel.
 struct Plan {
-  bool whole;         ///< As one task; otherwise it is a For, cut into chunks.
+  enum class Form : std::uint8_t { OneTask, Parts, Chunks };
+
+  Form form;
   Readable reads;     ///< What the control program reads to find boxes and costs.
-  Estimate estimate;  ///< Of the whole, or of one iteration.
+  Estimate estimate;  ///< Of the one task, or of one iteration.
   bool irregular;     ///< The control program must look at each iteration.
 };
 
-Plan plan_kernel(const Stmt& stmt, Pool& pool, const Aliases& aliases, const Target& target) {
-  const For* loop = stmt.as<For>() && !carries_value(stmt) ? stmt.as<For>() : nullptr;
+Plan::Form form_for(const Stmt& stmt, const Verdict& verdict) {
+  using enum Verdict::Kind;
+  if (!stmt.as<For>() || stmt.as<For>()->is_rare) return Plan::Form::OneTask;
+  if (verdict.kind == Reduction || verdict.kind == Scatter ||
+      (verdict.kind == Wavefront && can_tile(stmt))) {
+    return Plan::Form::Parts;
+  }
+  return verdict.is_one_task ? Plan::Form::OneTask : Plan::Form::Chunks;
+}
+
+Plan plan_kernel(const Stmt& stmt, Plan::Form form, Pool& pool, const Aliases& aliases,
+                 const Target& target) {
+  const For* loop = form == Plan::Form::OneTask ? nullptr : stmt.as<For>();
   const Block body = loop ? loop->body : Block{stmt};
   const Expr repeats = loop ? loop->count : pool.integer(1);
   Readable reads = Readable::of(body, loop ? loop->var : nullptr, aliases);
@@ -45,7 +66,8 @@ Plan plan_kernel(const Stmt& stmt, Pool& pool, const Aliases& aliases, const Tar
 
   VarSet wanted;
   const auto want = [&](Expr e, bool each_iteration) {
-    if (e && (each_iteration || !reads.varies(e))) wanted.insert(e->vars.begin(), e->vars.end());
+    if (e && ((each_iteration && form == Plan::Form::Chunks) || !reads.varies(e)))
+      wanted.insert(e->vars.begin(), e->vars.end());
   };
   want(exact.width, exact.least_work >= kWorthReading);
   // Even chunks are not worth a transfer for each length.
@@ -62,19 +84,16 @@ Plan plan_kernel(const Stmt& stmt, Pool& pool, const Aliases& aliases, const Tar
   }
   reads.keep(std::move(wanted));
 
-  const Estimate estimate = Estimate::of(body, reads.vars, repeats, aliases);
-  const bool irregular =
-      reads.varies(estimate.work) || reads.varies(estimate.width) ||
+  Estimate estimate = Estimate::of(body, reads.vars, repeats, aliases);
+  const bool reads_each =
       std::ranges::any_of(reads.vars, [&](const Var* var) { return reads.varying.contains(var); });
-  return {!loop, std::move(reads), estimate, irregular};
-}
-
-/// The same loop over `count` of its iterations, from number `first`.
-Stmt part_of(Stmt loop, Expr first, Expr count) {
-  For& node = *loop.as<For>();
-  node.start = node.start + node.step * first;
-  node.count = count;
-  return loop;
+  // Where scalars differ only with the counter, as in a triangle, the middle stands for all.
+  if (loop && !reads_each && (!arrays || form == Plan::Form::Parts)) {
+    for (Expr* e : {&estimate.work, &estimate.width})
+      *e = substitute(*e, {{loop->var->expr, middle_of(*loop)}});
+  }
+  const bool irregular = reads_each || reads.varies(estimate.work) || reads.varies(estimate.width);
+  return {form, std::move(reads), estimate, irregular};
 }
 
 class Chunker {
@@ -121,13 +140,23 @@ class Chunker {
   }
 
   bool try_kernel(Stmt& stmt, bool settled, Block& out) {
-    Plan plan = plan_kernel(stmt, pool_, aliases_, target_);
+    const Verdict verdict = Verdict::of(stmt, aliases_);
+    const auto* loop = stmt.as<For>();
+    const bool is_rare = loop && loop->is_rare;
+    const bool is_scalar = loop && !has_array_operation(loop->body);
+    if (is_scalar && !is_rare && try_interior(stmt, verdict, settled, out)) return true;
+    Plan plan = plan_kernel(stmt, form_for(stmt, verdict), pool_, aliases_, target_);
     Expr small = at_most(plan.estimate.width, pool_.integer(target_.worth_splitting()));
+    if (is_rare || (verdict.kind == Verdict::Kind::Wavefront && plan.form == Plan::Form::Parts)) {
+      small = pool_.boolean(true);
+    } else if (is_scalar && verdict.is_wide() && plan.form != Plan::Form::OneTask) {
+      small = either(small, at_most(pool_.integer(kManyIterations), loop->count));
+    }
     if (!small.constant()) {
       if (plan.estimate.least_work * kMostTasksPerGrain >= target_.grain) {
         return walked(stmt, "walked: even its smallest iteration pays for tasks of its own");
       }
-      if (settled) small = pool_.boolean(!plan.whole && looks_parallel(stmt, aliases_));
+      if (settled) small = pool_.boolean(plan.form != Plan::Form::OneTask && verdict.is_wide());
     }
     if (small.is(0)) return walked(stmt, "walked: its body has enough work to be cut into tasks");
     if (!small.is(1))
@@ -140,14 +169,70 @@ class Chunker {
       return true;
     }
     If forms{small, {}, {}};
-    if (plan.whole) {
-      write_one_task(stmt, plan, writer.in(forms.yes));
+    const bool is_little =
+        loop && (plan.estimate.work * loop->count)->range.high <= target_.worth_splitting();
+    if (plan.form == Plan::Form::Chunks) {
+      write_even_chunks(stmt, work_of_iteration(stmt, plan.estimate), writer.in(forms.yes));
+    } else if (plan.form == Plan::Form::Parts && !is_little) {
+      write_parts(function_, stmt, verdict, work_of_iteration(stmt, plan.estimate), target_,
+                  aliases_, writer.in(forms.yes));
     } else {
-      write_even_chunks(stmt, plan, writer.in(forms.yes));
+      Writer one = writer.in(forms.yes);
+      write_one_task(after_looking_ahead(stmt, one), plan, one);
     }
     if (!small.is(1)) forms.no.push_back(walk(std::move(stmt), true));
     writer.add(std::move(forms));
     return true;
+  }
+
+  /// Checks may be all that keeps a loop in order. Then its interior is a loop of its own, between
+  /// its two borders.
+  bool try_interior(const Stmt& stmt, const Verdict& verdict, bool settled, Block& out) {
+    const bool may_gain =
+        verdict.kind == Verdict::Kind::Wavefront || verdict.kind == Verdict::Kind::Sequential;
+    if (!may_gain || !has_check(stmt.as<For>()->body) || !Effects::of(stmt).rebound.empty())
+      return false;
+    const Interior interior = Interior::of(function_, stmt, aliases_);
+    if (form_for(interior.loop, Verdict::of(interior.loop, aliases_)) != Plan::Form::Parts)
+      return false;
+    Block loops;
+    Writer writer(function_, loops, stmt.place);
+    const Expr count = stmt.as<For>()->count;
+    const auto [first, length] = interior.clamped();
+    Stmt border = stmt;
+    border.as<For>()->is_rare = true;
+    if (!first.is(0))
+      writer.append(Cloner(function_).copy(part_of(border, pool_.integer(0), first)));
+    writer.append(part_of(interior.loop, first, length));
+    if (first + length != count)
+      writer.append(part_of(border, first + length, count - first - length));
+    visit(loops, settled);
+    std::ranges::move(loops, std::back_inserter(out));
+    return true;
+  }
+
+  /// The statement, without the iterations that a search at its start has been found to pass.
+  Stmt after_looking_ahead(Stmt stmt, Writer& writer) const {
+    Stmt& first = stmt.as<Scope>() ? stmt.as<Scope>()->body.front() : stmt;
+    const auto* loop = first.as<For>();
+    if (!loop || loop->is_rare || !target_.machine.control_shares_memory || !only_searches(first))
+      return stmt;
+    const Estimate whole = Estimate::of({first}, {}, pool_.integer(1), aliases_);
+    if (whole.work->range.high <= 4 * target_.worth_splitting()) return stmt;
+    Estimate each = Estimate::of(loop->body, {}, loop->count, aliases_);
+    each.work = substitute(each.work, {{loop->var->expr, middle_of(*loop)}});
+    const Expr skipped =
+        write_search(function_, first, work_of_iteration(first, each), target_, aliases_, writer);
+    first = part_of(first, skipped, extent(loop->count - skipped));
+    return stmt;
+  }
+
+  LoopWork work_of_iteration(const Stmt& stmt, const Estimate& estimate) const {
+    const Pace pace =
+        Pace::of(function_, own_buffers(function_, stmt, aliases_).stmt, target_, aliases_);
+    // A small grain asks for many tasks, even if they leave lanes empty.
+    return {greatest(quotient(estimate.work, pool_.integer(pace.speed_up)), 1),
+            std::min(pace.at_once, target_.grain), std::min(pace.fewest, target_.grain)};
   }
 
   void hoist_invariant_reads(Stmt& stmt, Readable& reads, Block& out) {
@@ -185,11 +270,12 @@ class Chunker {
     writer.add(std::move(guard));
   }
 
-  void write_even_chunks(const Stmt& stmt, const Plan& plan, Writer writer) {
+  void write_even_chunks(const Stmt& stmt, const LoopWork& iteration, Writer writer) {
     const For& loop = *stmt.as<For>();
-    const Expr work = greatest(plan.estimate.work, 1);
-    const Expr size = writer.let("chunk", greatest(quotient(pool_.integer(target_.grain), work), 1),
-                                 pool_.integer(1));
+    const Expr work = iteration.each;
+    const Expr fitting = quotient(pool_.integer(target_.grain), work);
+    const Expr size =
+        writer.let("chunk", iteration.task_size(fitting, loop.count), pool_.integer(1));
     Launch launch = start_launch(stmt, kEvenChunks, ceil_quotient(loop.count, size), work * size);
     const Expr first = launch.tile->expr * size;
     const Expr count = size.is(1) ? size : least(size, loop.count - first);
@@ -277,6 +363,12 @@ class Chunker {
 }  // namespace
 
 void chunk_loops(Function& function, const Target& target) {
+  const Aliases aliases(function);
+  for_each_stmt(function.body, [&](const Stmt& stmt) {
+    const bool is_described = stmt.as<Loop>() || (stmt.as<For>() && !stmt.as<For>()->is_rare);
+    if (is_described && target.loop_notes)
+      target.note_loop(stmt, Verdict::of(stmt, aliases).describe());
+  });
   Chunker(function, target).visit(function.body, false);
 }
 

@@ -28,6 +28,8 @@ std::optional<Axis> own_axis(const Compute& sum, Expr own, Expr other) {
   return found == sum.axes.rend() ? std::nullopt : std::optional(*found);
 }
 
+}  // namespace
+
 void find_product(Stmt& stmt) {
   auto* sum = stmt.as<Compute>();
   if (!sum || sum->kind != Compute::Kind::Reduce || sum->combine != Op::Add ||
@@ -51,8 +53,6 @@ void find_product(Stmt& stmt) {
   sum->kind = Compute::Kind::Matmul;
   sum->operands = std::move(factors);
 }
-
-}  // namespace
 
 void find_products(Function& function, const Target& /*target*/) {
   for_each_block(function.body, [](Block& block, bool /*in_kernel*/) {

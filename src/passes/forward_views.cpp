@@ -18,7 +18,6 @@
 #include "passes/build.h"
 #include "passes/maps.h"
 #include "passes/passes.h"
-#include "passes/version_ranges.h"
 
 namespace tilestitch::passes {
 namespace {
@@ -81,12 +80,10 @@ Expr select_bits(Expr condition, Expr yes, Expr no) {
 class ViewForwarder {
  public:
   /// For the slot that statement `declared` of the block declares.
-  ViewForwarder(Function& function, Block& block, std::size_t declared, const Aliases& aliases,
-                ExprSet& usual)
+  ViewForwarder(Function& function, Block& block, std::size_t declared, const Aliases& aliases)
       : function_(function),
         pool_(function.pool),
         aliases_(aliases),
-        usual_(usual),
         block_(block),
         slot_(block[declared].as<Allocate>()->buffer),
         names_{slot_} {
@@ -327,7 +324,6 @@ class ViewForwarder {
     const Expr cell = writer.allocate_over({}, let.var->name, value->dtype);
     // A branch cannot test an index that holds a load.
     If forms{all_have_it->has_load ? pool_.boolean(false) : all_have_it, {}, {}};
-    usual_.insert(forms.condition);
     Writer quick = writer.in(forms.yes);
     quick.map({}, cell, quick.let(let.var->name, value));
     write_each(writer.in(forms.no), [&](const ViewChoice& choice, Writer side) {
@@ -340,7 +336,6 @@ class ViewForwarder {
   Function& function_;
   Pool& pool_;
   const Aliases& aliases_;
-  ExprSet& usual_;  ///< Collects the conditions under which Lets take no branch.
   Block& block_;
   const Buffer* slot_;
   BufferSet names_;    ///< The slot, and those that it is renamed to.
@@ -352,17 +347,16 @@ class ViewForwarder {
 };
 
 /// Forwards the first slot that can be.
-bool forward_one(Function& function, Block& block, const Aliases& aliases, ExprSet& usual,
-                 bool in_loop) {
+bool forward_one(Function& function, Block& block, const Aliases& aliases, bool in_loop) {
   for (std::size_t i = 0; i < block.size(); ++i) {
     const auto* allocate = block[i].as<Allocate>();
     if (allocate && allocate->buffer->storage == Buffer::Storage::Slot &&
-        ViewForwarder(function, block, i, aliases, usual).run(in_loop)) {
+        ViewForwarder(function, block, i, aliases).run(in_loop)) {
       return true;
     }
     const bool repeats = in_loop || block[i].as<For>() || block[i].as<Loop>();
     for (Block* inner : blocks_of(block[i])) {
-      if (forward_one(function, *inner, aliases, usual, repeats)) return true;
+      if (forward_one(function, *inner, aliases, repeats)) return true;
     }
   }
   return false;
@@ -372,15 +366,10 @@ bool forward_one(Function& function, Block& block, const Aliases& aliases, ExprS
 
 void forward_views(Function& function, const Target& target) {
   if (!target.fuse) return;
-  ExprSet usual;
-  while (forward_one(function, function.body, Aliases(function), usual, false)) {
+  while (forward_one(function, function.body, Aliases(function), false)) {
     remove_dead_code(function, target);
     simplify(function, target);
   }
-  if (usual.empty()) return;
-  version_ranges(function, usual);
-  simplify(function, target);
-  remove_dead_code(function, target);
 }
 
 }  // namespace tilestitch::passes

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "ir/search.h"
 #include "passes/cost.h"
 #include "passes/footprint.h"
+#include "passes/scalar_nests.h"
+#include "passes/verdict.h"
 
 namespace tilestitch::passes {
 namespace {
@@ -12,12 +15,10 @@ using namespace ir;
 
 constexpr i64 kTileLength = 256;        // A length with such a bound is taken to reach it.
 constexpr i64 kGuessedLength = 16;      // For a length of which nothing is known.
+constexpr i64 kGuessedSearch = 4096;    // For the work before a search has a hit.
+constexpr i64 kWalkedIteration = 1024;  // What it costs the control program to run one.
 constexpr i64 kStatementWork = 4;       // Beside that of the statement's elements.
 constexpr i64 kEndless = i64{1} << 30;  // Estimates stop here, so that products cannot overflow.
-
-bool uses_any(Expr e, const VarSet& vars) {
-  return e && std::ranges::any_of(e->vars, [&](const Var* var) { return vars.contains(var); });
-}
 
 class Estimator {
  public:
@@ -56,6 +57,10 @@ class Estimator {
     const auto* compute = stmt.as<Compute>();
     const bool serial = all_axes(stmt).empty() || (compute && compute->axes.empty() &&
                                                    compute->kind != Compute::Kind::Reduce);
+    // A search stops at its first hit, so its size is only an upper bound.
+    if (is_search(stmt)) {
+      return {ir::least(work, kGuessedSearch) + kStatementWork, pool_.integer(1), kStatementWork};
+    }
     return {work + kStatementWork, serial ? pool_.integer(1) : work,
             std::clamp<i64>(least->range.low, 0, kEndless) + kStatementWork};
   }
@@ -66,10 +71,18 @@ class Estimator {
       data_.insert(loop->var);
     }
     const Expr count = loop ? length(loop->count, repeats) : pool_.integer(kGuessedLength);
+    const bool parallel = loop && Verdict::of(stmt, aliases_).is_wide();
+    // The middle iteration stands for all, unless what it does could be shared out anyway.
+    if (loop && (!parallel || !has_array_operation(loop->body)) && !data_.contains(loop->var)) {
+      const Interval middle = bounds(middle_of(*loop), ranges_);
+      if (middle.low && middle.low == middle.high) ranges_[loop->var] = middle;
+    }
+    const Expr outer_steps =
+        std::exchange(steps_, loop && !parallel ? least(count, kEndless) : Expr());
     const Estimate body = of(*blocks_of(stmt)[0], loop ? repeats * count : repeats);
+    steps_ = outer_steps;
     const Expr work = least(count, kEndless) * least(body.work, kEndless);
     const i64 least_work = body.least_work * (loop ? least_length(loop->count) : 1);
-    const bool parallel = loop && looks_parallel(stmt, aliases_);
     return {work, parallel ? work : body.width, std::min(least_work, kEndless)};
   }
 
@@ -78,10 +91,20 @@ class Estimator {
     if (stmt.as<For>() || stmt.as<Loop>()) return of_loop(stmt, repeats);
     if (const auto* let = stmt.as<Let>(); let && !known_.contains(let->var)) data_.insert(let->var);
     Estimate result{pool_.integer(stmt.as<Allocate>() ? 0 : 1), pool_.integer(1), 0};
+    Expr narrowest;
     for (const Block* block : blocks_of(stmt)) {
       const Estimate part = of(*block, repeats);
+      if (block->empty() || !block->back().as<Exit>())
+        narrowest = narrowest ? least(narrowest, part.width) : part.width;
       result = {greatest(result.work, part.work), greatest(result.width, part.width),
                 std::max(result.least_work, part.least_work)};
+    }
+    // A branch may be taken only once. Its width counts if that would pay for walking the loop.
+    const auto* branch = stmt.as<If>();
+    const auto changes = [&](const Var* var) { return ranges_.contains(var); };
+    if (branch && steps_ && narrowest && std::ranges::any_of(branch->condition->vars, changes)) {
+      result.width =
+          choice(at_most(steps_ * kWalkedIteration, result.width), result.width, narrowest);
     }
     return result;
   }
@@ -91,6 +114,7 @@ class Estimator {
   const Aliases& aliases_;
   Ranges ranges_;
   VarSet data_;
+  Expr steps_;  ///< Of the innermost loop around the statement, if that is sequential.
 };
 
 }  // namespace
@@ -128,36 +152,6 @@ void Readable::keep(VarSet wanted) {
   }
   std::erase_if(lets, [&](const Stmt& stmt) { return !wanted.contains(stmt.as<Let>()->var); });
   std::erase_if(vars, [&](const Var* var) { return !wanted.contains(var); });
-}
-
-bool carries_value(const Stmt& loop) {
-  const Effects effects = Effects::of(*blocks_of(loop)[0]);
-  const auto outer = [&](const Buffer* buffer) { return !effects.declared.contains(buffer); };
-  return !effects.exits.empty() || effects.returns || std::ranges::any_of(effects.rebound, outer) ||
-         std::ranges::any_of(effects.written, [&](const Buffer* buffer) {
-           return outer(buffer) && buffer->shape.empty();
-         });
-}
-
-bool looks_parallel(const Stmt& loop, const Aliases& aliases) {
-  if (carries_value(loop)) return false;
-  const For& node = *loop.as<For>();
-  const Readable readable = Readable::of(node.body, node.var, aliases);
-  const std::vector<Access> accesses = accesses_of(node.body, aliases, readable.vars);
-  const auto moves = [&](const Interval& x) {
-    return readable.varies(x.low) || readable.varies(x.high);
-  };
-  // Each write moves along some axis, and no read of its buffer moves otherwise along that axis.
-  return std::ranges::all_of(accesses, [&](const Access& write) {
-    for (std::size_t axis = 0; write.write && axis < write.box.size(); ++axis) {
-      const auto crosses = [&](const Access& read) {
-        return !read.write && read.buffer == write.buffer && moves(read.box[axis]) &&
-               read.box[axis] != write.box[axis];
-      };
-      if (moves(write.box[axis]) && std::ranges::none_of(accesses, crosses)) return true;
-    }
-    return !write.write;
-  });
 }
 
 Estimate Estimate::of(const Block& block, const VarSet& known, Expr repeats,

@@ -21,13 +21,6 @@ struct Readable {
   void keep(ir::VarSet wanted);
 };
 
-/// Whether one iteration hands the next a scalar, an array or the decision to go on.
-bool carries_value(const ir::Stmt& loop);
-
-/// Whether the iterations of a For seem not to conflict. This guess affects speed alone: the
-/// stitcher orders whatever does conflict.
-bool looks_parallel(const ir::Stmt& loop, const Aliases& aliases);
-
 struct Estimate {
   ir::Expr work;
   ir::Expr width;      ///< The work of the largest part that could be split into tasks.

@@ -35,12 +35,15 @@ void fuse_selections(ir::Function& function, const Target& target);
 void inline_maps(ir::Function& function, const Target& target);
 void forward_views(ir::Function& function, const Target& target);
 void find_searches(ir::Function& function, const Target& target);
+void normalise_loops(ir::Function& function, const Target& target);
+void raise_nests(ir::Function& function, const Target& target);
 void find_products(ir::Function& function, const Target& target);
+/// The same for one statement.
+void find_product(ir::Stmt& stmt);
 void trim_sorts(ir::Function& function, const Target& target);
 void chunk_loops(ir::Function& function, const Target& target);
 void separate_full_tiles(ir::Function& function, const Target& target);
-void hoist_checks(ir::Function& function, const Target& target);
-void raise_loops(ir::Function& function, const Target& target);
+void schedule_loops(ir::Function& function, const Target& target);
 void split_selections(ir::Function& function, const Target& target);
 void split_searches(ir::Function& function, const Target& target);
 void privatise_scatters(ir::Function& function, const Target& target);

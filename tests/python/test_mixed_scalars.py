@@ -91,7 +91,7 @@ def test_only_the_python_path_divides_by_zero():
         agree(f, np.array([first], np.int16), k)
 
 
-def test_a_total_that_starts_as_a_python_number_is_raised(tmp_path):
+def test_a_total_that_starts_as_a_python_number_is_vectorised(tmp_path):
     def f(x, start):
         total = start
         for i in range(len(x)):
@@ -100,9 +100,9 @@ def test_a_total_that_starts_as_a_python_number_is_raised(tmp_path):
         return float(total)
 
     with ts.options(interpret=False, dump_dir=tmp_path, stop_after="raise-loops"):
-        for x in (np.ones(20, np.float32), np.zeros(20, np.float32)):
+        for x in (np.ones(200, np.float32), np.zeros(200, np.float32)):
             assert ts.jit(f)(x, 0.1) == pytest.approx(f(x, 0.1), rel=1e-6 * float(x[0]), abs=0)
-    assert "reduce" in max(tmp_path.glob("*/*.ir")).read_text()
+    assert "in lanes" in max(tmp_path.glob("*/*.ir")).read_text()
 
 
 WRAPPING = [
