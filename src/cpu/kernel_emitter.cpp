@@ -35,8 +35,13 @@ class HostPrinter : public KernelPrinter {
 
   void print(const Stmt& stmt) override {
     const auto* loop = stmt.as<For>();
-    if (!loop || !loop->lanes) return KernelPrinter::print(stmt);
-    streams_ |= print_lanes(stmt, *this, std::bind_front(&HostPrinter::reserve, this));
+    if (loop && loop->lanes) {
+      streams_ |= print_lanes(stmt, around_, *this, std::bind_front(&HostPrinter::reserve, this));
+      return;
+    }
+    const For* outer = std::exchange(around_, loop ? loop : around_);
+    KernelPrinter::print(stmt);
+    around_ = outer;
   }
 
   void start_iteration(const For& loop) override {
@@ -174,6 +179,7 @@ class HostPrinter : public KernelPrinter {
   const Machine& machine_;
   std::vector<Compute> joined_;  ///< Reduces that wait for the last of their tuple.
   std::vector<RowAhead> rows_ahead_;
+  const For* around_ = nullptr;
   i64 stack_bytes_ = 0;
   int sites_ = 0;
   bool streams_ = false;

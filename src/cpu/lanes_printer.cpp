@@ -26,14 +26,15 @@ constexpr i64 kLongestWait = i64{1} << 24;
 
 class LanesPrinter {
  public:
-  LanesPrinter(const Stmt& stmt, KernelPrinter& out, const Reserve& reserve)
+  LanesPrinter(const Stmt& stmt, const For* around, KernelPrinter& out, const Reserve& reserve)
       : stmt_(stmt),
         loop_(*stmt.as<For>()),
         lanes_(*loop_.lanes),
         divergence_(loop_, lanes_.partials),
         out_(out),
         reserve_(reserve),
-        vectors_(lanes_.vectors) {}
+        vectors_(lanes_.vectors),
+        walking_(lanes_.fetches_rows ? around : nullptr) {}
 
   bool print() {
     const std::string count = out_.define(out_.scalar(loop_.count));
@@ -246,8 +247,9 @@ class LanesPrinter {
                   ";");
         continue;
       }
-      const Place place = place_of(store.target, v, on);
-      if (const Expr streams = streams_if(store); streams && on.empty() && place.is_adjacent) {
+      const Expr streams = on.empty() ? streams_if(store) : Expr();
+      const Place place = place_of(store.target, v, on, !streams);
+      if (streams && place.is_adjacent) {
         const std::string large = out_.scalar(streams);
         out_.line("stream_lanes<N>(", place.text, ", ", values[v], ", ", large, ");");
         streams_ = true;
@@ -384,7 +386,7 @@ class LanesPrinter {
     bool is_own_row = false;  ///< It is in range for every lane, even those that are off.
   };
 
-  Place place_of(Expr element, int v, const Masks& on) {
+  Place place_of(Expr element, int v, const Masks& on, bool prefetches = true) {
     const Expr offset = offset_of(element);
     if (const auto own = arrays_.find(element->buffer); own != arrays_.end()) {
       const std::string first = cat(own->second, " + ", v, " * N");
@@ -399,7 +401,7 @@ class LanesPrinter {
     if (!stride) return {cat(base, ", ", vector(offset, v, on)), false};
     const std::string apart = out_.scalar(*stride);
     const std::string first = cat(out_.scalar(offset), " + ", v, " * N * ", apart);
-    if (stride->is(1)) print_prefetch(base, first, offset);
+    if (prefetches && stride->is(1)) print_prefetch(base, first, offset);
     return {cat(base, " + (", first, "), ", apart), true, stride->is(1)};
   }
 
@@ -444,9 +446,9 @@ class LanesPrinter {
   KernelPrinter& out_;
   const Reserve& reserve_;
   int vectors_;
+  const For* walking_;  ///< The loop that may be walking down rows.
   bool streams_ = false;
   std::string done_, leave_;
-  const For* walking_ = nullptr;  ///< The innermost inner loop.
   std::vector<std::map<std::pair<Expr, int>, std::string>> known_;
   BufferMap<Names> cells_;
   BufferMap<std::string> arrays_;
@@ -455,8 +457,8 @@ class LanesPrinter {
 
 }  // namespace
 
-bool print_lanes(const Stmt& loop, KernelPrinter& out, const Reserve& reserve) {
-  return LanesPrinter(loop, out, reserve).print();
+bool print_lanes(const Stmt& loop, const For* around, KernelPrinter& out, const Reserve& reserve) {
+  return LanesPrinter(loop, around, out, reserve).print();
 }
 
 }  // namespace tilestitch::cpu

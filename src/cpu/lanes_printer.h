@@ -11,7 +11,9 @@ namespace tilestitch::cpu {
 /// Prints the declaration of scratch, and gives its name.
 using Reserve = std::function<std::string(DType, const std::vector<ir::Expr>& shape)>;
 
-/// Tells whether any of its stores may bypass the cache.
-bool print_lanes(const ir::Stmt& loop, codegen::KernelPrinter& out, const Reserve& reserve);
+/// Tells whether any of its stores may bypass the cache. `around` is the For that holds it, or
+/// null.
+bool print_lanes(const ir::Stmt& loop, const ir::For* around, codegen::KernelPrinter& out,
+                 const Reserve& reserve);
 
 }  // namespace tilestitch::cpu

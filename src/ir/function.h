@@ -129,6 +129,7 @@ struct Lanes {
   int element_bytes = 8;    ///< Of the widest value that is a vector. It fixes the number of lanes.
   int vectors = 1;          ///< How many run side by side, to hide each other's latency.
   bool peels_tail = false;  ///< Full vectors get a body of their own, with no mask.
+  bool fetches_rows = false;  ///< It covers part of a row, and the loop around it walks down rows.
   /// Buffers of one axis, of which the body names element 0. Each lane may use another instead.
   std::vector<const Buffer*> partials;
   /// A block that leaves the loop only stores the number of its iteration here. Lanes that run

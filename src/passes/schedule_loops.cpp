@@ -100,8 +100,11 @@ class Scheduler {
 
   void write_lanes(Stmt& stmt, const Interior& interior, VectorForm lanes, bool is_outer) {
     const std::size_t earlier_notes = notes_.size();
-    auto swapped =
-        interchange(function_, interior, aliases_, [&](Stmt& strip) { visit_loop(strip); });
+    auto swapped = interchange(function_, interior, aliases_, [&](Stmt& strip) {
+      const bool was = std::exchange(is_in_strip_, true);
+      visit_loop(strip);
+      is_in_strip_ = was;
+    });
     notes_.resize(earlier_notes);
     if (swapped) {
       pace_ = {lanes.lanes, lanes.lanes * kShortestRunBytes / target_.machine.vector_bytes};
@@ -110,6 +113,12 @@ class Scheduler {
       swapped->shortest = kFewestColumns;
       return combine(stmt, interior, std::move(*swapped));
     }
+    for_each_block(lanes.code, [&](Block& block, bool /*in_kernel*/) {
+      for (Stmt& each : block) {
+        if (auto* loop = each.as<For>(); loop && loop->lanes)
+          loop->lanes->fetches_rows = is_in_strip_;
+      }
+    });
     pace_ = {lanes.lanes * lanes.vectors};
     notes_.push_back({stmt.place, describe(lanes, is_outer)});
     combine(stmt, interior, std::move(lanes));
@@ -211,6 +220,7 @@ class Scheduler {
   const Aliases& aliases_;
   std::vector<Note> notes_;
   Pace pace_;
+  bool is_in_strip_ = false;  ///< Of an interchange.
 };
 
 }  // namespace

@@ -30,7 +30,8 @@ def line(offset):
 def test_explain_names_lines_kernels_loops_and_reasons():
     with ts.options(grain=1024, stop_after="emit"):
         text = ts.jit(centred, dynamic={"x": 0}).compile(X).explain()
-    first = text[text.index("  k0 at") : text.index("  k1 at")]
+    # Before it comes the form for few rows, in which each row is cut into parts.
+    first = text[text.index("  k2 at") : text.index("  k3 at")]
     assert f"fuses   test_opening.py:{line(1)}, {line(2)}\n" in first
     assert "reads   x\n" in first
     assert "writes  weights\n" in first
