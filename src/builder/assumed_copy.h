@@ -17,7 +17,8 @@ struct AssumedCopy {
 /// Buffers that are only other names for views, each with the buffer that it is a view of.
 using ViewNames = ir::BufferMap<const ir::Buffer*>;
 
-/// The place of a write to one side after which the other may be looked at. `copy` may be in `views`.
+/// The place of a write to one side after which the other may be looked at. `copy` may be in
+/// `views`.
 std::optional<std::string> telling_write(const AssumedCopy& copy, const ir::Block& body,
                                          const ViewNames& views);
 /// Throws a CompileError if there is such a write.

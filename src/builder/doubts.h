@@ -22,8 +22,8 @@ inline constexpr ir::i64 kIntBits = 64;
 struct Doubt {
   ir::Expr holds;
   ir::Expr good_bits;
-  std::string place;    ///< Of the operation.
-  std::string problem;  ///< The text of the OverflowError.
+  std::string place;        ///< Of the operation.
+  std::string problem;      ///< The text of the OverflowError.
   bool is_carried = false;  ///< It comes from a flag of `CarriedInts`, and so may be groundless.
 };
 using Doubts = std::vector<Doubt>;

@@ -166,8 +166,8 @@ AxisOrder fortran_order_or_c(const Value& x) {
   const ir::Buffer* base = x.data().view.buffer;
   ir::Pool& pool = x.data().state->pool();
   Expr is_packed = pool.boolean(std::ranges::is_sorted(order.axes, std::greater<>()));
-  if (is_packed.is(1) && (!base->layout.dense ||
-                          ir::product(pool, base->shape) != ir::product(pool, extents_of(x)))) {
+  if (is_packed.is(1) &&
+      (!base->layout.dense || ir::product(pool, base->shape) != ir::product(pool, extents_of(x)))) {
     const std::optional<std::vector<Expr>> strides = numpy_strides(x);
     Expr size = pool.integer(1);
     for (int axis = 0; strides && axis < x.ndim(); ++axis) {

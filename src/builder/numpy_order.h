@@ -50,9 +50,9 @@ class NumpyOrders {
   AxisOrder of(const ir::Buffer* buffer) const;
   void set(const ir::Buffer* buffer, AxisOrder order);
 
-  /// `x` or else a copy, as for the order that `x` is thought to have. If that rests on a guess, and
-  /// a write could tell, the guess is checked at run time. Until `finish`, such a view has a buffer
-  /// of its own, so that its uses can be told from those of `x`.
+  /// `x` or else a copy, as for the order that `x` is thought to have. If that rests on a guess,
+  /// and a write could tell, the guess is checked at run time. Until `finish`, such a view has a
+  /// buffer of its own, so that its uses can be told from those of `x`.
   Value rely_on(State& state, const Value& x, bool is_view);
   const ViewNames& views() const { return views_; }
   /// Decides which of those checks stay, and gives the views their true buffers.

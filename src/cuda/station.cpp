@@ -56,7 +56,8 @@ void Station::begin(const Call& call) {
   posted_ = box.orders = box.progress = box.failed = box.stalled = box.clock = box.last_fetch = 0;
   resources().times = nullptr;
   times_.reset();
-  if (call.log != nullptr) times_.emplace(*call.log, call.module->blocks, resources(), *call.stream);
+  if (call.log != nullptr)
+    times_.emplace(*call.log, call.module->blocks, resources(), *call.stream);
 }
 
 void Station::end() {

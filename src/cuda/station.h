@@ -80,7 +80,7 @@ class Station : public runtime::Device {
   runtime::Memory counters_, errors_, arenas_;
   std::unique_ptr<void, int (*)(void*)> last_kernel_;  ///< An event.
   std::optional<TileTimes> times_;
-  std::int64_t launches_ = 0;                          ///< In this call.
+  std::int64_t launches_ = 0;  ///< In this call.
   gpu::u64 posted_ = 0;
 };
 

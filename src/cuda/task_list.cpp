@@ -23,7 +23,8 @@ gpu::Slice TaskList::add_words(const void* words, std::size_t count) {
 gpu::u64 TaskList::add(gpu::Task task, runtime::Priority priority,
                        std::span<const gpu::u64> producers) {
   // A join takes no time and has the highest priority, so its consumers may share its depth. A task
-  // awaits the producers of its deepest join itself, if it has a thread for each: that saves a step.
+  // awaits the producers of its deepest join itself, if it has a thread for each: that saves a
+  // step.
   std::uint32_t depth = 0;
   std::optional<gpu::u64> skipped;
   for (const gpu::u64 producer : producers) {

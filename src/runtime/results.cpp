@@ -78,7 +78,8 @@ std::vector<Result> collect_results(const Signature& signature, const Arguments&
   for (std::size_t i = 0; i < returned.size(); ++i) {
     const ResultType& type = signature.results[i];
     if (const auto* word = std::get_if<Word>(&returned[i])) {
-      results.emplace_back(Scalar{type.dtype, {std::bit_cast<Index>(*word)}});  // Also a real's bits.
+      results.emplace_back(
+          Scalar{type.dtype, {std::bit_cast<Index>(*word)}});  // Also a real's bits.
       continue;
     }
     const auto* view = std::get_if<ReturnedView>(&returned[i]);

@@ -85,7 +85,9 @@ def _clip(
 ) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     x, *bounds = ufunc_operands([a, *(bound for bound in (low, high) if bound is not None)])
-    clipped = _core.clip(x, None if low is None else bounds[0], None if high is None else bounds[-1])
+    clipped = _core.clip(
+        x, None if low is None else bounds[0], None if high is None else bounds[-1]
+    )
     return deliver(clipped, out)
 
 

@@ -78,7 +78,8 @@ TILESTITCH_ROUTINE void multiply_by_dots(const Product<A, B, C> p) {
       TILESTITCH_UNROLL
       for (int r = 0; r < kRowsAtOnce; ++r) {
         if (i + r >= p.m) break;
-        const C pair = add(odd ? sums[r][1] : sums[r][0], from_lane(odd ? sums[r][0] : sums[r][1], 1));
+        const C pair =
+            add(odd ? sums[r][1] : sums[r][0], from_lane(odd ? sums[r][0] : sums[r][1], 1));
         const C sum = combine_group(pair, 2, kWarp / 2, [](C x, C y) { return add(x, y); });
         if (lane < 2 && j + lane < p.n) *p.c.at(i + r, j + lane) = sum;
       }
@@ -232,7 +233,9 @@ TILESTITCH_DEVICE void for_panels(const Product<A, B, C>& p, i64 i, i64 j, Stage
 
 /// Where an element of a panel lies in shared memory. Fours of rows stay together, but are permuted
 /// from one four of columns to the next, so that a warp's stores fall into different banks.
-TILESTITCH_DEVICE int swizzled(int row, int column) { return column * kSide + (row ^ (column & ~3)); }
+TILESTITCH_DEVICE int swizzled(int row, int column) {
+  return column * kSide + (row ^ (column & ~3));
+}
 
 /// The square at (i, j). The more results a thread keeps, the fewer loads each needs, so where
 /// registers allow it keeps 8 by 8. Four teams then share the summed axis, and add up at the end.

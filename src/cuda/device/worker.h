@@ -85,7 +85,8 @@ TILESTITCH_DEVICE void run_task(const Service& service, u64 number) {
   const Word* addresses = words + task.buffers.first;
   if (const u32 count = task.parameters.count + task.buffers.count; count <= kMostStagedWords) {
     const u32 mine = thread_index();
-    if (mine < count) shared().arguments[mine] = word_of(words, task.parameters, task.buffers, mine);
+    if (mine < count)
+      shared().arguments[mine] = word_of(words, task.parameters, task.buffers, mine);
     parameters = shared().arguments;
     addresses = parameters + task.parameters.count;
   }
@@ -121,7 +122,8 @@ TILESTITCH_DEVICE u64 await_admission(const Service& service, u64 number) {
 TILESTITCH_DEVICE void work(const Service& service, u64 ticket) {
   for (u64 admitted = service.admitted.tasks;; ticket = draw_ticket(service)) {
     const u64 number = service.finished + ticket - 1;
-    if (number >= admitted) admitted = broadcast(is_leader() ? await_admission(service, number) : 0);
+    if (number >= admitted)
+      admitted = broadcast(is_leader() ? await_admission(service, number) : 0);
     if (number >= admitted) return;
     run_task(service, number);
   }

@@ -1,0 +1,421 @@
+"""Each transformation of scalar loops, beside a look-alike for which it would be wrong."""
+
+import math
+
+import numpy as np
+import pytest
+
+import tilestitch as ts
+
+CASES = []
+
+
+def case(*, says=(), never=()):
+    """`explain` has all the phrases of `says`, and none of `never`."""
+
+    def add(function):
+        CASES.append(pytest.param(function, says, never, id=function.__name__))
+        return function
+
+    return add
+
+
+def arguments(n):
+    """Small whole numbers, so that sums are exact in any order, and extrema have ties."""
+    rng = np.random.default_rng(n)
+    return {
+        "x": rng.integers(-4, 5, n).astype(np.float64),
+        "y": rng.integers(1, 5, n).astype(np.float64),
+        "bins": rng.integers(0, 5, n),
+        "a": rng.integers(0, 4, (n // 3 + 1, n // 2 + 1)).astype(np.float64),
+        "b": rng.integers(0, 4, (n // 2 + 1, n // 4 + 1)).astype(np.float64),
+    }
+
+
+def pick(function, n):
+    code = function.__code__
+    return [arguments(n)[name] for name in code.co_varnames[: code.co_argcount]]
+
+
+@case(says=["parallel", "vectorised"])
+def branches_become_masks(x, y):
+    for i in range(len(x)):
+        if x[i] > 0:
+            y[i] = math.sqrt(x[i] * x[i]) / y[i]
+
+
+@case(says=["sequential: it writes `x`, and uses the element [-1]"], never=["vectorised"])
+def reads_what_it_has_just_written(x):
+    for i in range(1, len(x)):
+        x[i] = x[i - 1] + 1
+
+
+@case(says=["vectorised"])
+def reads_what_it_will_write(x):
+    for i in range(len(x) - 1):
+        x[i] = x[i + 1] + 1
+
+
+@case(never=["vectorised"])
+def reads_ahead_after_writing(x, y):
+    for i in range(len(x) - 1):
+        x[i] = 1
+        y[i] = x[i + 1]
+
+
+@case(says=["vectorised"])
+def wraps_at_both_borders(x, y):
+    for i in range(len(x)):
+        y[i] = x[i - 1] + x[(i + 1) % len(x)] + x[min(i + 2, len(x) - 1)]
+
+
+@case(says=["a reduction into", "cut into parts", "vectorised"])
+def several_totals(x, y):
+    total, count, is_negative = 0.0, 0, False
+    for i in range(len(x)):
+        if x[i] < 0:
+            is_negative = True
+            continue
+        total -= x[i] * y[i]
+        count += 1
+    return total, count, is_negative
+
+
+@case(says=["it carries `total`"], never=["cut into parts", "vectorised"])
+def a_total_that_is_seen(x, y):
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i]
+        y[i] = total
+
+
+@case(says=["sequential"], never=["cut into parts", "vectorised"])
+def a_total_that_steers(x):
+    total = 0.0
+    for i in range(len(x)):
+        if total < 7:
+            total += x[i]
+    return total
+
+
+@case(says=["a reduction into `best`, `at`", "cut into parts", "vectorised"])
+def first_of_the_largest(x):
+    best, at = -99.0, -1
+    for i in range(len(x)):
+        if x[i] > best:
+            best, at = x[i], i
+    return best, at
+
+
+@case(says=["cut into parts"])
+def last_of_the_smallest_in_a_matrix(a):
+    best, row, column = 99.0, -1, -1
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            if a[i, j] <= best:
+                best, row, column = a[i, j], i, j
+    return best, row, column
+
+
+@case(says=["sequential"], never=["cut into parts", "vectorised"])
+def counts_its_records(x):
+    best, records = -99.0, 0
+    for i in range(len(x)):
+        if x[i] > best:
+            best = x[i]
+            records += 1
+    return records
+
+
+@case(says=["cut into parts"])
+def keeps_the_last_match(x):
+    last = -1
+    for i in range(len(x)):
+        if x[i] == 3:
+            last = i
+    return last
+
+
+@case(says=["an accumulating scatter into `h`", "cut into parts"])
+def adds_into_bins(x, bins):
+    h = np.zeros(6)
+    for i in range(len(x)):
+        h[bins[i]] += x[i]
+        h[bins[i] + 1] -= 1
+    return h
+
+
+@case(never=["accumulating scatter", "cut into parts"])
+def reads_its_bins_back(y, bins):
+    h = np.zeros(5)
+    for i in range(len(y)):
+        y[i] = h[bins[i]]
+        h[bins[i]] += 1
+    return h
+
+
+@case(never=["accumulating scatter"])
+def reads_two_bins_before_writing_either(bins):
+    h = np.zeros(5)
+    for i in range(1, len(bins)):
+        first, second = h[bins[i]], h[bins[i - 1]]
+        h[bins[i]] = first + 1
+        h[bins[i - 1]] = second + 1
+    return h
+
+
+@case(says=["a search", "look ahead", "vectorised"])
+def returns_a_position(x, y):
+    for i in range(len(x)):
+        if x[i] == 4 and y[i] == 4 and i > 150:
+            return i
+    return -1
+
+
+@case(says=["vectorised"], never=["look ahead"])
+def writes_until_it_breaks(x, y):
+    for i in range(len(x)):
+        y[i] += 1
+        if x[i] == 4 and i > 40:
+            break
+
+
+@case(says=["through the loops inside"])
+def lanes_leave_a_while_apart(bins, y):
+    for i in range(len(y)):
+        n, steps = bins[i] * 7 + 1, 0
+        while n != 1:
+            n = n // 2 if n % 2 == 0 else 3 * n + 1
+            steps += 1
+        y[i] = steps
+
+
+@case(says=["through the loops inside"])
+def gathers_each_row_once(a, y):
+    for i in range(a.shape[0]):
+        nearest = 1e9
+        for k in range(5):
+            for _ in range(a.shape[0] // 8):
+                distance = 0.0
+                for d in range(3):
+                    distance += (a[i, d % a.shape[1]] - k) ** 2
+                nearest = min(nearest, distance)
+        y[i] = nearest
+
+
+@case(says=["interchanged"])
+def walks_down_columns(a, y):
+    for c in range(a.shape[1]):
+        level, weight = 0.0, y[c]
+        for t in range(a.shape[0]):
+            level = max(level - weight, a[t, c])
+            a[t, c] = level
+        y[c] = level + weight
+
+
+@case(never=["interchanged"])
+def needs_the_column_before(a):
+    for c in range(1, a.shape[1]):
+        for t in range(a.shape[0] - 1):
+            a[t, c] = (a[t, c] + a[t + 1, c - 1]) % 7
+
+
+@case(says=["a wavefront", "cut into tiles"])
+def needs_its_neighbours_above_and_left(a):
+    for i in range(1, a.shape[0]):
+        for j in range(1, a.shape[1]):
+            a[i, j] = (a[i - 1, j] + a[i, j - 1] + a[i - 1, j - 1]) % 5
+
+
+@case(says=["cut into tiles"])
+def needs_a_skew_and_finds_a_maximum(a):
+    best, row, column = -1.0, 0, 0
+    for i in range(1, a.shape[0]):
+        for j in range(1, a.shape[1] - 2):
+            a[i, j] = (a[i - 1, j + 2] + a[i, j - 1] + 1) % 5
+            if a[i, j] > best:
+                best, row, column = a[i, j], i, j
+    return best, row, column
+
+
+@case(never=["cut into tiles"])
+def needs_the_end_of_the_row_above(a):
+    for i in range(1, a.shape[0]):
+        for j in range(1, a.shape[1]):
+            a[i, j] = (a[i - 1, -1] + a[i, j - 1]) % 5
+
+
+@case(never=["cut into tiles"])
+def may_fail_in_a_wavefront(a, y):
+    for i in range(1, a.shape[0]):
+        for j in range(1, a.shape[1]):
+            a[i, j] = y[int(a[i - 1, j] + a[i, j - 1]) % 2]
+
+
+@case(says=["raised to a matrix product"])
+def multiplies_with_a_total(a, b):
+    c = np.empty((a.shape[0], b.shape[1]))
+    for i in range(a.shape[0]):
+        for j in range(b.shape[1]):
+            total = 1.0
+            for k in range(a.shape[1]):
+                total += a[i, k] * b[k, j]
+            c[i, j] = 2 * total
+    return c
+
+
+@case(says=["raised to a matrix product"])
+def multiplies_with_the_sum_outside(a, b):
+    c = np.ones((a.shape[0], b.shape[1]))
+    for k in range(a.shape[1]):
+        for i in range(a.shape[0]):
+            for j in range(b.shape[1]):
+                c[i, j] -= a[i, k] * b[k, j]
+    return c
+
+
+@case(never=["raised"])
+def multiplies_by_its_own_result(a):
+    n = min(a.shape[0], 5)
+    for i in range(n):
+        for j in range(n):
+            for k in range(n):
+                a[i, j] += a[i, k] * a[k, j] % 2
+
+
+@case(says=["parallel", "vectorised"])
+def counts_its_own_position(x):
+    out, at = np.empty(2 * len(x)), 0
+    for i in range(len(x)):
+        for c in range(2):
+            out[at] = x[i] + c
+            at += 1
+    return out, at
+
+
+@case(says=["it carries `at`"], never=["vectorised"])
+def counts_only_some(x, y):
+    at = 0
+    for i in range(len(x)):
+        if x[i] > 0:
+            y[at] = x[i]
+            at += 1
+    return at
+
+
+@case(says=["vectorised"])
+def updates_one_element(x, y):
+    for k in range(2):
+        for i in range(len(x)):
+            y[k] += x[i]
+
+
+@case(never=["vectorised"])
+def updates_an_element_that_it_also_reads(x):
+    for i in range(len(x)):
+        x[1] += x[i]
+
+
+@case(says=["vectorised"])
+def has_a_small_array_inside(a, y):
+    for i in range(a.shape[0]):
+        difference = np.arange(3.0) - a[i, 0]
+        y[i] = (difference * difference).sum() + math.sqrt(y[i] * y[i])
+
+
+@pytest.mark.parametrize(("function", "says", "never"), CASES)
+def test_it_is_transformed_only_where_that_is_right(function, says, never):
+    compiled = ts.jit(function, dynamic=True)
+    with ts.options(grain=64, verify=True):
+        for n in (2, 9, 67, 330):
+            got, want = pick(function, n), pick(function, n)
+            np.testing.assert_equal(compiled(*got), function(*want))
+            np.testing.assert_equal(got, want)
+        loops = compiled.compile(*got).explain().partition("Kernels")[0]
+    assert [phrase for phrase in says if phrase not in loops] == [], loops
+    assert [phrase for phrase in never if phrase in loops] == [], loops
+
+
+def test_the_earliest_lane_raises_even_if_a_later_one_fails_first():
+    @ts.jit
+    def f(x, index, y):
+        for i in range(len(x)):
+            if x[i] != 5:
+                root = math.sqrt(x[i])
+                y[i] = root + x[index[i]]
+
+    x, index, y = np.ones(100), np.zeros(100, np.int64), np.zeros(100)
+    assert "vectorised" in f.compile(x, index, y).explain()
+    x[40], index[40] = 5, 10**9  # A lane that is off.
+    f(x, index, y)
+    x[42], index[41] = -1, 777
+    with pytest.raises(IndexError, match="777"):
+        f(x, index, y)
+
+
+def test_a_lane_past_an_error_may_loop_forever():
+    @ts.jit
+    def f(starts, table, out):
+        for i in range(len(starts)):
+            n, steps = starts[i], 0
+            while n != 1:
+                n = n >> 1 if n & 1 == 0 else 3 * n + 1
+                steps += 1
+            out[i] = table[steps]
+
+    starts = np.array([27, 0] + [1] * 62)
+    with pytest.raises(IndexError, match="111"):
+        f(starts, np.zeros(4), np.zeros(64))
+
+
+def test_lanes_of_a_python_int_may_overflow_where_its_sum_does_not():
+    @ts.jit
+    def f(x):
+        total = 0
+        for i in range(len(x)):
+            total += int(x[i])
+        return total
+
+    x = np.tile([2**62, -(2**62)], 300)
+    assert f(x) == 0
+    with pytest.raises(OverflowError):
+        f(abs(x))
+
+
+def test_a_heavy_branch_that_is_seldom_taken_leaves_its_loop_one_task():
+    @ts.jit
+    def f(x, width):
+        mean = 0.0
+        for i in range(len(x) - width):
+            mean = x[i : i + width].mean() if i == 0 else mean / 2 + x[i]
+        return mean
+
+    f(np.ones(1_000_000), 400_000)
+    assert f.stats.tasks < 10
+
+
+def test_a_loop_of_searches_is_not_walked():
+    @ts.jit
+    def f(mask):
+        total = 0
+        for k in range(len(mask)):
+            total += mask[k:].argmax()
+        return total
+
+    assert f(np.ones(400_000, bool)) == 0
+    assert f.stats.tasks < 1000
+
+
+def test_short_loops_are_unrolled_and_guards_prove_their_checks(tmp_path):
+    def f(x, bins, y):
+        for i in range(len(x)):
+            for d in range(-1, 2):
+                k = int(bins[i]) + d
+                if 0 <= k < len(y):
+                    y[k] = x[i]
+
+    with ts.options(dump_dir=tmp_path, stop_after="normalise-loops"):
+        ts.jit(f)(np.ones(9), np.zeros(9, np.int32), np.ones(9))
+    text = max(tmp_path.glob("*/*.ir")).read_text()
+    assert text.count(" for ") == 1
+    assert "check" not in text
