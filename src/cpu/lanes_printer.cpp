@@ -208,6 +208,8 @@ class LanesPrinter {
       }
     } else if (allocate && divergence_.is_private(allocate->buffer)) {
       print_private(allocate->buffer);
+    } else if (store && store->kind == Compute::Kind::Scatter) {
+      print_scatter(*store, on);
     } else if (store && divergence_.varies(store->target)) {
       print_store(stmt, on);
     } else if (const auto* branch = stmt.as<If>()) {
@@ -258,6 +260,16 @@ class LanesPrinter {
       const bool to_all = place.is_own_row && !masked;
       out_.line(place.is_spaced ? "store_lanes<N>(" : "scatter_lanes<N>(", place.text, ", ",
                 values[v], ", ", to_all ? "Full{}" : mask_or_full(on, v), ");");
+    }
+  }
+
+  void print_scatter(const Compute& add, const Masks& on) {
+    for (int v = 0; v < vectors_; ++v) {
+      const std::string offsets = vector(offset_of(add.target), v, on);
+      const std::string terms = vector(add.operands[0]->args[1], v, on);
+      out_.line("add_lanes<N>(",
+                join({out_.pointer(add.target->buffer), offsets, terms, mask_or_full(on, v)}),
+                ");");
     }
   }
 

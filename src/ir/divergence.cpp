@@ -144,6 +144,8 @@ int Divergence::element_bytes() const {
     if (leaves(block)) return;
     for (const Stmt& stmt : block) {
       const auto* inner = stmt.as<For>();
+      const auto* store = stmt.as<Compute>();
+      if (store && store->kind == Compute::Kind::Scatter) widest = size_of(DType::Int64);
       for_each_expr(stmt, [&](Expr e) {
         const bool is_address = inner && e == inner->start && e != inner->count && stride(e);
         if (varies(e) && !is_address) widest = std::max(widest, bytes_of(e, seen));

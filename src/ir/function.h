@@ -124,7 +124,8 @@ struct Exchange {
 using Label = int;
 
 /// The schedule of a For whose iterations are the lanes of vectors. Its body holds only scalars,
-/// and no Check. Only passes make it.
+/// and no Check. Lanes may share an element only in a Scatter of `target + term`. Only passes make
+/// it.
 struct Lanes {
   int element_bytes = 8;    ///< Of the widest value that is a vector. It fixes the number of lanes.
   int vectors = 1;          ///< How many run side by side, to hide each other's latency.

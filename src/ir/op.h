@@ -60,7 +60,7 @@ namespace tilestitch::ir {
   X(Remainder, "remainder", 2, 8)      \
   X(Power, "power", 2, 24)             \
   X(Arctan2, "arctan2", 2, 16)         \
-  X(Hypot, "hypot", 2, 100)            \
+  X(Hypot, "hypot", 2, 6)              \
   X(Fmod, "fmod", 2, 100)              \
   X(Maximum, "maximum", 2, 1)          \
   X(Minimum, "minimum", 2, 1)          \

@@ -53,7 +53,9 @@ Plan::Form form_for(const Stmt& stmt, const Verdict& verdict) {
       (verdict.kind == Wavefront && can_tile(stmt))) {
     return Plan::Form::Parts;
   }
-  return verdict.is_one_task ? Plan::Form::OneTask : Plan::Form::Chunks;
+  // A chain of chunks would only drag its arrays from one core's cache to another's.
+  const bool is_chain = verdict.kind == Sequential && !has_array_operation(stmt.as<For>()->body);
+  return verdict.is_one_task || is_chain ? Plan::Form::OneTask : Plan::Form::Chunks;
 }
 
 Plan plan_kernel(const Stmt& stmt, Plan::Form form, Pool& pool, const Aliases& aliases,
@@ -231,8 +233,10 @@ class Chunker {
     const Pace pace =
         Pace::of(function_, own_buffers(function_, stmt, aliases_).stmt, target_, aliases_);
     // A small grain asks for many tasks, even if they leave lanes empty.
+    const Expr at_once = pool_.integer(std::min(pace.at_once, target_.grain));
     return {greatest(quotient(estimate.work, pool_.integer(pace.speed_up)), 1),
-            std::min(pace.at_once, target_.grain), std::min(pace.fewest, target_.grain)};
+            pace.when ? choice(pace.when, at_once, pool_.integer(1)) : at_once,
+            std::min(pace.fewest, target_.grain)};
   }
 
   void hoist_invariant_reads(Stmt& stmt, Readable& reads, Block& out) {

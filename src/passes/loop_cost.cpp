@@ -11,13 +11,15 @@ using namespace ir;
 constexpr double kTripsOverAnAxis = 100;
 /// A count that was read, such as that of a sparse row, or that only the loop finds out.
 constexpr double kTripsByData = 12;
+constexpr double kShortTrips = 5;
 constexpr double kLoopOverhead = 2;
 /// The instructions that fit in the time that a carried value takes to be ready.
 constexpr double kLatency = 10;
 constexpr double kBranch = 5;
-constexpr double kVectorInstruction = 1.3;
-constexpr double kGatherOfALane = 1.8;
-constexpr double kScatterOfALane = 2.5;
+constexpr double kVectorInstruction = 1.5;
+constexpr double kStridedLane = 2.5;
+constexpr double kGatherOfALane = 4;
+constexpr double kScatterOfALane = 5;
 /// Lanes that have left a loop wait for the last.
 constexpr double kWaiting = 1.5;
 /// An operation that costs this much calls the C library, for each lane.
@@ -48,8 +50,11 @@ void for_each_new(Expr e, ExprSet& seen, const std::function<void(Expr)>& visit)
 
 class VectorCost {
  public:
-  VectorCost(const Divergence& divergence, i64 lanes, int vectors)
-      : divergence_(divergence), lanes_(static_cast<double>(lanes)), vectors_(vectors) {}
+  VectorCost(const Divergence& divergence, i64 lanes, int vectors, const ExprSet& short_counts)
+      : short_counts_(short_counts),
+        divergence_(divergence),
+        lanes_(static_cast<double>(lanes)),
+        vectors_(vectors) {}
 
   double of(const Block& block) {
     if (divergence_.leaves(block)) return 0;
@@ -73,11 +78,12 @@ class VectorCost {
     if (const auto* scope = stmt.as<Scope>()) return of(scope->body);
     if (!label_of(stmt)) return total;
     const double each = iteration_cost(stmt, of(*blocks_of(stmt)[0]), vectors_);
-    if (!divergence_.diverges(*label_of(stmt))) return total + trips_of(stmt) * each;
+    if (!divergence_.diverges(*label_of(stmt))) return total + trips_of(stmt, short_counts_) * each;
     // The rows of a triangle end at nearly the same time.
     const auto* loop = stmt.as<For>();
     const bool is_even = loop && divergence_.varies(loop->count) && !is_read(loop->count);
-    return total + trips_of(stmt) * (each + kLoopOverhead) * (is_even ? 1 : kWaiting);
+    return total +
+           trips_of(stmt, short_counts_) * (each + kLoopOverhead) * (is_even ? 1 : kWaiting);
   }
 
   double of(Expr node, bool is_stored) const {
@@ -90,12 +96,14 @@ class VectorCost {
           divergence_.is_private(node->buffer)
               ? !divergence_.varies(offset)
               : stride && (*stride)->range.low >= -1 && (*stride)->range.high <= 1;
-      if (!is_adjacent) return lanes_ * (is_stored ? kScatterOfALane : kGatherOfALane);
+      if (!is_adjacent)
+        return lanes_ * (is_stored ? kScatterOfALane : stride ? kStridedLane : kGatherOfALane);
     }
     const bool by_lane = own >= kLibraryCall || (node->op == Op::Power && !is_float(node->dtype));
     return own * (by_lane ? lanes_ * kVectorInstruction : kVectorInstruction);
   }
 
+  const ExprSet& short_counts_;
   const Divergence& divergence_;
   const double lanes_;
   const int vectors_;
@@ -104,9 +112,10 @@ class VectorCost {
 
 }  // namespace
 
-double trips_of(const Stmt& stmt) {
+double trips_of(const Stmt& stmt, const ExprSet& short_counts) {
   const auto* loop = stmt.as<For>();
   if (!loop) return kTripsByData;
+  if (short_counts.contains(loop->count)) return kShortTrips;
   if (const auto count = loop->count.constant()) return static_cast<double>(*count);
   return std::min(static_cast<double>(loop->count->range.high),
                   is_read(loop->count) ? kTripsByData : kTripsOverAnAxis);
@@ -138,8 +147,28 @@ double iteration_cost(const Stmt& loop, double body, int side_by_side) {
   return std::max(body + kLoopOverhead / side_by_side, carries ? kLatency / side_by_side : 0);
 }
 
-double vector_cost(const For& loop, const Divergence& divergence, i64 lanes) {
-  return VectorCost(divergence, lanes, loop.lanes->vectors).of(loop.body) + kLoopOverhead;
+double vector_cost(const For& loop, const Divergence& divergence, i64 lanes,
+                   const ExprSet& short_counts) {
+  return VectorCost(divergence, lanes, loop.lanes->vectors, short_counts).of(loop.body) +
+         kLoopOverhead;
+}
+
+double plain_cost(const Block& block, const ExprSet& short_counts) {
+  ScalarCost scalars(0);
+  const auto of = [&](const auto& self, const Block& each) -> double {
+    double total = 0;
+    for (const Stmt& stmt : each) {
+      total += scalars.of(stmt);
+      for (const Block* inner : blocks_of(stmt)) {
+        const double body = self(self, *inner);
+        const bool repeats = stmt.as<For>() || stmt.as<Loop>();
+        total += repeats ? kBranch + trips_of(stmt, short_counts) * iteration_cost(stmt, body)
+                         : body * share_of(stmt);
+      }
+    }
+    return total;
+  };
+  return of(of, block);
 }
 
 double code_size(const Block& block) {

@@ -179,7 +179,7 @@ Expr LoopWork::task_size(Expr wanted, Expr count) const {
   const Expr tasks = greatest(quotient(count, pool.integer(fewest)), 1);
   const Expr size =
       greatest(fewest > 1 ? greatest(wanted, ceil_quotient(count, tasks)) : wanted, 1);
-  return ceil_quotient(size, pool.integer(at_once)) * at_once;
+  return ceil_quotient(size, at_once) * at_once;
 }
 
 void write_parts(Function& function, const Stmt& loop, const Verdict& verdict, const LoopWork& work,

@@ -10,9 +10,9 @@
 namespace tilestitch::passes {
 
 struct LoopWork {
-  ir::Expr each;    ///< The work of an iteration; at least 1.
-  ir::i64 at_once;  ///< A task has a multiple of so many iterations,
-  ir::i64 fewest;   ///< and at least so many.
+  ir::Expr each;     ///< The work of an iteration; at least 1.
+  ir::Expr at_once;  ///< A task has a multiple of so many iterations,
+  ir::i64 fewest;    ///< and at least so many.
 
   /// The iterations of a task that should have about `wanted`, in a loop of `count`.
   ir::Expr task_size(ir::Expr wanted, ir::Expr count) const;

@@ -13,7 +13,9 @@ void normalise(ir::Function& function, ir::Block& block, const Aliases& aliases)
 void unroll_short_loops(ir::Function& function, ir::Block& block);
 
 /// Rewrites array operations of a few points as loops. False if a larger one is left.
-bool spell_out_small_arrays(ir::Function& function, ir::Block& block);
+/// Lengths in `assumed_short` count as few.
+bool spell_out_small_arrays(ir::Function& function, ir::Block& block,
+                            const ir::ExprSet& assumed_short = {});
 
 /// Gives each read the value that its element is known to hold, and decides the conditions that
 /// the branches around them imply.

@@ -1,18 +1,11 @@
 // Chooses, for each nest of scalar loops in a kernel, the loop whose iterations become lanes, and
-// gives innermost loops that stay scalar an interior with no checks. The loop as it was runs the
-// iterations that the fast form leaves:
-//
-//   for i in range(n): body     ->     for i in range(first): body
-//                                      done = the fast form, from first
-//                                      for i in range(first + done, n): body
+// gives loops that stay scalar an interior with no checks.
 #include "passes/schedule_loops.h"
 
 #include <algorithm>
 
-#include "ir/clone.h"
-#include "passes/build.h"
 #include "passes/interchange.h"
-#include "passes/invariants.h"
+
 #include "passes/loop_cost.h"
 #include "passes/scalar_nests.h"
 #include "passes/vectorise.h"
@@ -34,6 +27,33 @@ constexpr i64 kFewestColumns = 4;
 bool has_certain_arrays(const Block& body) {
   return std::ranges::any_of(
       body, [](const Stmt& stmt) { return !stmt.as<If>() && has_array_operation({stmt}); });
+}
+
+/// Whether the user has written it element by element, but for the odd row.
+bool is_mostly_scalar(const Block& body) {
+  int balance = 0;
+  for_each_stmt(body, [&](const Stmt& stmt) {
+    const Compute* store = scalar_store(stmt);
+    balance += store && !store->target->args.empty() ? 1 : 0;
+    balance -= all_axes(stmt).empty() ? 0 : 1;
+  });
+  return balance >= 0;
+}
+
+/// The counts of the innermost loops, and the lengths of array operations.
+ExprSet lengths_that_may_be_short(const Stmt& loop) {
+  const VarSet changing = bound_by(loop);
+  ExprSet lengths;
+  const auto add = [&](Expr length) {
+    if (!length.constant() && length->range.high > kLongestShortCount &&
+        !uses_any(length, changing))
+      lengths.insert(length);
+  };
+  for_each_stmt(loop.as<For>()->body, [&](const Stmt& stmt) {
+    if (const auto* inner = stmt.as<For>(); inner && !has_loop(inner->body)) add(inner->count);
+    for (const Axis& axis : all_axes(stmt)) add(axis.extent);
+  });
+  return lengths;
 }
 
 /// Of a statement, as it is best run, and as plain scalars.
@@ -60,28 +80,33 @@ class Scheduler {
 
   Cost visit_loop(Stmt& stmt) {
     if (stmt.as<For>() && stmt.as<For>()->is_rare) return {.levels = kMostInnerLevels + 1};
-    const std::optional<Interior> interior = interior_of(stmt);
+    const std::optional<Candidate> candidate = candidate_for(stmt);
+    const Stmt original = candidate ? stmt : Stmt();
     const std::size_t earlier_notes = notes_.size();
-    ScalarCost scalars(target_.machine.vector_bytes);
-    const Cost body = visit(*blocks_of(stmt)[0], scalars);
+    const Cost body = visit_body(*blocks_of(stmt)[0]);
     const double trips = trips_of(stmt);
-    Cost cost{trips * iteration_cost(stmt, body.best), trips * iteration_cost(stmt, body.plain),
-              body.levels + 1};
+    const double each = iteration_cost(stmt, body.best);
+    Cost cost{trips * each, trips * iteration_cost(stmt, body.plain), body.levels + 1};
     pace_ = {};
-    if (!interior) return cost;
+    if (!candidate) return cost;
 
-    const bool has_lanes = target_.machine.vector_bytes > 0;
-    auto lanes =
-        has_lanes ? vectorise(function_, *interior, target_.machine, aliases_) : std::nullopt;
-    if (lanes && lanes->cost < kClearGain * cost.best &&
-        stmt.as<For>()->count->range.high >= lanes->shortest) {
-      cost.best = lanes->cost;
+    if (std::optional<VectorForm> lanes = worthy_lanes(stmt, *candidate, each)) {
+      if (pace_.when.is(1))
+        cost.best = std::min(cost.best, lanes->fixed_cost + trips * lanes->iteration_cost);
       for (std::size_t i = earlier_notes; i < notes_.size(); ++i)
         notes_[i].text += ", where the loop around it is not";
-      write_lanes(stmt, *interior, std::move(*lanes), body.levels > 0);
-    } else if (!has_loop(interior->loop.as<For>()->body) &&
-               !has_certain_arrays(stmt.as<For>()->body)) {
-      simplify_scalars(stmt, *interior);
+      write_lanes(stmt, candidate->interior, std::move(*lanes), body.levels > 0);
+    } else if (candidate->suits_scalars && body.levels <= 1) {
+      const auto schedule = [&](Block& fast) {
+        notes_.resize(earlier_notes);
+        visit_body(fast);
+        pace_ = {};
+      };
+      if (auto form = scalar_form(function_, *original.as<For>(), candidate->interior, aliases_,
+                                  schedule)) {
+        stmt = original;
+        split_range(function_, stmt, candidate->interior, std::move(*form), depth_ > 0);
+      }
     }
     return cost;
   }
@@ -91,6 +116,50 @@ class Scheduler {
   const std::vector<Note>& notes() const { return notes_; }
 
  private:
+  struct Candidate {
+    Interior interior;
+    ExprSet maybe_short;  ///< The lengths inside that are the same throughout, and not yet known.
+    bool needs_short;     ///< Array operations of such lengths have become loops.
+    bool suits_scalars;
+  };
+
+  Cost visit_body(Block& body) {
+    ScalarCost scalars(target_.machine.vector_bytes);
+    ++depth_;
+    const Cost cost = visit(body, scalars);
+    --depth_;
+    return cost;
+  }
+
+  /// Lanes that beat `each`, the cost of an iteration without them: always, or where the lengths
+  /// inside turn out to be short. Sets the pace's condition.
+  std::optional<VectorForm> worthy_lanes(const Stmt& stmt, const Candidate& candidate,
+                                         double each) {
+    if (target_.machine.vector_bytes == 0) return std::nullopt;
+    auto lanes =
+        vectorise(function_, candidate.interior, candidate.maybe_short, target_.machine, aliases_);
+    if (!lanes) return std::nullopt;
+    const Block& body = candidate.interior.loop.as<For>()->body;
+    each = std::min(each, iteration_cost(stmt, plain_cost(body, {})));
+    Expr when = pool_.boolean(true);
+    double gain = kClearGain * each - lanes->iteration_cost;
+    if (gain <= 0 || candidate.needs_short) {
+      gain = kClearGain * plain_cost(body, candidate.maybe_short) - lanes->short_iteration_cost;
+      if (gain <= 0 || candidate.maybe_short.empty()) return std::nullopt;
+      for (const Expr length :
+           std::set(candidate.maybe_short.begin(), candidate.maybe_short.end())) {
+        when = both(when, at_most(length, pool_.integer(kLongestShortCount)));
+      }
+    } else if (!has_loop(body)) {
+      lanes->shortest = std::max(
+          lanes->shortest, static_cast<i64>(lanes->fixed_cost / (each - lanes->iteration_cost)));
+    }
+    if (stmt.as<For>()->count->range.high < lanes->shortest) return std::nullopt;
+    lanes->guard = both(when, lanes->guard);
+    pace_.when = when;
+    return lanes;
+  }
+
   static std::string describe(const VectorForm& form, bool is_outer) {
     const std::string vectors =
         form.vectors == 1 ? "a vector" : std::to_string(form.vectors) + " vectors";
@@ -100,18 +169,20 @@ class Scheduler {
 
   void write_lanes(Stmt& stmt, const Interior& interior, VectorForm lanes, bool is_outer) {
     const std::size_t earlier_notes = notes_.size();
-    auto swapped = interchange(function_, interior, aliases_, [&](Stmt& strip) {
-      const bool was = std::exchange(is_in_strip_, true);
-      visit_loop(strip);
-      is_in_strip_ = was;
-    });
+    const Expr when = pace_.when;
+    auto swapped =
+        !when.is(1) ? std::nullopt : interchange(function_, interior, aliases_, [&](Stmt& strip) {
+          const bool was = std::exchange(is_in_strip_, true);
+          visit_loop(strip);
+          is_in_strip_ = was;
+        });
     notes_.resize(earlier_notes);
     if (swapped) {
       pace_ = {lanes.lanes, lanes.lanes * kShortestRunBytes / target_.machine.vector_bytes};
       notes_.push_back(
           {stmt.place, "interchanged with the loop inside, and vectorised along the rows"});
       swapped->shortest = kFewestColumns;
-      return combine(stmt, interior, std::move(*swapped));
+      return split_range(function_, stmt, interior, std::move(*swapped), depth_ > 0);
     }
     for_each_block(lanes.code, [&](Block& block, bool /*in_kernel*/) {
       for (Stmt& each : block) {
@@ -119,14 +190,15 @@ class Scheduler {
           loop->lanes->fetches_rows = is_in_strip_;
       }
     });
-    pace_ = {lanes.lanes * lanes.vectors};
-    notes_.push_back({stmt.place, describe(lanes, is_outer)});
-    combine(stmt, interior, std::move(lanes));
+    pace_ = {.at_once = lanes.lanes * lanes.vectors, .when = when};
+    notes_.push_back(
+        {stmt.place, describe(lanes, is_outer) + (when.is(1) ? "" : ", if those are short")});
+    split_range(function_, stmt, interior, std::move(lanes), depth_ > 0);
   }
 
   Cost visit_other(Stmt& stmt, ScalarCost& scalars) {
     const double own = scalars.of(stmt);
-    const double share = stmt.as<If>() ? 0.6 : 1;
+    const double share = share_of(stmt);
     Cost total{own, own};
     for (Block* block : blocks_of(stmt)) {
       const Cost part = visit(*block, scalars);
@@ -145,73 +217,23 @@ class Scheduler {
     return levels;
   }
 
-  std::optional<Interior> interior_of(const Stmt& stmt) {
+  std::optional<Candidate> candidate_for(const Stmt& stmt) {
     const auto* loop = stmt.as<For>();
     if (!loop || loop->count->range.high < 2 || levels_in(loop->body) > kMostInnerLevels)
       return std::nullopt;
     Stmt scalars = stmt;
     Block& body = scalars.as<For>()->body;
-    if (!spell_out_small_arrays(function_, body) && has_certain_arrays(body)) return std::nullopt;
+    const ExprSet maybe_short = lengths_that_may_be_short(stmt);
+    bool needs_short = false;
+    if (!spell_out_small_arrays(function_, body)) {
+      needs_short = is_mostly_scalar(body) && spell_out_small_arrays(function_, body, maybe_short);
+      if (!needs_short && has_certain_arrays(body)) return std::nullopt;
+    }
     unroll_short_loops(function_, body);
     Interior interior = Interior::of(function_, scalars, aliases_);
     if (has_array_operation(interior.loop.as<For>()->body)) return std::nullopt;
-    return interior;
-  }
-
-  void simplify_scalars(Stmt& stmt, const Interior& interior) {
-    Stmt loop = interior.loop;
-    Hoisted hoisted = hoist_invariants(function_, loop, aliases_, true);
-    if (!interior.is_simpler && hoisted.after.empty()) return;
-    FastForm form = FastForm::start(function_, *loop.as<For>());
-    form.reads = std::move(hoisted.reads);
-    form.guard = hoisted.guard;
-    form.code = std::move(hoisted.before);
-    // A `break` must skip what is left of the iterations too.
-    For& fast = *loop.as<For>();
-    const Label own = std::exchange(fast.label, function_.new_label());
-    for_each_block(fast.body, [&](Block& block, bool /*in_kernel*/) {
-      auto* exit = block.empty() ? nullptr : block.back().as<Exit>();
-      if (!exit || exit->label != own) return;
-      exit->label = stmt.as<For>()->label;
-      const Block stores = Cloner(function_).copy(hoisted.after);
-      block.insert(block.end() - 1, stores.begin(), stores.end());
-    });
-    Writer writer(function_, form.code, stmt.place);
-    writer.append(part_of(std::move(loop), form.first, form.count));
-    writer.map({}, form.done, form.count);
-    std::ranges::move(hoisted.after, std::back_inserter(form.code));
-    combine(stmt, interior, std::move(form));
-  }
-
-  /// Both borders share one copy of the loop, which a loop of two rounds runs.
-  void combine(Stmt& stmt, const Interior& interior, FastForm form) {
-    Stmt border = stmt;
-    const Expr count = border.as<For>()->count;
-    const Expr zero = pool_.integer(0);
-    Scope whole{std::exchange(border.as<For>()->label, function_.new_label()), {}};
-    Writer writer(function_, whole.body, stmt.place);
-    const auto [first, length] = interior.clamped();
-    writer.add(Let{form.first->var, first});
-    writer.add(Let{form.count->var, length});
-    writer.add(Allocate{form.done->buffer});
-    writer.map({}, form.done, zero);
-    If fast{at_most(pool_.integer(form.shortest), form.count), std::move(form.reads), {}};
-    writer.in(fast.yes).add(If{form.guard, std::move(form.code), {}});
-    if (first.is(0)) {
-      writer.add(std::move(fast));
-      const Expr done = writer.let("done", form.done, zero);
-      writer.append(part_of(std::move(border), done, count - done));
-    } else {
-      For& rounds = writer.loop(zero, pool_.integer(2));
-      Writer round = writer.in(rounds.body);
-      const Expr is_first = same(rounds.var->expr, zero);
-      const Expr next = form.first + round.let("done", form.done, zero);
-      round.append(part_of(std::move(border), choice(is_first, zero, next),
-                           choice(is_first, form.first, count - next)));
-      fast.condition = both(is_first, fast.condition);
-      round.add(std::move(fast));
-    }
-    stmt.node = std::move(whole);
+    return Candidate{std::move(interior), maybe_short, needs_short,
+                     !needs_short && !has_certain_arrays(loop->body)};
   }
 
   Function& function_;
@@ -220,6 +242,7 @@ class Scheduler {
   const Aliases& aliases_;
   std::vector<Note> notes_;
   Pace pace_;
+  int depth_ = 0;
   bool is_in_strip_ = false;  ///< Of an interchange.
 };
 

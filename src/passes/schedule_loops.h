@@ -11,6 +11,8 @@ struct Pace {
   ir::i64 fewest = 1;    ///< And at least so many.
   ir::i64 speed_up = 1;  ///< Over scalars.
 
+  ir::Expr when = {};  ///< If not null, `at_once` matters only where this holds.
+
   static Pace of(ir::Function& function, const ir::Stmt& loop, const Target& target,
                  const Aliases& aliases);
 };

@@ -23,11 +23,14 @@ bool is_worth_unrolling(const For& loop) {
   return count * statements <= kMostUnrolledStatements;
 }
 
-bool has_few_points(const Stmt& stmt) {
+bool has_few_points(const Stmt& stmt, const ExprSet& assumed_short) {
+  constexpr i64 kAssumedLength = 4;
   const auto* compute = stmt.as<Compute>();
   i64 points = 1;
   for (const Axis& axis : all_axes(stmt)) {
-    points *= std::min(axis.extent->range.high, kMostSpelledPoints + 1);
+    points *= assumed_short.contains(axis.extent)
+                  ? kAssumedLength
+                  : std::min(axis.extent->range.high, kMostSpelledPoints + 1);
     if (points > kMostSpelledPoints) return false;
   }
   return !compute || compute->kind == Compute::Kind::Map ||
@@ -96,13 +99,13 @@ void unroll_short_loops(Function& function, Block& outermost) {
   });
 }
 
-bool spell_out_small_arrays(Function& function, Block& outermost) {
+bool spell_out_small_arrays(Function& function, Block& outermost, const ExprSet& assumed_short) {
   const auto is_array_operation = [](const Stmt& stmt) {
     return !all_axes(stmt).empty() || (stmt.as<Compute>() && !scalar_store(stmt));
   };
   bool possible = true;
   for_each_stmt(outermost, [&](const Stmt& stmt) {
-    possible &= !is_array_operation(stmt) || has_few_points(stmt);
+    possible &= !is_array_operation(stmt) || has_few_points(stmt, assumed_short);
   });
   if (!possible) return false;
   for_each_block(outermost, [&](Block& block, bool /*in_kernel*/) {

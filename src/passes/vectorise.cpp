@@ -27,8 +27,8 @@ constexpr double kTinyBody = 16;
 constexpr double kSmallBody = 48;
 constexpr double kMediumBody = 160;
 constexpr double kLargestBody = 4000;
-constexpr double kEntryCost = 12;
-constexpr double kMergeOfATotal = 14;
+constexpr double kEntryCost = 24;
+constexpr double kMergeOfATotal = 8;
 constexpr double kMergeOfALane = 10;
 
 class Vectoriser {
@@ -42,7 +42,7 @@ class Vectoriser {
         stmt_(Cloner(function).copy(interior.loop)),
         loop_(*stmt_.as<For>()) {}
 
-  std::optional<VectorForm> run() {
+  std::optional<VectorForm> run(const ExprSet& maybe_short) {
     if (code_size(loop_.body) > kLargestBody) return std::nullopt;
     reduce_exits_to_a_jump();
     assume_no_overflow();
@@ -51,19 +51,20 @@ class Vectoriser {
     Hoisted hoisted = hoist_invariants(function_, stmt_, aliases_, !leaves_);
     if (leaves_ && !hoisted.after.empty()) return std::nullopt;
     forward_scalars(loop_.body, aliases_);
+    find_scatters();
     defer_stores();
 
     CarriedScalars carried = CarriedScalars::of(stmt_, aliases_);
     if (carried.other || !can_start_again() || !has_even_arrays()) return std::nullopt;
-    const Expr apart = all_apart(conflicts_of(stmt_, aliases_, kMostDependentLanes), pool_);
+    const Expr apart = all_apart(conflicts(kMostDependentLanes), pool_);
     if (!holds_typically(apart, loop_)) return std::nullopt;
-    has_dependences_ = !conflicts_of(stmt_, aliases_).empty();
+    has_dependences_ = !conflicts(0).empty();
 
     VectorForm form{FastForm::start(function_, loop_)};
     form.reads = std::move(hoisted.reads);
     form.guard = both(hoisted.guard, apart);
     form.code = std::move(hoisted.before);
-    write_loop(std::move(carried.reductions), form);
+    write_loop(std::move(carried.reductions), maybe_short, form);
     std::ranges::move(hoisted.after, std::back_inserter(form.code));
     return form;
   }
@@ -102,6 +103,43 @@ class Vectoriser {
     });
   }
 
+  std::vector<Conflict> conflicts(i64 lanes) const {
+    std::vector<Conflict> all = conflicts_of(stmt_, aliases_, lanes);
+    std::erase_if(all,
+                  [&](const Conflict& each) { return scattered_.contains(each.written->buffer); });
+    return all;
+  }
+
+  /// Lanes may share an element of an array that is only added to, if each adds in its turn.
+  void find_scatters() {
+    for (const auto& [written, other, apart_if] : conflicts(kMostDependentLanes)) {
+      const Buffer* array = written->buffer;
+      if (apart_if.is(0) && aliases_.partners(array).empty() && only_accumulates(loop_.body, array))
+        scattered_.insert(array);
+    }
+    const auto is_scattered = [&](Expr element) { return scattered_.contains(element->buffer); };
+    ExprMap<Expr> reads;
+    for_each_block(loop_.body, [&](Block& block, bool /*in_kernel*/) {
+      Block result;
+      for (Stmt& stmt : block) {
+        if (const auto* let = stmt.as<Let>();
+            let && std::ranges::any_of(loads_in(let->value), is_scattered)) {
+          reads[let->var->expr] = let->value;
+          continue;
+        }
+        if (auto* store = stmt.as<Compute>(); store && is_scattered(store->target)) {
+          const Expr zero = cast(pool_.integer(0), store->target->dtype);
+          const Expr term =
+              substitute(substitute(store->operands[0], reads), {{store->target, zero}});
+          store->kind = Compute::Kind::Scatter;
+          store->operands = {apply(Op::Add, {store->target, term}), pool_.boolean(true)};
+        }
+        result.push_back(std::move(stmt));
+      }
+      block = std::move(result);
+    });
+  }
+
   bool may_stop(const Stmt& stmt) const {
     bool stops = false;
     for_each_stmt(stmt,
@@ -116,11 +154,10 @@ class Vectoriser {
         std::find_if(body.rbegin(), body.rend(), [&](const Stmt& s) { return may_stop(s); });
     auto end = last.base();
     for (auto at = end; at != body.begin();) {
-      const Compute* store = scalar_store(*--at);
-      if (!store || is_cell(store->target->buffer, aliases_) || store->operands[0]->has_load ||
-          loads_in(store->target).size() > 1) {
-        continue;
-      }
+      const auto* store = (--at)->as<Compute>();
+      if (!store || is_cell(store->target->buffer, aliases_)) continue;
+      const bool adds = scattered_.contains(store->target->buffer);
+      if (reads_of(*at).size() > (adds ? 1 : 0)) continue;
       bool is_seen = false;
       const auto sees = [&](Expr e) {
         for (const Expr load : loads_in(e)) {
@@ -132,7 +169,7 @@ class Vectoriser {
       std::for_each(at + 1, end, [&](const Stmt& later) {
         for_each_stmt(later, [&](const Stmt& inner) { for_each_expr(inner, sees); });
       });
-      if (!is_seen) std::rotate(at, at + 1, end--);
+      if (adds || !is_seen) std::rotate(at, at + 1, end--);
     }
   }
 
@@ -249,7 +286,7 @@ class Vectoriser {
     return vectors;
   }
 
-  void write_loop(std::vector<Reduction> reductions, VectorForm& form) {
+  void write_loop(std::vector<Reduction> reductions, const ExprSet& maybe_short, VectorForm& form) {
     const double trips = trips_of(stmt_);
     const auto selections =
         std::ranges::count_if(reductions, [](const Reduction& each) { return !each.combine; });
@@ -272,12 +309,17 @@ class Vectoriser {
     form.shortest = selections > 0 && is_innermost
                         ? 2 * width
                         : std::max<i64>(4, is_innermost ? form.lanes / 4 : width / 4);
-    const i64 step = lanes.peels_tail ? form.lanes : width;
-    const double vectors = std::ceil(trips / static_cast<double>(step)) *
-                           static_cast<double>(step) / static_cast<double>(form.lanes);
-    form.cost = kEntryCost + vectors * vector_cost(loop_, divergence, form.lanes) +
-                kMergeOfATotal * static_cast<double>(totals) +
-                kMergeOfALane * static_cast<double>(selections * width);
+    const auto each = [&](const ExprSet& short_counts) {
+      return vector_cost(loop_, divergence, form.lanes, short_counts) /
+             static_cast<double>(form.lanes);
+    };
+    form.iteration_cost = each({});
+    form.short_iteration_cost = each(maybe_short);
+    // The last vector is half empty, on average.
+    const i64 idle = (lanes.peels_tail ? form.lanes : width) / 2;
+    form.fixed_cost = kEntryCost + form.iteration_cost * static_cast<double>(idle) +
+                      kMergeOfATotal * static_cast<double>(totals * (2 + form.vectors)) +
+                      kMergeOfALane * static_cast<double>(selections * width);
 
     If run{privatiser.has_headroom(), {}, {}};
     Writer inside = writer.in(run.yes);
@@ -301,28 +343,17 @@ class Vectoriser {
   const Aliases& aliases_;
   Stmt stmt_;
   For& loop_;
+  BufferSet scattered_;
   bool leaves_ = false;
   bool has_dependences_ = false;
 };
 
 }  // namespace
 
-FastForm FastForm::start(Function& function, const For& loop) {
-  Pool& pool = function.pool;
-  const Expr zero = pool.integer(0);
-  const i64 most = loop.count->range.high;
-  const Expr high = most == Range::kHighest ? Expr() : pool.integer(most);
-  return {pool.local("first", DType::Int64, zero, high)->expr,
-          pool.local("count", DType::Int64, zero, high)->expr,
-          {},
-          pool.boolean(true),
-          {},
-          pool.load(pool.temporary("done", DType::Int64, {}), {})};
-}
-
 std::optional<VectorForm> vectorise(Function& function, const Interior& interior,
-                                    const Machine& machine, const Aliases& aliases) {
-  return Vectoriser(function, interior, machine, aliases).run();
+                                    const ExprSet& maybe_short, const Machine& machine,
+                                    const Aliases& aliases) {
+  return Vectoriser(function, interior, machine, aliases).run(maybe_short);
 }
 
 }  // namespace tilestitch::passes

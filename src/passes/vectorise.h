@@ -9,31 +9,23 @@
 #include <string>
 
 #include "ir/machine.h"
-#include "passes/interior.h"
+#include "passes/loop_cost.h"
+#include "passes/split_range.h"
 
 namespace tilestitch::passes {
-
-/// Code for some consecutive iterations of a loop.
-struct FastForm {
-  ir::Expr first, count;  ///< Variables, which the caller binds. `count` is at least `shortest`.
-  ir::Block reads;        ///< What the guard needs.
-  ir::Expr guard;         ///< The code may run only if this holds.
-  ir::Block code;
-  ir::Expr done;  ///< A scalar, in which the code leaves how many of the iterations it has run.
-  ir::i64 shortest = 1;
-
-  /// Declares the variables and the scalar.
-  static FastForm start(ir::Function& function, const ir::For& loop);
-};
 
 struct VectorForm : FastForm {
   ir::i64 lanes = 0;
   int vectors = 1;
-  double cost = 0;  ///< Of the whole loop, in the unit of `loop_cost.h`.
+  // In the unit of `loop_cost.h`.
+  double fixed_cost = 0;
+  double iteration_cost = 0;
+  double short_iteration_cost = 0;  ///< If the inner loops that may be short are.
 };
 
 /// Gives nothing if lanes would be wrong.
 std::optional<VectorForm> vectorise(ir::Function& function, const Interior& interior,
-                                    const ir::Machine& machine, const Aliases& aliases);
+                                    const ir::ExprSet& maybe_short, const ir::Machine& machine,
+                                    const Aliases& aliases);
 
 }  // namespace tilestitch::passes

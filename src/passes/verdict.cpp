@@ -21,7 +21,11 @@ std::string quoted(const Buffer* buffer) {
 /// The arrays with a write that does not move, or a read that moves otherwise than a write. This
 /// guess affects speed alone: the stitcher orders whatever does conflict.
 BufferSet crossed_arrays(const For& loop, const Aliases& aliases) {
-  const Readable readable = Readable::of(loop.body, loop.var, aliases);
+  // The control program reads nothing for each iteration of a loop of scalars.
+  const bool is_scalar = !has_array_operation(loop.body);
+  Readable readable = Readable::of(loop.body, loop.var, aliases);
+  if (is_scalar)
+    std::erase_if(readable.vars, [&](const Var* var) { return readable.varying.contains(var); });
   const std::vector<Access> accesses = accesses_of(loop.body, aliases, readable.vars);
   const auto moves = [&](const Interval& x) {
     return readable.varies(x.low) || readable.varies(x.high);
@@ -31,8 +35,10 @@ BufferSet crossed_arrays(const For& loop, const Aliases& aliases) {
     bool is_own = !write.write || is_cell(write.buffer, aliases);
     for (std::size_t axis = 0; axis < write.box.size(); ++axis) {
       const auto crosses = [&](const Access& read) {
-        return !read.write && read.buffer == write.buffer && moves(read.box[axis]) &&
-               read.box[axis] != write.box[axis];
+        if (read.write || read.buffer != write.buffer) return false;
+        const Interval& place = read.box[axis];
+        const bool is_anywhere = is_scalar && (!place.low || !place.high);
+        return (moves(place) || is_anywhere) && place != write.box[axis];
       };
       is_own |= moves(write.box[axis]) && std::ranges::none_of(accesses, crosses);
     }

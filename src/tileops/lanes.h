@@ -213,6 +213,22 @@ TILESTITCH_INLINE auto gather_lanes(const T* p, Vec<i64, N> offsets, Active<N> o
   return decode<T>(v);
 }
 
+/// Adds the lanes in order, so several may name one element.
+template <int N, class T>
+TILESTITCH_INLINE void add_lanes(T* p, Vec<i64, N> offsets, Vec<T, N> terms, Full) {
+#pragma GCC unroll 8
+  for (int i = 0; i < N; ++i) p[offsets[i]] += terms[i];
+}
+
+template <int N, class T>
+TILESTITCH_INLINE void add_lanes(T* p, Vec<i64, N> offsets, Vec<T, N> terms, Active<N> on) {
+  T sinks[N] = {};
+  const auto addresses = offsets * i64{sizeof(T)} + reinterpret_cast<i64>(p);
+  const auto safe = where(on, addresses, iota<N>() * i64{sizeof(T)} + reinterpret_cast<i64>(sinks));
+#pragma GCC unroll 8
+  for (int i = 0; i < N; ++i) *reinterpret_cast<T*>(safe[i]) += terms[i];
+}
+
 /// Writes the lanes in order.
 template <int N, class T, class V, class On>
 TILESTITCH_INLINE void scatter_lanes(T* p, Vec<i64, N> offsets, V v, On on) {

@@ -60,8 +60,21 @@ TILESTITCH_BY_LANE(cbrt, cbrt)
 TILESTITCH_BY_LANE(erfc, erfc)
 TILESTITCH_BY_LANE(gamma, tgamma)
 TILESTITCH_BY_LANE(lgamma, lgamma)
-TILESTITCH_BY_LANE(hypot, hypot)
 TILESTITCH_BY_LANE(fmod, fmod)
+
+/// The plain formula, in the lanes whose squares have neither overflowed nor lost their digits.
+template <class V>
+TILESTITCH_INLINE V hypot(V x, V y) {
+  constexpr Lane<V> kLargest = kIsF32<V> ? 0x1p100 : 0x1p900;
+  const V squares = fma(x, x, y * y);
+  const auto is_plain = (squares < kLargest) & ((squares > 1 / kLargest) | ((x == 0) & (y == 0)));
+  if constexpr (Vector<V>) {
+    if (!any_lane(~is_plain)) return sqrt(squares);
+  } else if (is_plain) {
+    return sqrt(squares);
+  }
+  return is_plain ? sqrt(squares) : each_lane(TILESTITCH_LIBM(hypot), x, y);
+}
 
 template <class V>
 TILESTITCH_INLINE V arctan2(V y, V x) {

@@ -8,8 +8,8 @@ import numpy as np
 
 from tilestitch import _core, _extras
 from tilestitch._core import CompileError, Reduction, Ufunc, Value
-from tilestitch._front.numpy_arrays import nonzero
 from tilestitch._front.either import ufunc_operands
+from tilestitch._front.numpy_arrays import nonzero
 from tilestitch._front.table import (
     FUNCTIONS,
     Group,

@@ -247,7 +247,7 @@ class Outside:
         return self._take(Read(0, Access.Call, lambda _: evaluate(), name, ("", name)), evaluate())
 
     def look_at_class(self, value: Traced, name: str = "__class__") -> None:
-        """A run-time scalar has lost its class, so one that may be asked for it must be constant."""
+        """A run-time scalar has lost its class, so one whose class matters must be constant."""
         paths = [path for path, number in self._subclassed.items() if hasattr(number, name)]
         if paths and not value.is_array:
             self._specialisation.hold_constant(paths)
