@@ -120,18 +120,23 @@ class LanesPrinter {
     open(cat("while (", done_, " < ", count, ")"));
     std::string end = count;
     if (is_innermost && !is_brief(stmt_)) end = out_.start_strip(done_, count);
-    if (lanes_.peels_tail) {
-      open(cat("for (; ", end, " - ", done_, " >= ", vectors_, " * N; ", advance(), ")"));
-      print_step({});
+    const auto print_steps = [&](const std::string& least_left, bool is_full) {
+      open(cat("for (; ", end, " - ", done_, " >= ", least_left, "; ", advance(), ")"));
+      if (!is_innermost) out_.print_poll(loop_.body);
+      const auto first_lanes = [&](int v) {
+        return cat("first_active<N>(", end, " - ", done_, " - ", v, " * N)");
+      };
+      print_step(is_full ? Masks() : declare(DType::Bool, first_lanes));
       close();
-      vectors_ = 1;
+    };
+    if (lanes_.peels_tail) {
+      print_steps(cat(vectors_, " * N"), true);
+    } else if (vectors_ > 1) {
+      print_steps(cat(vectors_ / 2, " * N + 1"), false);
     }
-    open(cat("for (; ", done_, " < ", end, "; ", advance(), ")"));
-    if (!is_innermost) out_.print_poll(loop_.body);
-    print_step(declare(DType::Bool, [&](int v) {
-      return cat("first_active<N>(", end, " - ", done_, " - ", v, " * N)");
-    }));
-    close();
+    // What is left would leave most of several vectors empty.
+    vectors_ = 1;
+    print_steps("1", false);
     close();
   }
 

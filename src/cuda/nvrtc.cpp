@@ -28,7 +28,7 @@ std::vector<std::string> usual_files() {
   return files;
 }
 
-/// Early releases of NVRTC 12 leave the process in the locale "C", where Python takes files for
+/// Early releases of NVRTC 12 change the locale of the process, so that Python may take files for
 /// ASCII. The last of the compilations that overlap puts back what the first one found.
 class KeptLocale {
  public:
@@ -40,8 +40,7 @@ class KeptLocale {
   KeptLocale& operator=(const KeptLocale&) = delete;
   ~KeptLocale() {
     const std::lock_guard lock(mutex_);
-    const bool was_reset = std::string_view(std::setlocale(LC_ALL, nullptr)) == "C";
-    if (--users_ == 0 && was_reset) std::setlocale(LC_ALL, name_.c_str());
+    if (--users_ == 0) std::setlocale(LC_ALL, name_.c_str());
   }
 
  private:

@@ -28,6 +28,7 @@ constexpr i64 kWorthReading = 128;
 constexpr i64 kMostTasksPerGrain = 64;
 /// So many iterations are tasks enough, however much each could be split.
 constexpr i64 kManyIterations = 64;
+constexpr i64 kManySteps = 1024;
 
 constexpr std::string_view kOneTask =
     "one task: its iterations depend on each other, and each is too small to split";
@@ -155,7 +156,10 @@ class Chunker {
       small = either(small, at_most(pool_.integer(kManyIterations), loop->count));
     }
     if (!small.constant()) {
-      if (plan.estimate.least_work * kMostTasksPerGrain >= target_.grain) {
+      // The estimate of one task covers all its iterations, which may be far too many to walk.
+      const bool may_be_tiny = is_scalar || (plan.form == Plan::Form::OneTask && loop &&
+                                             loop->count->range.low > kManySteps);
+      if (!may_be_tiny && plan.estimate.least_work * kMostTasksPerGrain >= target_.grain) {
         return walked(stmt, "walked: even its smallest iteration pays for tasks of its own");
       }
       if (settled) small = pool_.boolean(plan.form != Plan::Form::OneTask && verdict.is_wide());

@@ -77,8 +77,9 @@ class Forwarder {
     out.push_back(std::move(stmt));
   }
 
-  /// Only a variable, a constant or a truth takes the place of a variable. Arithmetic may have
-  /// wrapped, and the variable is what keeps the prover from reasoning through it.
+  /// Only a constant, a truth, or a variable plus a constant takes the place of a variable. Other
+  /// arithmetic may have wrapped, and the variable is what keeps the prover from reasoning through
+  /// it.
   void append_let(Stmt stmt, Knowledge& known, Block& out) {
     Let& let = *stmt.as<Let>();
     const Expr read = let.value;
@@ -86,7 +87,9 @@ class Forwarder {
       let.value = held->second;
     }
     const bool is_truth = let.value->dtype == DType::Bool && !let.value->has_load;
-    if (let.value->op == Op::Var || let.value->op == Op::Const || is_truth) {
+    const bool is_step = let.value->op == Op::Sum && let.value->factors == std::vector<i64>{1} &&
+                         let.value->args[0]->op == Op::Var;
+    if (let.value->op == Op::Var || let.value->op == Op::Const || is_truth || is_step) {
       renamed_[let.var->expr] = let.value;
       if (!pinned_.contains(let.var)) return;
     } else if (read->has_load) {
@@ -107,7 +110,18 @@ class Forwarder {
       });
     });
     if (!value->has_load && loads_in(target).size() == 1) remember(target, value, known);
+    if (!value->has_load && is_cell(target->buffer, aliases_)) drop_earlier_store(target, out);
     out.push_back(std::move(stmt));
+  }
+
+  static void drop_earlier_store(Expr cell, Block& out) {
+    for (std::size_t at = out.size(); at-- > 0 && out.size() - at <= kMostKnownValues;) {
+      if (!blocks_of(out[at]).empty() || std::ranges::count(reads_of(out[at]), cell) > 0) return;
+      if (const Compute* store = scalar_store(out[at]); store && store->target == cell) {
+        out.erase(out.begin() + static_cast<std::ptrdiff_t>(at));
+        return;
+      }
+    }
   }
 
   static void remember(Expr read, Expr value, Knowledge& known) {

@@ -71,7 +71,10 @@ class Estimator {
       data_.insert(loop->var);
     }
     const Expr count = loop ? length(loop->count, repeats) : pool_.integer(kGuessedLength);
-    const bool parallel = loop && Verdict::of(stmt, aliases_).is_wide();
+    const Verdict verdict = Verdict::of(stmt, aliases_);
+    // A loop of array operations that reduces has its width in those.
+    const bool reduces = !verdict.reductions.empty() || !verdict.accumulated.empty();
+    const bool parallel = verdict.is_wide() && !(reduces && has_array_operation(loop->body));
     // The middle iteration stands for all, unless what it does could be shared out anyway.
     if (loop && (!parallel || !has_array_operation(loop->body)) && !data_.contains(loop->var)) {
       const Interval middle = bounds(middle_of(*loop), ranges_);

@@ -306,9 +306,7 @@ class Vectoriser {
     lanes.peels_tail = is_innermost && code_size(loop_.body) <= kMediumBody;
     form.lanes = machine_.vector_bytes / lanes.element_bytes;
     const i64 width = form.lanes * form.vectors;
-    form.shortest = selections > 0 && is_innermost
-                        ? 2 * width
-                        : std::max<i64>(4, is_innermost ? form.lanes / 4 : width / 4);
+    form.shortest = selections > 0 && is_innermost ? 2 * width : std::max<i64>(4, form.lanes / 4);
     const auto each = [&](const ExprSet& short_counts) {
       return vector_cost(loop_, divergence, form.lanes, short_counts) /
              static_cast<double>(form.lanes);
@@ -316,7 +314,7 @@ class Vectoriser {
     form.iteration_cost = each({});
     form.short_iteration_cost = each(maybe_short);
     // The last vector is half empty, on average.
-    const i64 idle = (lanes.peels_tail ? form.lanes : width) / 2;
+    const i64 idle = form.lanes / 2;
     form.fixed_cost = kEntryCost + form.iteration_cost * static_cast<double>(idle) +
                       kMergeOfATotal * static_cast<double>(totals * (2 + form.vectors)) +
                       kMergeOfALane * static_cast<double>(selections * width);

@@ -93,10 +93,13 @@ Verdict Verdict::of(const Stmt& stmt, const Aliases& aliases) {
   std::vector<Conflict> conflicts = conflicts_of(stmt, aliases);
   const bool is_proved = conflicts.empty();
   const BufferSet crossed = is_proved ? BufferSet() : crossed_arrays(*loop, aliases);
+  // A copy of a whole array is no way to add to one element of it.
+  const VarSet changing = bound_by(stmt);
+  const auto moves = [&](Expr element) { return uses_any(element, changing); };
   for (const Conflict& conflict : conflicts) {
     const Buffer* array = conflict.written->buffer;
-    const bool is_shared =
-        conflict.apart_if.is(0) && (crossed.contains(array) || !has_array_operation(loop->body));
+    const bool is_shared = conflict.apart_if.is(0) && moves(conflict.written) &&
+                           (crossed.contains(array) || !has_array_operation(loop->body));
     if (is_shared && aliases.partners(array).empty() && !verdict.accumulated.contains(array) &&
         only_accumulates(loop->body, array)) {
       verdict.accumulated.insert(array);

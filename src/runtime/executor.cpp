@@ -81,12 +81,18 @@ void Executor::submit(std::span<const Ready> ready, Index work, bool caller_wait
   unannounced_ += std::ssize(ready);
   while (!ready.empty()) scheduler_.publish(take_run(ready));
   work_ = std::min(work_ + work, kWorkWorthSharing);
-  if (work_ == kWorkWorthSharing) share();
+  if (work_ == kWorkWorthSharing && !scheduler_.is_shared()) {
+    work_alone_ += std::min(work, kWorkWorthWaking);
+    const bool all_sleep =
+        scheduler_.sleeping() > 0 && scheduler_.sleeping() == std::ssize(threads_);
+    if (!all_sleep || work_alone_ >= kWorkWorthWaking) share();
+  }
   if (caller_waits) unannounced_ = std::max<std::int64_t>(unannounced_ - 1, 0);
   if (scheduler_.is_shared()) scheduler_.wake(std::exchange(unannounced_, 0));
 }
 
 void Executor::share() {
+  work_alone_ = 0;
   if (workers_.size() == 1 || scheduler_.is_shared()) return;
   scheduler_.set_shared(true);
   if (!topology_) start_workers();

@@ -23,6 +23,9 @@ namespace tilestitch::runtime {
 
 /// A launch with less work than this, in element operations, is over before a worker could wake.
 inline constexpr Index kWorkWorthSharing = 32768;
+/// Waking a team that is asleep costs the caller tens of microseconds. It first does this much work
+/// alone, over one launch or several, so that it never loses more than a fraction of its time.
+inline constexpr Index kWorkWorthWaking = Index{1} << 20;
 
 /// Serves one launch at a time. Only that launch's calling thread may use it, and it is one of the
 /// `threads`.
@@ -111,6 +114,7 @@ class Executor {
   std::chrono::steady_clock::time_point rest_until_;  ///< Of polls between tasks.
   unsigned poll_mask_ = 0;  ///< It polls when these bits of its count of tasks are 0.
   Index work_ = 0;
+  Index work_alone_ = 0;          ///< Since workers last shared a launch.
   std::int64_t unannounced_ = 0;  ///< Ready tasks for which no worker has been woken.
   std::vector<std::unique_ptr<os::Thread>> threads_;
 };

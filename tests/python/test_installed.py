@@ -49,7 +49,7 @@ def test_the_runtime_alone_runs_a_program_saved_from_python(build_project, tmp_p
     linked = set(
         re.findall(r"libtilestitch_(\w+)\.a", (tmp_path / "build/build.ninja").read_text())
     )
-    assert linked == {"api", "trace", "runtime", "dist", "program", "tileops"}
+    assert linked == {"api", "trace", "runtime", "dist", "program", "tileops", "os"}
 
 
 def test_the_examples_in_the_cpp_manual_run(build_project, tmp_path):

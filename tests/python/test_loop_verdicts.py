@@ -194,13 +194,21 @@ def lanes_leave_a_while_apart(bins, y):
 def gathers_each_row_once(a, y):
     for i in range(a.shape[0]):
         nearest = 1e9
-        for k in range(5):
-            for _ in range(a.shape[0] // 8):
-                distance = 0.0
-                for d in range(3):
-                    distance += (a[i, d % a.shape[1]] - k) ** 2
-                nearest = min(nearest, distance)
+        for k in range(a.shape[0]):
+            distance = 0.0
+            for d in range(a.shape[1]):
+                distance += (a[i, d] - k) ** 2
+            nearest = min(nearest, distance)
         y[i] = nearest
+
+
+@case(says=["vectorised"])
+def adds_a_costly_term_into_bins(y, bins):
+    h = np.zeros(5)
+    for i in range(len(y)):
+        if y[i] > 1:
+            h[bins[i]] += math.floor(math.exp(y[i]))
+    return h
 
 
 @case(says=["interchanged"])
@@ -283,7 +291,7 @@ def multiplies_by_its_own_result(a):
                 a[i, j] += a[i, k] * a[k, j] % 2
 
 
-@case(says=["parallel", "vectorised"])
+@case(says=["parallel"], never=["carries"])
 def counts_its_own_position(x):
     out, at = np.empty(2 * len(x)), 0
     for i in range(len(x)):
@@ -391,6 +399,21 @@ def test_a_heavy_branch_that_is_seldom_taken_leaves_its_loop_one_task():
         return mean
 
     f(np.ones(1_000_000), 400_000)
+    assert f.stats.tasks < 10
+
+
+def test_many_steps_are_not_walked_for_an_inner_loop_that_turns_out_short():
+    @ts.jit
+    def f(x, order):
+        level = 0.0
+        for t in range(len(x)):
+            total = 0.0
+            for k in range(order):
+                total += x[t - k]
+            level = level / 2 + total
+        return level
+
+    assert f(np.ones(100_000), 2) == 4
     assert f.stats.tasks < 10
 
 
