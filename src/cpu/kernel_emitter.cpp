@@ -35,6 +35,9 @@ class HostPrinter : public KernelPrinter {
 
   void print(const Stmt& stmt) override {
     const auto* loop = stmt.as<For>();
+    if (loop || stmt.as<Loop>()) {
+      for (const Expr e : costly_invariants(stmt)) bind(e, define(scalar(e)));
+    }
     if (loop && loop->lanes) {
       streams_ |= print_lanes(stmt, around_, *this, std::bind_front(&HostPrinter::reserve, this));
       return;

@@ -354,6 +354,10 @@ class LanesPrinter {
 
   void print_inner_loop(const Stmt& stmt, const Ending& ending, const Masks& on) {
     const For* inner = stmt.as<For>();
+    for (const Expr e : costly_invariants(stmt)) {
+      if (!divergence_.varies(e)) out_.scalar(e);
+      for (int v = 0; v < vectors_ && divergence_.varies(e); ++v) vector(e, v, on);
+    }
     const bool diverges = !ending.waiting.empty();
     const bool counts_differ = inner && divergence_.varies(inner->count);
     const Names counts =

@@ -153,6 +153,30 @@ bool has_array_operation(const Block& block) {
   return found;
 }
 
+std::vector<Expr> costly_invariants(const Stmt& loop) {
+  constexpr int kLibraryCall = 100;
+  constexpr std::size_t kMostHoisted = 16;
+  if (has_array_operation(*blocks_of(loop)[0])) return {};
+  VarSet changing;
+  std::vector<Expr> found;
+  ExprSet seen;
+  const auto search = [&](const auto& self, Expr e) -> void {
+    if (!seen.insert(e).second || found.size() == kMostHoisted) return;
+    const bool divides = e->op == Op::Quotient || e->op == Op::Modulo;
+    const bool is_costly = divides || (info(e->op).cost > 1 && info(e->op).cost < kLibraryCall);
+    const auto changes = [&](const Var* var) { return changing.contains(var); };
+    if (is_costly && !e->has_load && std::ranges::none_of(e->vars, changes))
+      return found.push_back(e);
+    for (const Expr arg : e->args) self(self, arg);
+  };
+  for_each_stmt(loop, [&](const Stmt& stmt) {
+    if (const auto* let = stmt.as<Let>()) changing.insert(let->var);
+    if (const auto* counted = stmt.as<For>()) changing.insert(counted->var);
+    for_each_expr(stmt, [&](Expr e) { search(search, e); });
+  });
+  return found;
+}
+
 Effects Effects::of(const Stmt& stmt) {
   Effects effects;
   add_effects(effects, stmt);

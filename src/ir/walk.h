@@ -54,6 +54,10 @@ inline bool is_scalar_code(const Block& block) {
   return !has_loop(block) && !has_array_operation(block);
 }
 
+/// The divisions, roots and the like in a loop of scalars whose values it does not change. None of
+/// them can fail, so they may be computed before it.
+std::vector<Expr> costly_invariants(const Stmt& loop);
+
 /// What a statement and everything inside it do.
 struct Effects {
   BufferSet read, written;

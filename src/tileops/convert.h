@@ -64,7 +64,11 @@ TILESTITCH_INLINE Signed<V> bits_for(Mask<Bits> mask) {
 
 template <class V>
 TILESTITCH_INLINE V absolute(V x) {
-  if constexpr (kIsFloat<V>) {
+  if constexpr (__is_same(V, f32)) {
+    return __builtin_fabsf(x);
+  } else if constexpr (__is_same(V, f64)) {
+    return __builtin_fabs(x);
+  } else if constexpr (kIsFloat<V>) {
     return reinterpret<V>(reinterpret<Unsigned<V>>(x) & (~Lane<Unsigned<V>>{} >> 1));
   } else if constexpr (kIsSigned<V>) {
     return V(x < 0 ? -x : x);

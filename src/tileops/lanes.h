@@ -167,6 +167,21 @@ TILESTITCH_INLINE void write_adjacent(Lane<V>* p, V v, Mask<Bits> on) {
 // Each of these takes `Full`, or a mask of the lanes that are on.
 
 template <int N, class T>
+TILESTITCH_INLINE auto gather_lanes(const T* p, Vec<i64, N> offsets, Full) {
+  return gather<N>(p, offsets, Full{});
+}
+
+template <int N, class T>
+TILESTITCH_INLINE auto gather_lanes(const T* p, Vec<i64, N> offsets, Active<N> on) {
+  const auto addresses = offsets * i64{sizeof(T)} + reinterpret_cast<i64>(p);
+  const auto safe = where(on, addresses, splat<N>(reinterpret_cast<i64>(&kNothing)));
+  Vec<Stored<T>, N> v{};
+#pragma GCC unroll 16
+  for (int i = 0; i < N; ++i) v[i] = *reinterpret_cast<const Stored<T>*>(safe[i]);
+  return decode<T>(v);
+}
+
+template <int N, class T>
 TILESTITCH_INLINE auto load_lanes(const T* p, i64 stride, Full) {
   return load_strided<N>(p, stride, Full{});
 }
@@ -175,6 +190,9 @@ template <int N, class T>
 TILESTITCH_INLINE auto load_lanes(const T* p, i64 stride, Active<N> on) {
   using V = Vec<Stored<T>, N>;
   const auto* stored = reinterpret_cast<const Stored<T>*>(p);
+  if constexpr (N * sizeof(i64) == kVectorBytes) {
+    if (stride != 1 && !all(on)) return gather_lanes<N>(p, iota<N>() * stride, on);
+  }
   return decode<T>(stride == 1 ? read_adjacent<V>(stored, on)
                                : read_scattered<V>(stored, Spaced{stride}, on));
 }
@@ -196,21 +214,6 @@ TILESTITCH_INLINE void store_lanes(T* p, i64 stride, V v, Active<N> on) {
   if (stride == 1) return write_adjacent(stored, encoded, on);
   if (all(on)) return write_scattered(stored, Spaced{stride}, encoded, Full{});
   write_scattered(stored, Spaced{stride}, encoded, on);
-}
-
-template <int N, class T>
-TILESTITCH_INLINE auto gather_lanes(const T* p, Vec<i64, N> offsets, Full) {
-  return gather<N>(p, offsets, Full{});
-}
-
-template <int N, class T>
-TILESTITCH_INLINE auto gather_lanes(const T* p, Vec<i64, N> offsets, Active<N> on) {
-  const auto addresses = offsets * i64{sizeof(T)} + reinterpret_cast<i64>(p);
-  const auto safe = where(on, addresses, splat<N>(reinterpret_cast<i64>(&kNothing)));
-  Vec<Stored<T>, N> v{};
-#pragma GCC unroll 16
-  for (int i = 0; i < N; ++i) v[i] = *reinterpret_cast<const Stored<T>*>(safe[i]);
-  return decode<T>(v);
 }
 
 /// Adds the lanes in order, so several may name one element.
