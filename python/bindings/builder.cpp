@@ -148,7 +148,7 @@ void bind_operations(nb::module_& module) {
 }
 
 void bind_flow(nb::module_& module) {
-  nb::class_<Layout>(module, "Layout");
+  [[maybe_unused]] const nb::class_<Layout> layout(module, "Layout");
   nb::class_<Range>(module, "Range").def(nb::init<Value, Value, Value>());
   nb::class_<Flow::Variable>(module, "Variable")
       .def(nb::init<std::string, Flow::Values, bool, bool>());

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "cuda/device/protocol.h"
@@ -41,7 +42,9 @@ class TaskList {
     runtime::Priority shortness;
     std::uint32_t task;
 
-    auto operator<=>(const Rank&) const = default;
+    bool operator<(const Rank& other) const {
+      return std::tie(depth, shortness, task) < std::tie(other.depth, other.shortness, other.task);
+    }
   };
 
   gpu::u64 first_ = 0;

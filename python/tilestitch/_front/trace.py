@@ -5,10 +5,10 @@ import numbers
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from types import FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 from tilestitch import _core, _interop
 from tilestitch._core import CompileError, Kind
@@ -162,7 +162,7 @@ def _check_result(obj: Any, seen: set[int]) -> None:
 
 def _is_shareable(obj: Any) -> bool:
     if isinstance(obj, (tuple, *data.DICT_VIEWS)):
-        return all(map(_is_shareable, obj))
+        return all(map(_is_shareable, cast(Iterable[Any], obj)))
     if is_bound_builtin(obj) and isinstance(obj.__self__, data.IMMUTABLE):
         return True
     return isinstance(obj, data.IMMUTABLE | numbers.Number | type | ModuleType) or _is_global(obj)
