@@ -30,7 +30,7 @@ class HostBackend final : public backend::Backend {
 
   passes::Lowering lowering() const override {
     return {.kernels = {{"lower-kernels", lower_kernels}},
-            .last = {{"join-reductions", join_reductions}}};
+            .last = {{"promote-cells", promote_cells}, {"join-reductions", join_reductions}}};
   }
 
   void print_tile(const ir::Launch& launch, codegen::KernelSource& source) const override {

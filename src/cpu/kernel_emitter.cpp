@@ -7,6 +7,7 @@
 #include "codegen/nest_printer.h"
 #include "codegen/rows_ahead.h"
 #include "cpu/lanes_printer.h"
+#include "cpu/lookups_ahead.h"
 #include "cpu/select_printer.h"
 #include "ir/lanes.h"
 #include "tileops/merging.h"
@@ -49,17 +50,22 @@ class HostPrinter : public KernelPrinter {
 
   void start_iteration(const For& loop) override {
     std::ranges::copy(rows_ahead(loop), std::back_inserter(rows_ahead_));
+    for (const RowAhead& lookup : lookups_ahead(loop, machine_)) print_prefetch(lookup);
   }
 
   /// Each is fetched beside the use of this iteration's, so that memory is busy all the time.
   void print_prefetches(const Stmt& user) {
     for (const RowAhead& row : rows_ahead_) {
-      if (row.user != &user || scratch_.contains(row.buffer)) continue;
-      open(cat("if (", scalar(row.wanted), ")"));
-      const std::string place = scalars({row.offset, row.length});
-      line("prefetch_row(", pointer(row.buffer), ", ", place, ");");
-      close();
+      if (row.user == &user) print_prefetch(row);
     }
+  }
+
+  void print_prefetch(const RowAhead& row) {
+    if (scratch_.contains(row.buffer)) return;
+    open(cat("if (", scalar(row.wanted), ")"));
+    const std::string place = scalars({row.offset, row.length});
+    line("prefetch_row(", pointer(row.buffer), ", ", place, ");");
+    close();
   }
 
   void print_action(const Stmt& stmt) override {

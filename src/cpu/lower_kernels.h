@@ -1,4 +1,4 @@
-// The CPU's own pass.
+// The CPU's own passes.
 #pragma once
 
 #include "passes/passes.h"
@@ -6,6 +6,7 @@
 namespace tilestitch::cpu {
 
 void lower_kernels(ir::Function& function, const passes::Target& target);
+void promote_cells(ir::Function& function, const passes::Target& target);
 void join_reductions(ir::Function& function, const passes::Target& target);
 
 }  // namespace tilestitch::cpu

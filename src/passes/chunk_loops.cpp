@@ -317,7 +317,7 @@ class Chunker {
         track_hulls(accesses, plan.reads, chunk, step);
     step.map({}, next, step.let("next", next) + 1);
     const Expr work = chunk.materialise({}, "work", zero);
-    const Expr total = step.let("work", work) + plan.estimate.work;
+    const Expr total = step.let("work", work) + work_of_iteration(stmt, plan.estimate).each;
     step.map({}, work, total);
     exit_if(step, at_most(pool_.integer(target_.grain), total), look.label);
     chunk.add(std::move(look));

@@ -15,6 +15,13 @@ using namespace ir;
 /// Fewer iterations of plain scalars do not pay for finding their interior.
 constexpr i64 kShortestInterior = 6;
 
+/// The interior of a loop has no fewer checks in a `while` inside it.
+bool has_counted_loop(const Block& block) {
+  bool found = has_array_operation(block);
+  for_each_stmt(block, [&](const Stmt& stmt) { found |= stmt.as<For>() != nullptr; });
+  return found;
+}
+
 }  // namespace
 
 FastForm FastForm::start(Function& function, const For& loop) {
@@ -79,7 +86,7 @@ std::optional<FastForm> scalar_form(Function& function, const For& original,
   Hoisted hoisted = hoist_invariants(function, loop, aliases, true);
   if (!interior.is_simpler && hoisted.after.empty()) return std::nullopt;
   FastForm form = FastForm::start(function, fast);
-  form.shortest = has_loop(fast.body) ? 1 : kShortestInterior;
+  form.shortest = has_counted_loop(fast.body) ? 1 : kShortestInterior;
   form.reads = std::move(hoisted.reads);
   form.guard = hoisted.guard;
   form.code = std::move(hoisted.before);

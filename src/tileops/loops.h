@@ -88,6 +88,9 @@ template <class T>
 TILESTITCH_INLINE void prefetch_row(const T* base, i64 offset, i64 length) {
   const u64 bytes = length * sizeof(T);
   const u64 first = reinterpret_cast<u64>(base) + offset * sizeof(T);
+  if (__builtin_constant_p(length) && length == 1) {
+    return __builtin_prefetch(reinterpret_cast<const void*>(first));
+  }
   for (u64 at = 0; at < first % 64 + bytes; at += 64) {
     const auto* line = reinterpret_cast<const void*>(first / 64 * 64 + at);
     // As a conditional expression, this crashes Clang 14.

@@ -442,3 +442,45 @@ def test_short_loops_are_unrolled_and_guards_prove_their_checks(tmp_path):
     text = max(tmp_path.glob("*/*.ir")).read_text()
     assert text.count(" for ") == 1
     assert "check" not in text
+
+
+def kernels_of(function, arguments, folder):
+    with ts.options(dump_dir=folder):
+        ts.jit(function)(*arguments)
+    return "".join(path.read_text() for path in folder.glob("*/k*.cpp"))
+
+
+def place_in_turn(out, bins, following):
+    for i in range(len(bins)):
+        out[following[bins[i]]] = i
+        following[bins[i]] += 1
+
+
+@pytest.mark.parametrize(("size", "prefetches"), [(1000, False), (1 << 22, True)])
+def test_stores_through_a_table_are_prefetched_only_in_a_large_array(tmp_path, size, prefetches):
+    got, want = ([np.zeros(size), np.arange(100) % 7, 100 * np.arange(7)] for _ in range(2))
+    assert ("prefetch_row" in kernels_of(place_in_turn, got, tmp_path)) == prefetches
+    place_in_turn(*want)
+    np.testing.assert_array_equal(got[0], want[0])
+
+
+def test_a_prefetch_does_not_follow_an_index_that_is_out_of_range():
+    out, bins = np.zeros(1 << 22), np.arange(100) % 7
+    bins[60] = 1 << 45
+    with pytest.raises(IndexError):
+        ts.jit(place_in_turn)(out, bins, 100 * np.arange(7))
+    assert out.max() == 59
+
+
+def test_a_kernel_keeps_its_own_copy_of_a_scalar_that_its_loop_changes(tmp_path):
+    def steps_to_the_end(jumps):
+        at = steps = 0
+        while at < len(jumps):
+            at += jumps[at]
+            steps += 1
+        return steps
+
+    with ts.options(dump_dir=tmp_path):
+        assert ts.jit(steps_to_the_end)(np.full(1000, 8)) == 125
+    before, after = (next(tmp_path.glob(f"*/*{name}.ir")) for name in ("buffers", "promote-cells"))
+    assert after.read_text().count("allocate steps") > before.read_text().count("allocate steps")
