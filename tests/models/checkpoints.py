@@ -4,7 +4,7 @@ import json
 
 import ml_dtypes
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 START, END = 256, 257
@@ -23,6 +23,28 @@ LLAMA = {
     "rope_theta": 500,
     "tie_word_embeddings": True,
     "eos_token_id": END,
+}
+QWEN2 = LLAMA | {
+    "model_type": "qwen2",
+    "architectures": ["Qwen2ForCausalLM"],
+    "sliding_window": 4,  # As in the published ones, it is not used.
+    "use_sliding_window": False,
+}
+QWEN3 = QWEN2 | {
+    "model_type": "qwen3",
+    "architectures": ["Qwen3ForCausalLM"],
+    "tie_word_embeddings": False,
+}
+GRANITE = LLAMA | {
+    "model_type": "granitemoe",
+    "architectures": ["GraniteMoeForCausalLM"],
+    "intermediate_size": 40,
+    "num_local_experts": 7,
+    "num_experts_per_tok": 3,
+    "embedding_multiplier": 3,
+    "attention_multiplier": 0.4,
+    "residual_multiplier": 0.7,
+    "logits_scaling": 2.0,
 }
 BERT = {
     "model_type": "bert",
@@ -48,6 +70,12 @@ def write_json(path, contents):
 
 def update_json(path, changes):
     write_json(path, (json.loads(path.read_text()) if path.exists() else {}) | changes)
+
+
+def rewrite_tensors(folder, change):
+    """`change` takes a name and a tensor, and gives them anew."""
+    path = folder / "model.safetensors"
+    save_file(dict(change(name, t.copy()) for name, t in load_file(path).items()), path)
 
 
 def write_word_pieces(folder):
@@ -81,7 +109,7 @@ def write_checkpoint(folder, config, shapes, dtype, shards):
     rng = np.random.default_rng(0)
     tensors = {}
     for name, shape in shapes.items():
-        values = rng.standard_normal(shape) * (shape[1] ** -0.5 if len(shape) == 2 else 0.2)
+        values = rng.standard_normal(shape) * (shape[-1] ** -0.5 if len(shape) > 1 else 0.2)
         tensors[name] = (values + name.lower().endswith("norm.weight")).astype(dtype)
     if shards == 1:
         save_file(tensors, folder / "model.safetensors")
@@ -110,12 +138,21 @@ def write_llama(folder, config=LLAMA, dtype=ml_dtypes.bfloat16, shards=1):
         "self_attn.v_proj": (kv, hidden),
         "self_attn.o_proj": (hidden, q),
         "post_attention_layernorm": (hidden,),
-        "mlp.gate_proj": (inner, hidden),
-        "mlp.up_proj": (inner, hidden),
-        "mlp.down_proj": (hidden, inner),
     }
+    if experts := config.get("num_local_experts"):
+        layer["block_sparse_moe.router.layer"] = (experts, hidden)
+        layer["block_sparse_moe.input_linear"] = (experts, 2 * inner, hidden)
+        layer["block_sparse_moe.output_linear"] = (experts, hidden, inner)
+    else:
+        layer["mlp.gate_proj"] = layer["mlp.up_proj"] = (inner, hidden)
+        layer["mlp.down_proj"] = (hidden, inner)
+    if config["model_type"] == "qwen3":
+        layer["self_attn.q_norm"] = layer["self_attn.k_norm"] = (config["head_dim"],)
     for i in range(config["num_hidden_layers"]):
-        shapes |= {f"model.layers.{i}.{name}.weight": shape for name, shape in layer.items()}
+        at = f"model.layers.{i}"
+        shapes |= {f"{at}.{name}.weight": shape for name, shape in layer.items()}
+        if config["model_type"] == "qwen2":
+            shapes |= {f"{at}.self_attn.{p}_proj.bias": (q if p == "q" else kv,) for p in "qkv"}
     chat = {"chat_template": CHAT_TEMPLATE, "bos_token": {"content": "<s>"}}
     write_json(folder / "tokenizer_config.json", chat)
     return write_checkpoint(folder, config, shapes, dtype, shards)

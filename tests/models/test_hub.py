@@ -10,7 +10,7 @@ import types
 import huggingface_hub
 import numpy as np
 import pytest
-from checkpoints import update_json, write_bert, write_llama
+from checkpoints import GRANITE, QWEN2, QWEN3, update_json, write_bert, write_llama
 
 from tilestitch.models.bert import Bert
 from tilestitch.models.llama import Llama
@@ -132,9 +132,11 @@ def test_a_link_whose_file_has_gone_is_not_an_absent_file(tmp_path):
         (Llama, "config.json", {"is_causal": False}),
         (Llama, "generation_config.json", {"repetition_penalty": -1}),
         (Llama, "generation_config.json", {"eos_token_id": "</s>"}),
+        (Llama, "generation_config.json", {"stop_strings": [1]}),
         (Llama, "tokenizer_config.json", {"added_tokens_decoder": {"1": 2}}),
         (Bert, "config.json", {"type_vocab_size": 0}),
         (Bert, "config.json", {"is_causal": True}),
+        (Bert, "config.json", {"hidden_act": "mish"}),
         (Bert, "config_sentence_transformers.json", {"default_prompt_name": "absent"}),
         (Bert, "config_sentence_transformers.json", {"model_type": "SparseEncoder"}),
         (Bert, "sentence_bert_config.json", {"transformer_task": "fill-mask"}),
@@ -147,4 +149,26 @@ def test_a_setting_is_refused_before_the_weights_are_fetched(hub, model, file, c
     update_json(hub.folder / file, changes)
     with pytest.raises(ValueError, match=rf"{NAME}: .*(rope_type|partial|{file}|{min(changes)})"):
         model(NAME)
+    assert not [name for name in hub.asked if "safetensors" in name]
+
+
+@pytest.mark.parametrize(
+    ("config", "key", "value"),
+    [
+        (QWEN2, "use_sliding_window", True),
+        (QWEN2, "layer_types", ["full_attention", "sliding_attention"]),
+        (QWEN2, "architectures", ["Qwen2ForSequenceClassification"]),
+        (QWEN3, "use_sliding_window", True),
+        (QWEN3, "attention_bias", True),
+        (QWEN3, "quantization_config", {"quant_method": "fp8"}),
+        (GRANITE, "attention_bias", True),
+        (GRANITE, "num_experts_per_tok", 8),
+        (GRANITE, "logits_scaling", 0),
+    ],
+)
+def test_a_familys_setting_is_refused_before_the_weights_are_fetched(hub, config, key, value):
+    write_llama(hub.folder, config)
+    update_json(hub.folder / "config.json", {key: value})
+    with pytest.raises(ValueError, match=f"{NAME}: {key}"):
+        Llama(NAME)
     assert not [name for name in hub.asked if "safetensors" in name]

@@ -93,6 +93,9 @@ def assert_same_tokens(folder, prompt):
     chat = [{"role": "user", "content": prompt}]
     wanted = theirs.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
     assert ours.encode(prompt) == wanted
+    chat = [{"role": role, "content": prompt} for role in ("system", "user", "assistant", "user")]
+    wanted = theirs.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
+    assert ours.encode(chat) == ours.encode(chat[1:], system=prompt) == wanted
     assert ours.encode(prompt, raw=True) == theirs.encode(prompt)
 
 

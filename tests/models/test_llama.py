@@ -154,6 +154,15 @@ def test_a_bad_prompt_is_refused(tiny, prompt, message):
         tiny[0].generate([[1], prompt])
 
 
+def test_a_refused_prompt_leaves_the_others_their_numbers_and_samples(tiny):
+    model, refused = tiny[0], {}
+    options = {"max_tokens": 5, "sampling": Sampling(1, seed=0), "on_error": refused.__setitem__}
+    usual = answers(model, [[1], [2], [3]], **options)
+    assert answers(model, [[1], [2] * 700, [3]], **options) == [usual[0], [], usual[2]]
+    assert answers(model, [[]], **options) == [[]]
+    assert [str(refused[index])[:14] for index in (0, 1)] == ["prompt 1 has 0", "prompt 2 has 7"]
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

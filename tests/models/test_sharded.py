@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from checkpoints import LLAMA, write_llama
+from checkpoints import GRANITE, LLAMA, QWEN2, QWEN3, write_llama
 from launching import mpirun, needs_mpi
 
 from tilestitch.cli import main
@@ -26,6 +26,22 @@ for name in ("qkv", "output", "gate", "up", "down", "head"):
     assert group.all_reduce(own) == everything
 unseeded = [t.id for t in shard.generate([[1, 2]], max_tokens=20, sampling=Sampling(5.0))]
 assert group.broadcast(unseeded).tolist() == unseeded
+"""
+FAMILIES = """
+import sys
+import numpy as np
+import tilestitch as ts
+from tilestitch.models import llama
+
+group, seen = ts.dist.Group(), []
+llama.choose = lambda logits, *_: seen.append(logits) or 0
+for folder in sys.argv[1:]:
+    for quantize in (None, "int8"):
+        for ranks in (None, group):
+            model = llama.Llama(folder, quantize=quantize, group=ranks)
+            with ts.options(interpret=True):
+                list(model.generate([[1, 2, 3]], max_tokens=1))
+        np.testing.assert_allclose(seen[-1], seen[-2], atol=1e-4)
 """
 
 
@@ -50,6 +66,12 @@ def test_the_same_greedy_tokens(tmp_path, capsys, ranks, tied, options):
 def test_each_rank_holds_its_share_and_samples_alike(tmp_path):
     write_llama(tmp_path, LLAMA | {"tie_word_embeddings": False})
     mpirun(2, sys.executable, "-c", SHARES, tmp_path)
+
+
+def test_the_other_families_give_the_same_logits(tmp_path):
+    for config in (QWEN2, QWEN3, GRANITE):
+        write_llama(tmp_path / config["model_type"], config)
+    mpirun(3, sys.executable, "-c", FAMILIES, *tmp_path.iterdir())
 
 
 def test_an_error_ends_every_rank():

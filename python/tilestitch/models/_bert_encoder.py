@@ -1,5 +1,6 @@
 """BERT over packed texts, with no padding, as a single compiled function."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,15 @@ import numpy as np
 import tilestitch as ts
 
 from ._layers import BLOCK, Array, Linear, attend, look_up, project, start_attention
+
+#: By `hidden_act`.
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "gelu": ts.gelu,
+    "gelu_new": lambda x: ts.gelu(x, approximate="tanh"),
+    "gelu_pytorch_tanh": lambda x: ts.gelu(x, approximate="tanh"),
+    "relu": lambda x: np.maximum(x, 0),
+    "silu": ts.silu,
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,7 @@ class Weights:
     up: Linear
     down: Linear
     mlp_norm: Norm
+    activation: str
 
 
 @dataclass(frozen=True)
@@ -81,7 +92,7 @@ def encode(
     for layer in range(len(weights.qkv.weight)):
         h = self_attention(project(x, weights.qkv, layer), batch.starts, heads)
         x = normalize(x + project(h, weights.output, layer), weights.attention_norm, layer)
-        h = ts.gelu(project(x, weights.up, layer))
+        h = ACTIVATIONS[weights.activation](project(x, weights.up, layer))
         x = normalize(x + project(h, weights.down, layer), weights.mlp_norm, layer)
     vectors = pool(x, batch.starts, pooling, skipped)
     if unit_length:

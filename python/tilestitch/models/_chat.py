@@ -2,6 +2,7 @@
 
 import datetime
 import json
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import jinja2
@@ -12,6 +13,28 @@ import jinja2.sandbox
 
 from ._checkpoint import Checkpoint
 from ._tokenizer import Settings, special_tokens
+
+Message = Mapping[str, Any]
+#: A user's words, or a whole conversation.
+Prompt = str | Sequence[Message]
+
+
+def conversation(prompt: Prompt, system: str | None) -> list[Message]:
+    """The prompt's messages, checked, after the system's if there is one."""
+    if not isinstance(prompt, Sequence):
+        raise TypeError(f"a prompt is a str or a list of messages, not a {type(prompt).__name__}")
+    messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    if not messages:
+        raise ValueError("there is no message to answer")
+    for number, message in enumerate(messages, 1):
+        for key in ("role", "content"):
+            if not isinstance(message, Mapping) or not isinstance(message.get(key), str):
+                raise ValueError(f'message {number} needs a "{key}" that is a string')
+    if system is None:
+        return list(messages)
+    if messages[0]["role"] == "system":
+        raise ValueError("the messages have a system prompt already, so no other can be given")
+    return [{"role": "system", "content": system}, *messages]
 
 
 def refuse(message: str) -> NoReturn:
@@ -48,15 +71,15 @@ class ChatTemplate:
         self._special_tokens = special_tokens(settings)
         self._template: jinja2.Template | None = None
 
-    def render(self, prompt: str) -> str:
-        """A conversation of one user message, up to where the answer begins."""
+    def render(self, messages: list[Message]) -> str:
+        """The conversation, up to where the answer begins."""
         if not self._file and self._setting is None:
             raise self._error("it has no chat template; give the prompt as it is, with --raw")
         try:
             self._template = self._template or self._compile()
             return self._template.render(
                 self._special_tokens,
-                messages=[{"role": "user", "content": prompt}],
+                messages=messages,
                 tools=None,
                 documents=None,
                 add_generation_prompt=True,

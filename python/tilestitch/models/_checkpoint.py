@@ -5,11 +5,11 @@ import math
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -45,14 +45,29 @@ def quantize_rows(rows: Array) -> tuple[Array, Array]:
     return np.rint(rows / scale[:, None]).astype(np.int8), scale
 
 
-class Checkpoint:
-    """Files are fetched when first needed, so a refused model costs no download of weights."""
+class Stored(NamedTuple):
+    path: Path
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
 
-    def __init__(self, name: str | Path, model_type: str) -> None:
+
+class Checkpoint:
+    """Files are fetched when first needed, so a refused model costs no download of weights.
+
+    `rename` turns the name that a tensor has in its file into the one by which it is asked for.
+    """
+
+    def __init__(
+        self, name: str | Path, model_types: Collection[str], rename: Callable[[str], str]
+    ) -> None:
+        self._rename = rename
         self.name = str(name)
         self.config = self.read_json("config.json")
-        if (found := self.config.get("model_type")) != model_type:
-            raise self.error(f"the architecture {found!r} is not supported; use a {model_type!r}")
+        found = self.config.get("model_type")
+        if not isinstance(found, str) or found not in model_types:
+            known = ", ".join(map(repr, model_types))
+            raise self.error(f"the architecture {found!r} is not supported, only {known}")
 
     def error(self, message: str) -> ValueError:
         return ValueError(f"{self.name}: {message}")
@@ -143,7 +158,7 @@ class Checkpoint:
         """Whether there is a tensor `name` that is not a copy of `other`."""
         if name not in self._tensors:
             return False
-        shape = self._describe(other)[2]
+        shape = self._describe(other).shape
         ours, theirs = (self._pieces(each, shape, range(shape[0])) for each in (name, other))
         return any(not np.array_equal(a, b) for (_, a), (_, b) in zip(ours, theirs, strict=True))
 
@@ -161,6 +176,7 @@ class Checkpoint:
         layers: int,
         inputs: int,
         *,
+        experts: int | None = None,
         bias: bool = False,
         int8: bool = False,
         rows: Sequence[range] | None = None,
@@ -168,21 +184,25 @@ class Checkpoint:
     ) -> Linear:
         """Joins projections of one input. `parts` maps a module's name template to its outputs.
 
-        Only `rows`, a range of each part's outputs, and `columns`, of the inputs, are kept.
+        Only `rows`, a range of each part's outputs, and `columns`, of the inputs, are kept. With
+        `experts`, each tensor holds so many matrices, and the stack has them layer by layer.
         """
         rows = [range(outputs) for outputs in parts.values()] if rows is None else rows
         columns = range(inputs) if columns is None else columns
         kept = np.s_[:, columns.start : columns.stop]
-        shape = (layers, sum(map(len, rows)))
+        each = experts or 1
+        shape = (layers * each, sum(map(len, rows)))
         names = [f"{part}.weight".format(layer) for part in parts for layer in range(layers)]
         weight = np.empty((*shape, len(columns)), np.int8 if int8 else self._common_dtype(names))
         scale = np.empty(shape, np.float32) if int8 else None
-        for layer in range(layers):
+        for index in range(len(weight)):
+            layer, expert = divmod(index, each)
+            lead, within = ((experts,), (expert,)) if experts else ((), ())
             first = 0
             for (part, outputs), wanted in zip(parts.items(), rows, strict=True):
                 name = f"{part}.weight".format(layer)
-                for _, piece in self._pieces(name, (outputs, inputs), wanted):
-                    at = layer, slice(first, first + len(piece))
+                for _, piece in self._pieces(name, (*lead, outputs, inputs), wanted, within):
+                    at = index, slice(first, first + len(piece))
                     if scale is not None:
                         piece, scale[at] = quantize_rows(piece)
                     weight[at] = piece[kept]
@@ -190,12 +210,14 @@ class Checkpoint:
         weight = ts.constant(weight)
         if not bias:
             return Linear(weight, scale)
-        biases = [self.vectors(f"{part}.bias", layers, size) for part, size in parts.items()]
+        biases = [
+            self.vectors(f"{part}.bias", layers, outputs)[:, wanted.start : wanted.stop]
+            for (part, outputs), wanted in zip(parts.items(), rows, strict=True)
+        ]
         return Linear(weight, scale, np.concatenate(biases, axis=1))
 
     @cached_property
-    def _tensors(self) -> dict[str, tuple[Path, str, tuple[int, ...]]]:
-        """Each tensor's file, dtype and shape."""
+    def _tensors(self) -> dict[str, Stored]:
         tensors = {}
         for file in self._weight_files():
             path = self.path(file)
@@ -203,7 +225,8 @@ class Checkpoint:
                 with safetensors.safe_open(path, "np") as shard:
                     for name in shard.keys():  # noqa: SIM118 (a shard is not iterable)
                         tensor = shard.get_slice(name)
-                        tensors[name] = path, tensor.get_dtype(), tuple(tensor.get_shape())
+                        stored = Stored(path, name, tensor.get_dtype(), tuple(tensor.get_shape()))
+                        tensors[self._rename(name)] = stored
             except safetensors.SafetensorError as error:
                 raise self.error(f"cannot read {file}: {error}") from error
         return tensors
@@ -217,27 +240,27 @@ class Checkpoint:
             file += ".index.json"
         return sorted(set(map(str, self.section("weight_map", self.read_json(file)).values())))
 
-    def _describe(self, name: str) -> tuple[Path, npt.DTypeLike, tuple[int, ...]]:
+    def _describe(self, name: str) -> Stored:
         if name not in self._tensors:
             raise self.error(f"the weights have no tensor {name}")
-        path, dtype, shape = self._tensors[name]
-        if dtype not in DTYPES:
+        if (dtype := self._tensors[name].dtype) not in DTYPES:
             raise self.error(f"{name} has dtype {dtype}; supported are {', '.join(DTYPES)}")
-        return path, DTYPES[dtype], shape
+        return self._tensors[name]
 
     def _common_dtype(self, names: Sequence[str]) -> npt.DTypeLike:
-        dtypes = {self._describe(name)[1] for name in names}
+        dtypes = {DTYPES[self._describe(name).dtype] for name in names}
         return dtypes.pop() if len(dtypes) == 1 else np.float32
 
     def _pieces(
-        self, name: str, shape: tuple[int, ...], wanted: range
+        self, name: str, shape: tuple[int, ...], wanted: range, within: tuple[int, ...] = ()
     ) -> Iterator[tuple[slice, Array]]:
-        path, _, found = self._describe(name)
+        """The `wanted` rows of `tensor[within]`, a few at a time."""
+        path, stored_name, _, found = self._describe(name)
         if found != shape:
             raise self.error(f"{name} is {list(found)} but config.json implies {list(shape)}")
-        step = max(1, PIECE // math.prod(shape[1:]))
+        step = max(1, PIECE // math.prod(shape[len(within) + 1 :]))
         for first in wanted[::step]:
             rows = slice(first, min(first + step, wanted.stop))
             # Closing unmaps the file, whose pages would otherwise double the resident size.
             with safetensors.safe_open(path, "np") as shard:
-                yield rows, shard.get_slice(name)[rows]
+                yield rows, shard.get_slice(stored_name)[(*within, rows)]

@@ -7,6 +7,7 @@ import numpy as np
 
 from ._checkpoint import Checkpoint
 from ._layers import Array
+from ._stopping import stop_strings
 
 #: Settings that would change the tokens and are not followed, each with its neutral value.
 IGNORED: dict[str, object] = {
@@ -24,7 +25,6 @@ IGNORED: dict[str, object] = {
     "num_return_sequences": 1,
     "penalty_alpha": 0,
     "sequence_bias": [],
-    "stop_strings": [],
     "token_healing": False,
     "watermarking_config": None,
 }
@@ -65,6 +65,10 @@ class Rules:
             if word and 0 <= word[-1] < vocabulary
             if not (len(word) == 1 and word[0] in self.end_tokens)
         ]
+        try:
+            self.stop_strings = stop_strings(settings.get("stop_strings") or ())
+        except (TypeError, ValueError) as error:
+            raise checkpoint.error(f"stop_strings should be a list of texts: {error}") from error
         for key, neutral in IGNORED.items():
             if settings.get(key) not in (None, neutral):
                 checkpoint.warn(f"its setting {key} = {settings[key]!r} is not followed")

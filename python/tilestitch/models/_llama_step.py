@@ -1,4 +1,8 @@
-"""One forward step of Llama over a ragged batch, as a single compiled function."""
+"""One forward step of a decoder over a ragged batch, as a single compiled function.
+
+The decoder is Llama's. What another family adds is None in `Weights` for those that lack it, and
+then leaves nothing in the compiled step.
+"""
 
 from dataclasses import dataclass
 
@@ -25,6 +29,14 @@ MOST_SHARES, WANTED_TASKS = 8, 128
 
 
 @dataclass(frozen=True)
+class Multipliers:
+    embedding: float | None = None
+    attention: float | None = None  # Of the scores, in place of dim ** -0.5.
+    residual: float | None = None  # Of what attention and the MLP add to their input.
+    logits: float | None = None
+
+
+@dataclass(frozen=True)
 class Weights:
     embedding: Linear
     attention_norm: Array  # [layers, hidden]
@@ -38,6 +50,12 @@ class Weights:
     head: Linear | None  # None where the embedding is the head
     frequencies: Array  # [dim / 2], of the rotary embedding
     eps: float
+    query_norm: Array | None = None  # [layers, dim]
+    key_norm: Array | None = None  # [layers, dim]
+    # With a router, `gate`, `up` and `down` are stacks of layers * experts.
+    router: Linear | None = None
+    experts_per_token: int = 1
+    multipliers: Multipliers = Multipliers()
     # With a group, the projections and `head` hold only this rank's share.
     group: ts.dist.Group | None = None
     on_gpu: bool = False
@@ -63,6 +81,10 @@ class Batch:
     table: Array  # [sequences, most pages], each sequence's pages in order
 
 
+def scaled(x: Array, multiplier: float | None) -> Array:
+    return x if multiplier is None else x * multiplier
+
+
 def rotate(x: Array, cos: Array, sin: Array) -> Array:
     half = x.shape[-1] // 2
     low, high = x[..., :half], x[..., half:]
@@ -70,7 +92,7 @@ def rotate(x: Array, cos: Array, sin: Array) -> Array:
 
 
 def paged_attention(
-    q: Array, keys: Array, values: Array, batch: Batch, group: int, on_gpu: bool
+    q: Array, keys: Array, values: Array, batch: Batch, group: int, scale: float, on_gpu: bool
 ) -> Array:
     """Causal attention. q is [KV heads, tokens * group, dim]: queries that share keys are rows."""
     heads, rows, dim = q.shape
@@ -92,7 +114,7 @@ def paged_attention(
                 for at in range(share * PAGE, seen, shares * PAGE):
                     page = batch.table[s, at // PAGE]
                     n = min(PAGE, seen - at)
-                    scores = q[h, i:end] @ keys[page, h, :, :n] * dim**-0.5
+                    scores = q[h, i:end] @ keys[page, h, :, :n] * scale
                     if at + n - 1 > i // group + shift:
                         position = np.arange(i, end)[:, None] // group + shift
                         scores = np.where(position >= np.arange(at, at + n), scores, -np.inf)
@@ -106,9 +128,10 @@ def paged_attention(
 
 
 def self_attention(
-    qkv: Array, cos: Array, sin: Array, keys: Array, values: Array, batch: Batch, on_gpu: bool
+    weights: Weights, layer: int, qkv: Array, cos: Array, sin: Array, cache: Cache, batch: Batch
 ) -> Array:
     """Adds the batch's keys and values to one layer's cache, then attends to that cache."""
+    keys, values = cache.keys[layer], cache.values[layer]
     tokens = len(qkv)
     _, kv_heads, dim, _ = keys.shape
     if kv_heads == 0:  # There are more ranks than KV heads.
@@ -116,14 +139,45 @@ def self_attention(
     heads = qkv.shape[1] // dim - 2 * kv_heads
     group = heads // kv_heads
     qkv = qkv.reshape(tokens, heads + 2 * kv_heads, dim)
+    q, k = qkv[:, :heads], qkv[:, heads : heads + kv_heads]
+    if weights.query_norm is not None and weights.key_norm is not None:
+        q = ts.rms_norm(q, weights.query_norm[layer], eps=weights.eps)
+        k = ts.rms_norm(k, weights.key_norm[layer], eps=weights.eps)
     offsets = batch.positions % PAGE
-    keys[batch.pages, :, :, offsets] = rotate(qkv[:, heads : heads + kv_heads], cos, sin)
+    keys[batch.pages, :, :, offsets] = rotate(k, cos, sin)
     values[batch.pages, :, offsets] = qkv[:, heads + kv_heads :]
-    q = rotate(qkv[:, :heads], cos, sin).reshape(tokens, kv_heads, group, dim)
+    q = rotate(q, cos, sin).reshape(tokens, kv_heads, group, dim)
     rows = q.swapaxes(0, 1).copy().reshape(kv_heads, tokens * group, dim)
-    out = paged_attention(rows, keys, values, batch, group, on_gpu)
+    scale = dim**-0.5 if weights.multipliers.attention is None else weights.multipliers.attention
+    out = paged_attention(rows, keys, values, batch, group, scale, weights.on_gpu)
     out = out.reshape(kv_heads, tokens, group * dim)
     return out.swapaxes(0, 1).copy().reshape(tokens, heads * dim)
+
+
+def mlp(weights: Weights, index: int, x: Array) -> Array:
+    h = ts.silu(project(x, weights.gate, index)) * project(x, weights.up, index)
+    return project(h, weights.down, index)
+
+
+def mixture_of_experts(weights: Weights, router: Linear, layer: int, x: Array) -> Array:
+    """Sorts the tokens by expert, so that an expert's weights are read once, or not at all."""
+    tokens, hidden = x.shape
+    experts, each = router.weight.shape[1], weights.experts_per_token
+    scores, chosen = ts.topk(project(x, router, layer), each)
+    wanted = chosen.reshape(tokens * each)
+    order = np.argsort(wanted, kind="stable")
+    starts = np.searchsorted(wanted[order], np.arange(experts + 1))
+    rows = x[order // each]
+    answers = np.empty_like(rows)
+    for expert in range(experts):
+        first, last = starts[expert], starts[expert + 1]
+        if first < last:
+            answers[first:last] = mlp(weights, layer * experts + expert, rows[first:last])
+    places = np.empty_like(order)
+    places[order] = np.arange(tokens * each)
+    by_token = answers[places].reshape(tokens, each, hidden)
+    mixed: Array = (by_token * ts.softmax(scores)[:, :, None]).sum(axis=1)
+    return mixed
 
 
 def summed(weights: Weights, part: Array) -> Array:
@@ -146,15 +200,17 @@ def step(weights: Weights, cache: Cache, batch: Batch) -> Array:
     """Extends the cache, and returns the logits of each sequence's last token."""
     angles = batch.positions.astype(np.float32)[:, None, None] * weights.frequencies
     cos, sin = np.cos(angles), np.sin(angles)
-    x = look_up(weights.embedding, batch.tokens)
+    multipliers = weights.multipliers
+    x = scaled(look_up(weights.embedding, batch.tokens), multipliers.embedding)
     for layer in range(len(cache.keys)):
         h = ts.rms_norm(x, weights.attention_norm[layer], eps=weights.eps)
-        qkv = project(h, weights.qkv, layer)
-        keys, values = cache.keys[layer], cache.values[layer]
-        h = self_attention(qkv, cos, sin, keys, values, batch, weights.on_gpu)
-        x = x + summed(weights, project(h, weights.output, layer))
+        h = self_attention(weights, layer, project(h, weights.qkv, layer), cos, sin, cache, batch)
+        x = x + scaled(summed(weights, project(h, weights.output, layer)), multipliers.residual)
         h = ts.rms_norm(x, weights.mlp_norm[layer], eps=weights.eps)
-        h = ts.silu(project(h, weights.gate, layer)) * project(h, weights.up, layer)
-        x = x + summed(weights, project(h, weights.down, layer))
+        if weights.router is None:
+            h = mlp(weights, layer, h)
+        else:
+            h = mixture_of_experts(weights, weights.router, layer, h)
+        x = x + scaled(summed(weights, h), multipliers.residual)
     last = ts.rms_norm(x[batch.starts[1:] - 1], weights.final_norm, eps=weights.eps)
-    return logits_of(weights, last)
+    return logits_of(weights, scaled(last, multipliers.logits))

@@ -1,6 +1,7 @@
 """What a checkpoint's sentence-transformers files say to do before and after the model."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ._checkpoint import Checkpoint
@@ -23,9 +24,12 @@ class Pipeline:
 def read_pipeline(checkpoint: Checkpoint) -> Pipeline:
     # Without these two files the vectors are quite different, so a warning would not do.
     modules = checkpoint.read_json("modules.json", optional=True, kind=list, unreachable="raise")
-    settings = checkpoint.read_json(
-        "sentence_bert_config.json", optional=True, unreachable="raise" if modules else "ignore"
+    read = partial(
+        checkpoint.read_json, optional=True, unreachable="raise" if modules else "ignore"
     )
+    settings = read("sentence_bert_config.json")
+    if not settings and (model_type := checkpoint.config["model_type"]) != "bert":
+        settings = read(f"sentence_{model_type}_config.json")  # As early releases named it.
     pipeline = _read_transformer(checkpoint, settings)
     is_pooled = False
     for module in modules:

@@ -9,10 +9,17 @@ import tokenizers
 from tokenizers import AddedToken, models, normalizers, pre_tokenizers
 
 from ._checkpoint import Checkpoint
+from ._vocabulary import SPECIAL_TOKENS, build_tokenizer
 
 Settings = Mapping[str, Any]
 
 LLAMA_TOKENS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
+#: The tokenizer of an encoder whose files name none, by `model_type`.
+USUAL_CLASSES = {
+    "bert": "BertTokenizer",
+    "roberta": "RobertaTokenizer",
+    "xlm-roberta": "XLMRobertaTokenizer",
+}
 TOKEN_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 #: Generous: English has about four characters to a token.
 CHARACTERS_A_TOKEN = 8
@@ -37,16 +44,17 @@ def special_tokens(settings: Settings) -> dict[str, str]:
 
 def read_tokenizer(checkpoint: Checkpoint, settings: Settings, *, lower_case: bool = False) -> Any:
     """It does not pad, but may truncate."""
-    vocabulary, path = checkpoint.positive("vocab_size", int), checkpoint.path("tokenizer.json")
-    try:
-        tokenizer = tokenizers.Tokenizer.from_file(str(path))
-    except Exception as error:  # The library raises nothing more specific.
-        raise checkpoint.error(f"cannot read tokenizer.json: {error}") from error
+    vocabulary, config = checkpoint.positive("vocab_size", int), checkpoint.config
+    kind = _class_of(settings) or _class_of(config) or USUAL_CLASSES.get(config["model_type"], "")
+    if kind in SPECIAL_TOKENS and not checkpoint.find("tokenizer.json", "raise"):
+        tokenizer = build_tokenizer(checkpoint, kind, special_tokens(settings))
+    else:
+        tokenizer = _read_file(checkpoint)
     if (size := tokenizer.get_vocab_size()) > vocabulary:
         raise checkpoint.error(f"the tokenizer has {size} tokens but vocab_size is {vocabulary}")
     try:
         normalizer = repr(tokenizer.normalizer)
-        _follow_class(tokenizer, settings)
+        _follow_class(tokenizer, kind, settings)
         if lower_case:
             rest = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
             tokenizer.normalizer = normalizers.Sequence([normalizers.Lowercase(), *rest])
@@ -108,6 +116,14 @@ def _without_long_runs(tokenizer: Any, text: str) -> str:
     return text
 
 
+def _read_file(checkpoint: Checkpoint) -> Any:
+    path = checkpoint.path("tokenizer.json")
+    try:
+        return tokenizers.Tokenizer.from_file(str(path))
+    except Exception as error:  # The library raises nothing more specific.
+        raise checkpoint.error(f"cannot read tokenizer.json: {error}") from error
+
+
 def _class_of(settings: Settings) -> str:
     return str(settings.get("tokenizer_class") or "").removesuffix("Fast")
 
@@ -117,10 +133,10 @@ def _text_of(token: object) -> str | None:
     return text if isinstance(text, str) else None
 
 
-def _follow_class(tokenizer: Any, settings: Settings) -> None:
+def _follow_class(tokenizer: Any, kind: str, settings: Settings) -> None:
     """These classes of transformers take some steps from their settings, and not from the file."""
-    kind, prefix_space = _class_of(settings), settings.get("add_prefix_space")
-    is_bert = kind == "BertTokenizer" or (settings and not kind)
+    prefix_space = settings.get("add_prefix_space")
+    is_bert = settings and kind in ("BertTokenizer", "")
     if is_bert and isinstance(tokenizer.normalizer, normalizers.BertNormalizer):
         tokenizer.normalizer = normalizers.BertNormalizer(
             handle_chinese_chars=settings.get("tokenize_chinese_chars", True),
@@ -133,7 +149,14 @@ def _follow_class(tokenizer: Any, settings: Settings) -> None:
         tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(
             prepend_scheme="never" if prefix_space is False else where, split=False
         )
-    elif kind == "GPT2Tokenizer" and isinstance(tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel):
+    elif kind == "XLMRobertaTokenizer" and isinstance(tokenizer.model, models.Unigram):
+        marks = pre_tokenizers.Metaspace(
+            prepend_scheme="never" if prefix_space is False else "always"
+        )
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), marks])
+    elif kind in ("GPT2Tokenizer", "RobertaTokenizer") and isinstance(
+        tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel
+    ):
         tokenizer.pre_tokenizer.add_prefix_space = bool(prefix_space)
 
 

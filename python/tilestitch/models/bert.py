@@ -1,5 +1,8 @@
-"""Sentence embeddings from BERT-architecture checkpoints, such as all-MiniLM-L6-v2."""
+"""Sentence embeddings from BERT, RoBERTa and XLM-R checkpoints, such as all-MiniLM-L6-v2."""
 
+import itertools
+import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -8,7 +11,7 @@ import numpy as np
 
 import tilestitch as ts
 
-from ._bert_encoder import Batch, Norm, Weights, encode
+from ._bert_encoder import ACTIVATIONS, Batch, Norm, Weights, encode
 from ._checkpoint import Checkpoint
 from ._layers import Array
 from ._sentence import read_pipeline
@@ -18,16 +21,15 @@ __all__ = ["Bert"]
 
 #: A batch is closed once it has this many tokens: enough to amortise reading the weights.
 BATCH_TOKENS = 1024
+MODEL_TYPES = ("bert", "roberta", "xlm-roberta")
 
 
 class Bert:
-    """A model by its name on the Hugging Face Hub, or from a folder."""
+    """A model by its name on the Hugging Face Hub, or from a folder. Its head is left out."""
 
     def __init__(self, model: str | Path) -> None:
-        checkpoint = Checkpoint(model, "bert")
+        checkpoint = Checkpoint(model, MODEL_TYPES, _encoder_name)
         checkpoint.expect(
-            architectures=["BertModel"],
-            hidden_act="gelu",
             is_causal=False,
             is_decoder=False,
             position_embedding_type="absolute",
@@ -40,7 +42,11 @@ class Bert:
         self._pipeline = pipeline = read_pipeline(checkpoint)
         settings = read_settings(checkpoint) | pipeline.tokenizer_settings
         context = checkpoint.positive("max_position_embeddings", int)
-        limit = checkpoint.positive("model_max_length", float, float(context), settings)
+        self._padding = _read_padding(checkpoint, context)
+        if self._padding is not None:
+            context -= self._padding + 1
+        key = "model_max_length" if "model_max_length" in settings else "max_len"
+        limit = checkpoint.positive(key, float, float(context), settings)
         #: Longer texts are cut to this many tokens.
         self.max_tokens = int(min(context, limit))
         self.tokenizer = read_tokenizer(checkpoint, settings, lower_case=pipeline.lower_case)
@@ -65,7 +71,7 @@ class Bert:
         width = min(self._hidden, pipeline.dimensions or self._hidden)
         vectors = np.empty((len(texts), width), np.float32)
         done = 0
-        for batch in _pack(map(self._tokenize, texts)):
+        for batch in _pack(map(self._tokenize, texts), self._padding):
             rows = self._encode(self._weights, batch, *options)
             vectors[done : done + len(rows)] = rows[:, :width]
             done += len(rows)
@@ -79,7 +85,30 @@ class Bert:
         return list(self.tokenizer.encode(text).ids)
 
 
-def _pack(texts: Iterable[list[int]]) -> Iterator[Batch]:
+def _encoder_name(name: str) -> str:
+    """A model with a head keeps its encoder under a prefix. Old files have TensorFlow's norms."""
+    name = re.sub(r"^(bert|roberta)\.", "", name)
+    return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
+
+
+def _read_padding(checkpoint: Checkpoint, positions: int) -> int | None:
+    """The padding token, after which RoBERTa and XLM-R number their positions. None for BERT."""
+    if checkpoint.config["model_type"] == "bert":
+        return None
+    padding = checkpoint.config.get("pad_token_id", 1)
+    if type(padding) is not int or not 0 <= padding < positions - 1:
+        raise checkpoint.error(f"pad_token_id should be 0 to {positions - 2}, not {padding!r}")
+    return padding
+
+
+def _positions(text: list[int], padding: int | None) -> Iterable[int]:
+    if padding is None:
+        return range(len(text))
+    numbers = itertools.count(padding + 1)
+    return (padding if token == padding else next(numbers) for token in text)
+
+
+def _pack(texts: Iterable[list[int]], padding: int | None) -> Iterator[Batch]:
     tokens: list[int] = []
     positions: list[int] = []
     starts = [0]
@@ -90,7 +119,7 @@ def _pack(texts: Iterable[list[int]]) -> Iterator[Batch]:
             yield Batch(np.array(tokens), np.array(positions), np.array(starts))
             tokens, positions, starts = [], [], [0]
         tokens += text
-        positions += range(len(text))
+        positions += _positions(text, padding)
         starts.append(len(tokens))
     if tokens:
         yield Batch(np.array(tokens), np.array(positions), np.array(starts))
@@ -101,6 +130,9 @@ def _read_weights(checkpoint: Checkpoint) -> Weights:
     layers, hidden = size("num_hidden_layers"), size("hidden_size")
     inner, token_types = size("intermediate_size"), size("type_vocab_size", default=2)
     eps = checkpoint.positive("layer_norm_eps", float, 1e-12)
+    activation = checkpoint.config.get("hidden_act") or "gelu"
+    if not isinstance(activation, str) or activation not in ACTIVATIONS:
+        raise checkpoint.error(f"hidden_act = {json.dumps(activation)} is not supported")
     table = partial(checkpoint.linear, layers=1, inputs=hidden)
     dense = partial(checkpoint.linear, layers=layers, bias=True)
 
@@ -121,4 +153,5 @@ def _read_weights(checkpoint: Checkpoint) -> Weights:
         up=dense({f"{layer}intermediate.dense": inner}, inputs=hidden),
         down=dense({f"{layer}output.dense": hidden}, inputs=inner),
         mlp_norm=norm(f"{layer}output", layers),
+        activation=activation,
     )

@@ -1,8 +1,7 @@
-"""Text generation with Llama-architecture checkpoints, such as SmolLM2."""
+"""Text generation with Llama's decoder, and with Qwen2, Qwen3 and Granite MoE, which vary it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, is_dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -12,12 +11,15 @@ import tilestitch as ts
 from tilestitch._gpu import ordinal_of
 
 from ._batching import Request, Scheduler
-from ._chat import ChatTemplate
+from ._chat import ChatTemplate, Prompt, conversation
 from ._checkpoint import Checkpoint, aligned_empty
+from ._families import FAMILIES, read_family, read_sizes
 from ._generation import Rules
-from ._layers import Array, Linear
+from ._layers import Array
 from ._llama_step import PAGE, Cache, Weights, step
+from ._llama_weights import published_name, read_weights, share_of
 from ._sampling import Sampling, choose
+from ._stopping import TextStream, before_stop, special_ids, stop_strings
 from ._tokenizer import read_settings, read_tokenizer, shortened
 
 __all__ = ["Llama", "Sampling", "Token"]
@@ -51,35 +53,40 @@ class Llama:
             raise ValueError("a model that is sharded among ranks cannot run on a GPU")
         if quantize not in (None, "int8"):
             raise ValueError(f"quantize must be 'int8' or None, not {quantize!r}")
-        checkpoint = Checkpoint(model, "llama")
-        checkpoint.expect(
-            architectures=["LlamaForCausalLM"],
-            attention_bias=False,
-            hidden_act="silu",
-            is_causal=True,
-            mlp_bias=False,
-            partial_rotary_factor=1,
-            quantization_config=None,
-            rope_interleaved=False,
-            sliding_window=None,
-        )
-        self._sizes = _read_sizes(checkpoint)
+        checkpoint = Checkpoint(model, FAMILIES, published_name)
+        family = read_family(checkpoint)
+        self._sizes = read_sizes(checkpoint, family)
         self._rules = Rules(checkpoint, self._sizes.vocabulary)
         self._warn = checkpoint.warn
         settings = read_settings(checkpoint)
         self._chat = ChatTemplate(checkpoint, settings)
         self.tokenizer = read_tokenizer(checkpoint, settings)
         self.tokenizer.no_truncation()
-        self._share = _share_of(self._sizes, group)
-        weights = _read_weights(checkpoint, self._sizes, group, int8=quantize == "int8")
+        self._share = share_of(self._sizes, group)
+        weights = read_weights(checkpoint, family, self._sizes, group, int8=quantize == "int8")
         self._weights: Weights = self._placed(replace(weights, on_gpu=bool(self._gpu)))
         #: Each model has its own, so that its sizes stay constants beside another model's.
-        self.step = ts.jit(step, dynamic={"batch": 0, "cache": 1})
+        self.step = ts.jit(
+            step, dynamic={"batch": 0, "cache": 1}, static=("weights.experts_per_token",)
+        )
 
-    def encode(self, prompt: str, *, raw: bool = False) -> list[int]:
-        """The prompt's tokens, as a user's message in the chat template unless `raw`."""
-        text = prompt if raw else self._chat.render(prompt)
+    def encode(self, prompt: Prompt, *, raw: bool = False, system: str | None = None) -> list[int]:
+        """The tokens of a prompt in the chat template, after the `system` prompt if one is given.
+
+        A prompt is a user's text, or messages such as `{"role": "user", "content": "Hello"}`.
+        `raw` takes a text as it is, with no template.
+        """
+        if not raw:
+            text = self._chat.render(conversation(prompt, system))
+        elif isinstance(prompt, str) and system is None:
+            text = prompt
+        else:
+            raise ValueError("messages and a system prompt need the chat template, which raw omits")
         return list(self.tokenizer.encode(text, add_special_tokens=raw).ids)
+
+    def decode(self, ids: Sequence[int], *, stop: str | Sequence[str] | None = None) -> str:
+        """An answer's text, without special tokens, up to the first of `generate`'s `stop`."""
+        return before_stop(self.tokenizer.decode(ids), self._stops(stop))
 
     def generate(
         self,
@@ -89,11 +96,18 @@ class Llama:
         sampling: Sampling = GREEDY,
         batch_size: int = 16,
         ignore_end: bool = False,
+        stop: str | Sequence[str] | None = None,
+        on_error: Callable[[int, ValueError], object] | None = None,
     ) -> Iterator[Token]:
         """Compiles the step, and returns the tokens of all the prompts as they are produced.
 
-        A sequence ends with an end-of-text token (unless `ignore_end`), after `max_tokens`, or
-        where the model's context does. The checkpoint's penalty and bans on tokens apply.
+        A sequence ends with an end-of-text token (unless `ignore_end`), with the token that
+        completes a `stop` string (by default the checkpoint's), after `max_tokens`, or where the
+        model's context does. The checkpoint's penalty and bans on tokens apply.
+
+        A prompt that the model cannot take, such as one that is too long, is a `ValueError`. If
+        there is an `on_error`, it is given the prompt's index and that error before this returns,
+        and the other prompts are answered.
         """
         if max_tokens < 1 or batch_size < 1:
             raise ValueError("max_tokens and batch_size must be 1 or more")
@@ -102,12 +116,25 @@ class Llama:
                 f"it asks for sampling ({self._rules.sampling}), but the default is greedy; "
                 "give a temperature, which may be 0"
             )
-        requests = [self._request(i, prompt, max_tokens) for i, prompt in enumerate(prompts)]
+        stops = self._stops(stop)
+        requests = []
+        for index, prompt in enumerate(prompts):
+            try:
+                requests.append(self._request(index, prompt, max_tokens))
+            except ValueError as error:
+                if on_error is None:
+                    raise
+                on_error(index, error)
+        if not requests:
+            return iter(())
         lengths = [len(prompt) for prompt in prompts]
         scheduler = Scheduler(requests, batch_size, self._sizes.context)
         # Each prompt has its own stream, so its answer does not depend on how it is batched.
-        streams = np.random.default_rng(sampling.seed).spawn(len(requests))
-        end_tokens = frozenset(() if ignore_end else self._rules.end_tokens)
+        streams = np.random.default_rng(sampling.seed).spawn(len(prompts))
+        end_tokens = special_ids(self.tokenizer, stops)
+        if not ignore_end:
+            end_tokens.update(self._rules.end_tokens)
+        texts = [TextStream(self.tokenizer, stops) for _ in prompts] if stops else None
         cache = self._placed(self._new_cache(scheduler.page_count))
 
         def run() -> Iterator[Token]:
@@ -126,6 +153,9 @@ class Llama:
                         token = group.broadcast(token)  # Ranks may have different seeds.
                     request.tokens.append(token)
                     last = token in end_tokens or len(request.tokens) == request.limit
+                    if texts and not last:
+                        texts[request.index].add(token)
+                        last = texts[request.index].stopped
                     if last:
                         scheduler.finish(request)
                     yield Token(request.index, token, last)
@@ -134,13 +164,19 @@ class Llama:
         self.step.compile(self._weights, cache, sample)
         return run()
 
-    def _refuse_if_huge(self, index: int, prompt: str) -> None:
+    def _stops(self, stop: str | Sequence[str] | None) -> tuple[str, ...]:
+        return self._rules.stop_strings if stop is None else stop_strings(stop)
+
+    def _huge_error(self, index: int, prompt: Prompt) -> ValueError | None:
         """Spares tokenising all of a text that is far beyond the context."""
         context = self._sizes.context
-        if len(prompt) > context and prompt != shortened(self.tokenizer, prompt, context):
-            raise ValueError(
-                f"prompt {index + 1} is far too long; the model takes 1 to {context - 1} tokens"
-            )
+        # Of a conversation only the last message is sure to be read: templates drop old reasoning.
+        text = prompt if isinstance(prompt, str) else prompt[-1]["content"]
+        if len(text) <= context or text == shortened(self.tokenizer, text, context):
+            return None
+        return ValueError(
+            f"prompt {index + 1} is far too long; the model takes 1 to {context - 1} tokens"
+        )
 
     def _request(self, index: int, prompt: Sequence[int], max_tokens: int) -> Request:
         context, vocabulary = self._sizes.context, self._sizes.vocabulary
@@ -165,124 +201,3 @@ class Llama:
         lead, dim = (self._sizes.layers, pages, len(self._share.kv_heads)), self._sizes.dim
         keys = aligned_empty((*lead, dim, PAGE), np.float32)
         return Cache(keys, aligned_empty((*lead, PAGE, dim), np.float32))
-
-
-class _Sizes(NamedTuple):
-    layers: int
-    hidden: int
-    inner: int
-    heads: int
-    kv_heads: int
-    dim: int
-    vocabulary: int
-    context: int
-
-
-class _Share(NamedTuple):
-    """What one rank computes. A query head stays with its KV head."""
-
-    kv_heads: range
-    inner: range
-    vocabulary: range
-
-
-def _share_of(sizes: _Sizes, group: ts.dist.Group | None) -> _Share:
-    rank, ranks = (0, 1) if group is None else (group.rank, group.size)
-
-    def part(count: int, unit: int = 1) -> range:
-        units = -(-count // unit)
-        return range(count)[units * rank // ranks * unit : units * (rank + 1) // ranks * unit]
-
-    tokens = -(-sizes.vocabulary // ranks)
-    return _Share(
-        part(sizes.kv_heads),
-        part(sizes.inner, 16),
-        range(sizes.vocabulary)[rank * tokens :][:tokens],
-    )
-
-
-def _read_sizes(checkpoint: Checkpoint) -> _Sizes:
-    hidden = checkpoint.positive("hidden_size", int)
-    heads = checkpoint.positive("num_attention_heads", int)
-    sizes = _Sizes(
-        layers=checkpoint.positive("num_hidden_layers", int),
-        hidden=hidden,
-        inner=checkpoint.positive("intermediate_size", int),
-        heads=heads,
-        kv_heads=checkpoint.positive("num_key_value_heads", int, heads),
-        dim=checkpoint.positive("head_dim", int, hidden // heads),
-        vocabulary=checkpoint.positive("vocab_size", int),
-        context=checkpoint.positive("max_position_embeddings", int, 2048),
-    )
-    if heads % sizes.kv_heads:
-        raise checkpoint.error(f"{heads} heads cannot share {sizes.kv_heads} key-value heads")
-    if sizes.dim % 2:
-        raise checkpoint.error(f"rotary embeddings need an even head_dim, not {sizes.dim}")
-    return sizes
-
-
-def _read_frequencies(checkpoint: Checkpoint, sizes: _Sizes) -> Array:
-    # The older key wins, as in transformers: users add it to stretch a model's context.
-    rope = checkpoint.section("rope_scaling") or checkpoint.section("rope_parameters")
-    number = partial(checkpoint.positive, kind=float, section=rope)
-    theta = number("rope_theta", default=checkpoint.positive("rope_theta", float, 10000.0))
-    frequencies: Array = 1 / theta ** (np.arange(0, sizes.dim, 2) / sizes.dim)
-    kind = rope.get("rope_type", rope.get("type", "default"))
-    if rope.get("partial_rotary_factor", 1) != 1:
-        raise checkpoint.error("partial_rotary_factor is not supported")
-    if kind == "linear":
-        frequencies /= number("factor")
-    elif kind == "llama3":
-        # Slow rotations are stretched by the factor, fast ones kept, and those between blended.
-        key = "original_max_position_embeddings"
-        trained = checkpoint.positive(key, float, number(key, default=float(sizes.context)))
-        turns = frequencies * trained / (2 * np.pi)
-        kept = np.interp(turns, [number("low_freq_factor"), number("high_freq_factor")], [0, 1])
-        frequencies *= kept + (1 - kept) / number("factor")
-    elif kind != "default":
-        raise checkpoint.error(f"rope_type = {kind!r} is not supported")
-    return frequencies.astype(np.float32)
-
-
-def _read_weights(
-    checkpoint: Checkpoint, sizes: _Sizes, group: ts.dist.Group | None, *, int8: bool
-) -> Weights:
-    # Whatever may be refused comes before the first use of the weights, which downloads them.
-    frequencies = _read_frequencies(checkpoint, sizes)
-    eps = checkpoint.positive("rms_norm_eps", float, 1e-6)
-    layers, hidden, inner = sizes.layers, sizes.hidden, sizes.inner
-    q, kv = sizes.heads * sizes.dim, sizes.kv_heads * sizes.dim
-    share = _share_of(sizes, group)
-    own_q, own_kv = (
-        range(share.kv_heads.start * width, share.kv_heads.stop * width)
-        for width in (q // sizes.kv_heads, sizes.dim)
-    )
-    linear = partial(checkpoint.linear, int8=int8)
-    layer = "model.layers.{}."
-    attention, mlp = f"{layer}self_attn.", f"{layer}mlp."
-    qkv = {f"{attention}q_proj": q, f"{attention}k_proj": kv, f"{attention}v_proj": kv}
-    embedding = linear({"model.embed_tokens": sizes.vocabulary}, 1, hidden)
-    head = None
-    is_tied = checkpoint.config.get("tie_word_embeddings", False)
-    if not is_tied or checkpoint.differs("lm_head.weight", "model.embed_tokens.weight"):
-        head = linear({"lm_head": sizes.vocabulary}, 1, hidden, rows=[share.vocabulary])
-    elif group is not None:
-        own = np.s_[:, share.vocabulary.start : share.vocabulary.stop]
-        head = Linear(
-            embedding.weight[own], None if embedding.scale is None else embedding.scale[own]
-        )
-    return Weights(
-        frequencies=frequencies,
-        eps=eps,
-        embedding=embedding,
-        attention_norm=checkpoint.vectors(f"{layer}input_layernorm.weight", layers, hidden),
-        qkv=linear(qkv, layers, hidden, rows=[own_q, own_kv, own_kv]),
-        output=linear({f"{attention}o_proj": hidden}, layers, q, columns=own_q),
-        mlp_norm=checkpoint.vectors(f"{layer}post_attention_layernorm.weight", layers, hidden),
-        gate=linear({f"{mlp}gate_proj": inner}, layers, hidden, rows=[share.inner]),
-        up=linear({f"{mlp}up_proj": inner}, layers, hidden, rows=[share.inner]),
-        down=linear({f"{mlp}down_proj": hidden}, layers, inner, columns=share.inner),
-        final_norm=checkpoint.vectors("model.norm.weight", 1, hidden)[0],
-        head=head,
-        group=group,
-    )
