@@ -12,6 +12,7 @@ import pytest
 from checkpoints import write_bert, write_llama
 
 from tilestitch.cli import main
+from tilestitch.models import llama
 from tilestitch.models.bert import Bert
 from tilestitch.models.llama import Llama
 
@@ -54,6 +55,64 @@ def test_generate_answers_each_prompt_in_order(capsys):
     assert run(capsys, line).out == "\n".join(texts)
 
 
+def test_generate_takes_conversations_and_a_system_prompt(capsys):
+    talk = [{"role": role, "content": "é"} for role in ("user", "assistant", "user")]
+    Path("talks").write_text(f"{json.dumps(talk, indent=2)}\n{json.dumps({'messages': talk[:1]})}")
+    line = "generate --model llama --max-tokens 4 --messages-file talks --system 'Be brief' hi"
+    answers = [json.loads(row) for row in run(capsys, f"{line} --json").out.splitlines()]
+    assert [answer["prompt"] for answer in answers] == ["hi", talk, talk[:1]]
+    model = Llama("llama")
+    prompts = [model.encode(answer["prompt"], system="Be brief") for answer in answers]
+    for answer, prompt in zip(answers, prompts, strict=True):
+        assert answer["tokens"] == [token.id for token in model.generate([prompt], max_tokens=4)]
+    out, err = run(capsys, line)
+    assert out.count("> é\n") == 2
+    assert err.startswith(f"{sum(map(len, prompts))} prompt tokens")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"role": "user", "content": "a"}', "conversation 1 should be an array of messages"),
+        ('[{"role": "user", "content": "a"}] []', "conversation 2: there is no message"),
+        ('[{"role": "user", "content": ["a"]}]', 'message 1 needs a "content" that is a string'),
+        ('[{"role": "user", "content": "\\ud800"}]', "conversation 1 is not UTF-8"),
+        ('[{"role": "system", "content": "a"}]', "have a system prompt already"),
+    ],
+)
+def test_a_bad_conversation_is_named(capsys, text, message):
+    Path("talks").write_text(text)
+    assert main(shlex.split("generate --model llama --system s --messages-file talks")) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_generate_prints_nothing_from_a_stop_string_on(capsys, monkeypatch):
+    ids = Llama("llama").encode("a <b> c <é> d", raw=True)[1:]
+    line = f"generate --model llama --max-tokens {len(ids)} --stop '<é>' --stop absent hi"
+
+    def printed(options):
+        script = iter(ids)
+        monkeypatch.setattr(llama, "choose", lambda *_: next(script))
+        return run(capsys, f"{line} {options}").out
+
+    assert printed("") == "a <b> c \n"
+    assert printed("--max-tokens 3") == "a <\n"  # What was held back is not lost.
+    assert json.loads(printed("--json")) == {"prompt": "hi", "text": "a <b> c ", "tokens": ids[:-2]}
+
+
+def test_a_prompt_that_is_too_long_does_not_fail_the_others(capsys):
+    Path("prompts").write_text(f"{'a' * 700}\none\n{'word ' * 100_000}\ntwo\n")
+    line = "generate --model llama --max-tokens 3"
+    assert main(shlex.split(f"{line} --prompts-file prompts")) == 1
+    out, err = capsys.readouterr()
+    assert out == run(capsys, f"{line} one two").out
+    assert "error: prompt 1 has 712 tokens" in err
+    assert "error: prompt 3 is far too long" in err
+    assert main(shlex.split(f"{line} --prompts-file prompts --json")) == 1
+    rows = [json.loads(row) for row in capsys.readouterr().out.splitlines()]
+    assert [sorted(row) for row in rows] == [["error", "prompt"], ["prompt", "text", "tokens"]] * 2
+
+
 def test_embed_writes_a_row_for_each_line(capsys):
     Path("texts.txt").write_bytes("\ufeffone\r\n\r\ntwo\u2028halves".encode())
     run(capsys, "embed --model bert texts.txt -o out.npy")
@@ -76,7 +135,13 @@ def test_embed_writes_a_row_for_each_line(capsys):
         ("embed --model bert latin1 -o out.npy", "latin1: byte 0xe9 is not UTF-8"),
         ("embed --model bert utf16 -o out.npy", "utf16: line 1 holds a NUL, as UTF-16 does"),
         ("generate --model llama --prompts-file utf16", "utf16: line 1 holds a NUL"),
-        ("generate --model llama hi --prompts-file huge", "prompt 2 is far too long"),
+        ("generate --model llama --prompts-file huge", "prompt 1 is far too long"),
+        ("generate --model llama --stop '' hi", "a stop string cannot be empty"),
+        ("generate --model llama --system \udcff hi", "--system is not UTF-8"),
+        ("generate --model llama --raw --system s hi", "which --raw omits"),
+        ("generate --model llama --messages-file empty", "empty: there is no conversation"),
+        ("generate --model llama --messages-file huge", "huge is not valid JSON"),
+        ("generate --model llama --messages-file - --prompts-file -", "cannot both be"),
         ("generate --model llama --repetition-penalty 0 hi", "penalty must be above 0"),
         ("embed --model bert empty -o out.npy", "empty: there is no text"),
         ("embed --model bert latin1 -o latin1", "must end in .npy"),

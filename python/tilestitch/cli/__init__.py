@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         threads = {"threads": args.threads} if args.threads else {}
         with ts.options(**threads), warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            command.run(args)
+            status: int | None = command.run(args)
     except ModuleNotFoundError as error:
         if (package := str(error.name).partition(".")[0]) not in MODEL_PACKAGES:
             raise
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(str(error))
     except KeyboardInterrupt:
         return 130
-    return 0
+    return status or 0
 
 
 def _fail(message: str) -> int:
@@ -84,11 +84,15 @@ def _parser() -> argparse.ArgumentParser:
     )
     _add_generate_options(
         add_command(
-            "generate", "answer prompts with a Llama model", "HuggingFaceTB/SmolLM2-135M-Instruct"
+            "generate",
+            "answer prompts with a Llama, Qwen2, Qwen3 or Granite MoE model",
+            "HuggingFaceTB/SmolLM2-135M-Instruct",
         )
     )
     embed = add_command(
-        "embed", "embed lines of text with a BERT model", "sentence-transformers/all-MiniLM-L6-v2"
+        "embed",
+        "embed lines of text with a BERT, RoBERTa or XLM-R model",
+        "sentence-transformers/all-MiniLM-L6-v2",
     )
     embed.add_argument("file", help="UTF-8 text, one text a line; - for standard input")
     embed.add_argument(
@@ -130,6 +134,9 @@ def _add_generate_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("prompts", nargs="*", metavar="PROMPT", help="each is answered on its own")
     add("--prompts-file", metavar="FILE", help="UTF-8, one prompt a line; - for standard input")
+    add("--messages-file", metavar="FILE", help="conversations in JSON; - for standard input")
+    add("--system", metavar="TEXT", help="a system prompt, which goes before every prompt")
+    add("--stop", action="append", metavar="TEXT", help="end an answer there; may be repeated")
     add("--raw", action="store_true", help="continue the text as it is, with no chat template")
     add("--json", action="store_true", help="print one JSON object a line for each prompt")
     add("--max-tokens", type=_count, default=256, metavar="N", help="an answer (default: 256)")

@@ -2,33 +2,34 @@
 
 import argparse
 import json
+import sys
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 
 from rich.console import Console
-from tokenizers.decoders import DecodeStream
 
 import tilestitch as ts
 
+from ..models._chat import Prompt
+from ..models._stopping import TextStream
 from ..models.llama import GREEDY, Llama, Sampling, Token
 from . import _ranks
-from ._text import read_lines
+from ._prompts import read_prompts
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
     group = _ranks.join()
     if group is None:
-        answer(args, read_prompts(args), None)
-        return
+        return answer(args, read_prompts(args), None)
     prompts = _ranks.from_first(group, lambda: read_prompts(args))
     threads = _ranks.share_of_threads(group)
     with ts.options(threads=args.threads or threads):
-        answer(args, prompts, group)
+        return answer(args, prompts, group)
 
 
-def answer(args: argparse.Namespace, prompts: list[str], group: ts.dist.Group | None) -> None:
+def answer(args: argparse.Namespace, prompts: list[Prompt], group: ts.dist.Group | None) -> int:
+    """Returns the exit status, which is 1 if the model could not take some prompt."""
     sampling = Sampling(
         args.temperature or 0.0, args.top_k, args.top_p, args.seed, args.repetition_penalty
     )
@@ -37,72 +38,96 @@ def answer(args: argparse.Namespace, prompts: list[str], group: ts.dist.Group | 
     silent = group is not None and group.rank > 0
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, quiet=silent)
     model = Llama(args.model, quantize=args.quantize, group=group, device=args.device)
-    for index, prompt in enumerate(prompts):
-        model._refuse_if_huge(index, prompt)
-    encoded = [model.encode(prompt, raw=args.raw) for prompt in prompts]
+    huge = [model._huge_error(index, prompt) for index, prompt in enumerate(prompts)]
+    # With no tokens, a huge prompt is refused as well, and the others keep their numbers.
+    encoded = [
+        [] if error else model.encode(prompt, raw=args.raw, system=args.system)
+        for prompt, error in zip(prompts, huge, strict=True)
+    ]
+    refused: dict[int, ValueError] = {}
+
+    def refuse(index: int, error: ValueError) -> None:
+        refused[index] = huge[index] or error
+
     with console.status("Compiling"):
         tokens = model.generate(
-            encoded, max_tokens=args.max_tokens, sampling=sampling, batch_size=args.batch_size
+            encoded,
+            max_tokens=args.max_tokens,
+            sampling=sampling,
+            batch_size=args.batch_size,
+            stop=args.stop,
+            on_error=refuse,
         )
     if silent:
         deque(tokens, maxlen=0)
-        return
+        return 0  # Were this rank to fail, mpirun would end the first before it has printed.
+    for error in refused.values():
+        print(f"tilestitch: error: {error}", file=sys.stderr)
     meter = Meter()
-    for index, tokens_of_one in groupby(
-        in_order(meter.watch(tokens), len(prompts)), lambda t: t.prompt
-    ):
-        ids = (token.id for token in tokens_of_one)
-        if args.json:
-            print_json(model, prompts[index], list(ids))
+    answers = Answers(meter.watch(tokens))
+    if args.json:
+        print_json(model, prompts, answers, refused, args.stop)
+    else:
+        print_texts(model, prompts, answers, refused, args.stop)
+    if len(refused) < len(prompts):
+        taken = (ids for index, ids in enumerate(encoded) if index not in refused)
+        console.print(meter.report(sum(map(len, taken))), style="dim")
+    return 1 if refused else 0
+
+
+class Answers:
+    """Passes on one answer as it grows, and holds back the others until they are asked for."""
+
+    def __init__(self, tokens: Iterator[Token]) -> None:
+        self._tokens = tokens
+        self._held: dict[int, deque[Token]] = defaultdict(deque)
+
+    def ids(self, prompt: int) -> Iterator[int]:
+        while True:
+            while not self._held[prompt]:
+                token = next(self._tokens)
+                self._held[token.prompt].append(token)
+            token = self._held[prompt].popleft()
+            yield token.id
+            if token.last:
+                return
+
+
+def print_json(
+    model: Llama,
+    prompts: list[Prompt],
+    answers: Answers,
+    refused: dict[int, ValueError],
+    stop: list[str] | None,
+) -> None:
+    for index, prompt in enumerate(prompts):
+        line: dict[str, object] = {"prompt": prompt}
+        if index in refused:
+            line["error"] = str(refused[index])
+        else:
+            ids = list(answers.ids(index))
+            line |= {"text": model.decode(ids, stop=stop), "tokens": ids}
+        print(json.dumps(line), flush=True)
+
+
+def print_texts(
+    model: Llama,
+    prompts: list[Prompt],
+    answers: Answers,
+    refused: dict[int, ValueError],
+    stop: list[str] | None,
+) -> None:
+    gap = ""
+    for index, prompt in enumerate(prompts):
+        if index in refused:
             continue
         if len(prompts) > 1:
-            print("\n" * (index > 0) + f"> {prompts[index]}")
-        stream_text(model, ids)
-    console.print(meter.report(sum(map(len, encoded))), style="dim")
-
-
-def read_prompts(args: argparse.Namespace) -> list[str]:
-    prompts: list[str] = list(args.prompts)
-    for number, prompt in enumerate(prompts, 1):
-        if not prompt.strip():
-            raise ValueError(f"prompt {number} is empty")
-        try:
-            prompt.encode()
-        except UnicodeEncodeError:
-            raise ValueError(f"prompt {number} is not UTF-8") from None
-    if args.prompts_file is not None:
-        lines = [line for line in read_lines(args.prompts_file) if line.strip()]
-        if not lines:
-            raise ValueError(f"{args.prompts_file}: there is no prompt in it")
-        prompts += lines
-    if not prompts:
-        raise ValueError("give a prompt, or --prompts-file")
-    return prompts
-
-
-def in_order(tokens: Iterable[Token], prompts: int) -> Iterator[Token]:
-    """Passes on the earliest unfinished answer as it grows, and holds back the later ones."""
-    held = [deque[Token]() for _ in range(prompts)]
-    current = 0
-    for token in tokens:
-        held[token.prompt].append(token)
-        while current < prompts and held[current]:
-            ready = held[current].popleft()
-            yield ready
-            current += ready.last
-
-
-def print_json(model: Llama, prompt: str, ids: list[int]) -> None:
-    answer = {"prompt": prompt, "text": model.tokenizer.decode(ids), "tokens": ids}
-    print(json.dumps(answer), flush=True)
-
-
-def stream_text(model: Llama, ids: Iterable[int]) -> None:
-    stream = DecodeStream(skip_special_tokens=True)
-    for token in ids:
-        # There is no text yet while a character's bytes are spread over several tokens.
-        print(stream.step(model.tokenizer, token) or "", end="", flush=True)
-    print()
+            print(f"{gap}> {prompt if isinstance(prompt, str) else prompt[-1]['content']}")
+            gap = "\n"
+        text = TextStream(model.tokenizer, model._stops(stop))
+        for token in answers.ids(index):
+            print(text.add(token), end="", flush=True)
+        print(text.held)
 
 
 class Meter:
