@@ -127,8 +127,9 @@ std::string fetch_or_make(std::string_view recipe, const CompileOptions& options
   return bytes;
 }
 
-LoadedCode load_or_build(const Sources& sources, const CompileOptions& options) {
-  const Compiler compiler(options.compiler);
+LoadedCode load_or_build(const Sources& sources, const CompileOptions& options,
+                         std::string_view processor) {
+  const Compiler compiler(options.compiler, processor);
   const std::string key =
       digest(cat(compiler.identity(), prelude(), sources.control, join(sources.kernels, "")));
   const bool usable = is_usable(options);

@@ -21,6 +21,8 @@ std::string fetch_or_make(std::string_view recipe, const CompileOptions& options
                           const std::function<std::string()>& make);
 
 /// Loads the sources' code from the cache, or else builds it and keeps it there if it can.
-LoadedCode load_or_build(const Sources& sources, const CompileOptions& options);
+/// `processor` is as for `Compiler`.
+LoadedCode load_or_build(const Sources& sources, const CompileOptions& options,
+                         std::string_view processor);
 
 }  // namespace tilestitch::codegen

@@ -86,7 +86,7 @@ std::vector<std::string> operator+(std::vector<std::string> a, const std::vector
 
 }  // namespace
 
-Compiler::Compiler(const std::string& command) {
+Compiler::Compiler(const std::string& command, std::string_view processor) {
   if (os::is_program(command)) {
     command_ = {command};
   } else {
@@ -104,7 +104,9 @@ Compiler::Compiler(const std::string& command) {
   const auto names_processor = [](const std::string& word) {
     return word.starts_with("-march=") || word.starts_with("-mcpu=");
   };
-  if (std::ranges::none_of(command_, names_processor)) command_.emplace_back(kThisProcessor);
+  if (std::ranges::none_of(command_, names_processor)) {
+    command_.emplace_back(processor.empty() ? kThisProcessor : processor);
+  }
 }
 
 std::string Compiler::identity() const {

@@ -13,8 +13,9 @@ namespace tilestitch::codegen {
 class Compiler {
  public:
   /// `command` is a program, then any flags, separated by spaces. Throws if there is no such
-  /// program.
-  explicit Compiler(const std::string& command);
+  /// program. Unless those flags name a processor, the flag `processor` does, or else it is the
+  /// host.
+  Compiler(const std::string& command, std::string_view processor);
 
   /// Whatever decides the machine code apart from the source: compiler, flags and processor.
   std::string identity() const;

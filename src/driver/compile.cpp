@@ -15,6 +15,7 @@
 #include "ir/verifier.h"
 #include "passes/pipeline.h"
 #include "program/tree.h"
+#include "tileops/library/dispatch.h"
 
 namespace tilestitch {
 
@@ -139,7 +140,10 @@ class Driver final : backend::Workshop {
     codegen::LoadedCode code;
     stage("native",
           cat("compiling ", emitted.sources.kernels.size(), " kernels with ", options_.compiler),
-          [&] { code = codegen::load_or_build(emitted.sources, options_); });
+          [&] {
+            code = codegen::load_or_build(emitted.sources, options_,
+                                          tile::chosen_build().compiler_flag);
+          });
     Executable& executable = emitted.executable;
     executable.name = options_.name;
     executable.control = code.control;

@@ -25,6 +25,27 @@ struct Block {
   }
 };
 
+template <class T>
+Block<const T> block_of(const Matrix& matrix, Index rows, Index columns) {
+  return {static_cast<const T*>(matrix.data), rows, columns, matrix.row_stride,
+          matrix.column_stride};
+}
+
+template <class T>
+Block<T> result_of(const Product& product) {
+  return {static_cast<T*>(product.c), product.m, product.n, product.c_row_stride, 1};
+}
+
+/// Computes a product that has no results or no terms, and tells whether it was one.
+template <class T>
+bool finish_if_empty(const Product& product) {
+  if (product.m == 0 || product.n == 0) return true;
+  for (Index i = 0; product.k == 0 && i < product.m; ++i) {
+    __builtin_memset(result_of<T>(product).at(i, 0), 0, product.n * sizeof(T));
+  }
+  return product.k == 0;
+}
+
 /// A product in type T, whose `b` is converted from B. No extent is 0.
 template <class T, class B>
 struct Operands {

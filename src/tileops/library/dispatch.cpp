@@ -1,46 +1,106 @@
 #include "tileops/library/dispatch.h"
 
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+
+#ifdef __aarch64__
+extern "C" unsigned long getauxval(unsigned long type) noexcept;
+#endif
+
 namespace tilestitch::tile {
 
 namespace baseline {
-extern const MergingLibrary kLibrary;
+extern const MergingLibrary kLibrary, kLibraryWithByteDots;
 }
 #ifdef TILESTITCH_X86_BUILDS
 namespace avx2 {
-extern const MergingLibrary kLibrary;
+extern const MergingLibrary kLibrary, kLibraryWithByteDots;
 }
 namespace avx512 {
-extern const MergingLibrary kLibrary;
+extern const MergingLibrary kLibrary, kLibraryWithByteDots;
 }
 #endif
 
-#ifdef __aarch64__
-constexpr int kBaselineRegisters = 32;
-#else
-constexpr int kBaselineRegisters = 16;
-#endif
+namespace {
 
-std::vector<Build> host_builds() {
-  std::vector<Build> builds{{"baseline", &baseline::kLibrary, 16, kBaselineRegisters}};
-#ifdef TILESTITCH_X86_BUILDS
+struct Candidate {
+  Build build;
+  bool runs_here;
+};
+
+#if defined(TILESTITCH_X86_BUILDS)
+/// Bit 4 of EAX, in subleaf 1 of leaf 7 of CPUID. Clang 14 has no name for it.
+bool has_avx_vnni() {
+  const auto cpuid_eax = [](unsigned leaf, unsigned subleaf) {
+    asm("cpuid" : "+a"(leaf), "+c"(subleaf) : : "ebx", "edx");
+    return leaf;
+  };
+  return cpuid_eax(7, 0) >= 1 && (cpuid_eax(7, 1) & 1U << 4) != 0;
+}
+
+std::vector<Candidate> candidates() {
   __builtin_cpu_init();
   // Clang 14 cannot ask for F16C, which is older than AVX2 and on every processor that has it.
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-      !__builtin_cpu_supports("bmi2")) {
-    return builds;
-  }
-  builds.push_back({"avx2", &avx2::kLibrary, 32, 16});
-  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl")) {
-    builds.push_back({"avx512", &avx512::kLibrary, 64, 32});
-  }
+  const bool v3 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                  __builtin_cpu_supports("bmi2");
+  const bool v4 = v3 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                  __builtin_cpu_supports("avx512vl");
+  return {{{"baseline", &baseline::kLibrary, 16, 16, "-march=x86-64"}, true},
+          {{"avx2", &avx2::kLibrary, 32, 16, "-march=x86-64-v3"}, v3},
+          {{"avx2_vnni", &avx2::kLibraryWithByteDots, 32, 16, "-march=x86-64-v3"},
+           v3 && has_avx_vnni()},
+          {{"avx512", &avx512::kLibrary, 64, 32, "-march=x86-64-v4"}, v4},
+          {{"avx512_vnni", &avx512::kLibraryWithByteDots, 64, 32, "-march=x86-64-v4"},
+           v4 && __builtin_cpu_supports("avx512vnni")}};
+}
+#elif defined(__aarch64__)
+std::vector<Candidate> candidates() {
+  constexpr unsigned long kAtHwcap = 16;
+  constexpr unsigned long kHwcapAsimddp = 1UL << 20;
+  return {{{"baseline", &baseline::kLibrary, 16, 32, "-march=armv8-a"}, true},
+          {{"neon_dot", &baseline::kLibraryWithByteDots, 16, 32, "-march=armv8-a"},
+           (getauxval(kAtHwcap) & kHwcapAsimddp) != 0}};
+}
+#else
+std::vector<Candidate> candidates() {
+  return {{{"baseline", &baseline::kLibrary, 16, 16, ""}, true}};
+}
 #endif
+
+Build choose_build(std::string_view cap) {
+  Build best = host_builds().back();
+  best.compiler_flag = {};
+  if (cap.empty()) return best;
+  std::string names;
+  Build capped = best;
+  for (const auto& [build, runs_here] : candidates()) {
+    if (runs_here) capped = build;
+    if (build.name == cap) return capped.name == best.name ? best : capped;
+    names += (names.empty() ? "" : ", ") + std::string(build.name);
+  }
+  throw std::invalid_argument("TILESTITCH_ISA is \"" + std::string(cap) +
+                              "\", but must be one of " + names);
+}
+
+}  // namespace
+
+std::vector<Build> host_builds() {
+  std::vector<Build> builds;
+  for (const auto& [build, runs_here] : candidates()) {
+    if (runs_here) builds.push_back(build);
+  }
   return builds;
 }
 
-const Library& host_library() {
-  static const Library& best = *host_builds().back().library;
-  return best;
+const Build& chosen_build() {
+  static const Build kChosen = [] {
+    const char* cap = std::getenv("TILESTITCH_ISA");
+    return choose_build(cap != nullptr ? cap : "");
+  }();
+  return kChosen;
 }
+
+const Library& host_library() { return *chosen_build().library; }
 
 }  // namespace tilestitch::tile

@@ -13,9 +13,14 @@ struct Build {
   const MergingLibrary* library;
   int vector_bytes;
   int vector_registers;
+  std::string_view compiler_flag;  ///< Keeps generated code to the same instructions.
 };
 
 /// Those that this processor can run, the best last.
 std::vector<Build> host_builds();
+
+/// The best that TILESTITCH_ISA allows. It has a `compiler_flag` only if that is not the host's
+/// best.
+const Build& chosen_build();
 
 }  // namespace tilestitch::tile

@@ -91,42 +91,38 @@ void multiply_by_vector(const Operands<T, T>& p, T* workspace) {
   }
 }
 
-template <class T>
-Block<const T> block_of(const Matrix& matrix, Index rows, Index columns) {
-  return {static_cast<const T*>(matrix.data), rows, columns, matrix.row_stride,
-          matrix.column_stride};
-}
-
 template <class T, class B>
 void matmul(const Product& product, void* workspace) {
-  const auto& [m, n, k, a, b, c, c_row_stride, ignored_hint] = product;
-  if (m == 0 || n == 0) return;
-  const Block<T> out{static_cast<T*>(c), m, n, c_row_stride, 1};
-  if (k == 0) {
-    for (Index i = 0; i < m; ++i) __builtin_memset(out.at(i, 0), 0, n * sizeof(T));
-  } else if constexpr (!kIsFloat<T>) {
-    integer_products(block_of<B>(a, m, k), block_of<B>(b, k, n), out, static_cast<B*>(workspace));
-  } else {
-    const Operands<T, B> p{block_of<T>(a, m, k), block_of<B>(b, k, n), out, false};
-    if constexpr (__is_same(T, B)) {
-      if (n == 1 && m > 1) return multiply_by_vector(p, static_cast<T*>(workspace));
-    }
-    multiply_blocks(p, static_cast<T*>(workspace));
+  if (finish_if_empty<T>(product)) return;
+  const Operands<T, B> p{block_of<T>(product.a, product.m, product.k),
+                         block_of<B>(product.b, product.k, product.n), result_of<T>(product),
+                         false};
+  if constexpr (__is_same(T, B)) {
+    if (product.n == 1 && product.m > 1) return multiply_by_vector(p, static_cast<T*>(workspace));
   }
+  multiply_blocks(p, static_cast<T*>(workspace));
+}
+
+template <class IntegerUnit>
+constexpr MergingLibrary library_with() {
+  return {{
+              .matmul_f32 = matmul<f32, f32>,
+              .matmul_f64 = matmul<f64, f64>,
+              .matmul_f32_f16 = matmul<f32, F16>,
+              .matmul_f32_bf16 = matmul<f32, BF16>,
+              .matmul_f32_i8 = matmul<f32, i8>,
+              .matmul_i32_i8 = integer_matmul<IntegerUnit>,
+              .sort = sort,
+              .argsort = argsort,
+          },
+          merge};
 }
 
 }  // namespace
 
-extern const MergingLibrary kLibrary{{
-                                         .matmul_f32 = matmul<f32, f32>,
-                                         .matmul_f64 = matmul<f64, f64>,
-                                         .matmul_f32_f16 = matmul<f32, F16>,
-                                         .matmul_f32_bf16 = matmul<f32, BF16>,
-                                         .matmul_f32_i8 = matmul<f32, i8>,
-                                         .matmul_i32_i8 = matmul<i32, i8>,
-                                         .sort = sort,
-                                         .argsort = argsort,
-                                     },
-                                     merge};
+extern const MergingLibrary kLibrary = library_with<PairDots>();
+#ifdef TILESTITCH_BYTE_DOTS
+extern const MergingLibrary kLibraryWithByteDots = library_with<ByteDots>();
+#endif
 
 }  // namespace tilestitch::tile::TILESTITCH_TARGET

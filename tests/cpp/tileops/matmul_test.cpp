@@ -7,11 +7,24 @@
 #include <random>
 #include <vector>
 
+#include "builds.h"
 #include "guarded.h"
-#include "tileops/library/dispatch.h"
 #include "tileops/memory.h"
+#include "unit_models.h"
 
 namespace tilestitch::tile {
+
+// A build that this target lacks is never used.
+namespace baseline {
+extern const UnitModels kUnitModels;
+}
+namespace avx2 {
+extern const UnitModels kUnitModels __attribute__((weak));
+}
+namespace avx512 {
+extern const UnitModels kUnitModels __attribute__((weak));
+}
+
 namespace {
 
 enum class Order { Rows, Columns, PaddedRows, PaddedColumns, Reversed, Broadcast };
@@ -136,10 +149,36 @@ TEST_P(MatmulTest, Float64) { check_all<f64, f64>(library_.matmul_f64); }
 TEST_P(MatmulTest, Float16Weights) { check_all<f32, F16>(library_.matmul_f32_f16); }
 TEST_P(MatmulTest, BFloat16Weights) { check_all<f32, BF16>(library_.matmul_f32_bf16); }
 TEST_P(MatmulTest, Int8Weights) { check_all<f32, i8>(library_.matmul_f32_i8); }
-TEST_P(MatmulTest, Int8IntoInt32) { check_all<i32, i8>(library_.matmul_i32_i8); }
+TEST_P(MatmulTest, Int8UnitsOnModelsOfTheirInstructions) {
+  const UnitModels* models = &baseline::kUnitModels;
+  if (GetParam().name == "avx2") models = &avx2::kUnitModels;
+  if (GetParam().name == "avx512") models = &avx512::kUnitModels;
+  check_all<i32, i8>(models->vnni);
+  check_all<i32, i8>(models->neon_dot);
+}
 
-INSTANTIATE_TEST_SUITE_P(Builds, MatmulTest, testing::ValuesIn(host_builds()),
-                         [](const auto& info) { return std::string(info.param.name); });
+class IntegerMatmulTest : public MatmulTest {};
+
+TEST_P(IntegerMatmulTest, Int8IntoInt32) { check_all<i32, i8>(library_.matmul_i32_i8); }
+
+TEST_P(IntegerMatmulTest, ExtremeTermsWrapAndNeverSaturate) {
+  constexpr Index kTerms = 140'000;
+  for (const int left : {-128, 127}) {
+    for (const int right : {-128, 127}) {
+      const std::vector<i8> a(kTerms, static_cast<i8>(left));
+      const std::vector<i8> b(kTerms, static_cast<i8>(right));
+      i32 c = 0;
+      library_.matmul_i32_i8({1, 1, kTerms, {a.data(), 0, 1}, {b.data(), 1, 0}, &c, 1, false},
+                             workspace_.data());
+      EXPECT_EQ(c, static_cast<i32>(kTerms * left * right));
+    }
+  }
+}
+
+const auto kNameOfBuild = [](const auto& info) { return std::string(info.param.name); };
+INSTANTIATE_TEST_SUITE_P(Builds, MatmulTest, testing::ValuesIn(builds_of_each_width()),
+                         kNameOfBuild);
+INSTANTIATE_TEST_SUITE_P(Builds, IntegerMatmulTest, testing::ValuesIn(host_builds()), kNameOfBuild);
 
 }  // namespace
 }  // namespace tilestitch::tile

@@ -4,9 +4,9 @@
 #include <random>
 #include <vector>
 
+#include "builds.h"
 #include "guarded.h"
 #include "select_ops.h"
-#include "tileops/library/dispatch.h"
 
 namespace tilestitch::tile {
 
@@ -42,7 +42,7 @@ void check_selection(const MaskOps<T>& ops, int count, unsigned percent) {
 }
 
 TEST(SelectTest, EveryBuildStaysWithinItsArrays) {
-  for (const Build& build : host_builds()) {
+  for (const Build& build : builds_of_each_width()) {
     const SelectOps* ops = &baseline::kSelectOps;
     if (build.name == "avx2") ops = &avx2::kSelectOps;
     if (build.name == "avx512") ops = &avx512::kSelectOps;

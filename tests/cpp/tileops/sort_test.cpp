@@ -7,8 +7,8 @@
 #include <random>
 #include <vector>
 
+#include "builds.h"
 #include "guarded.h"
-#include "tileops/library/dispatch.h"
 #include "tileops/memory.h"
 
 namespace tilestitch::tile {
@@ -147,7 +147,7 @@ TEST_P(SortTest, ALongSortGivesUpWhenCancelled) {
       std::is_sorted(static_cast<i32*>(sorting.out), static_cast<i32*>(sorting.out) + kCount));
 }
 
-INSTANTIATE_TEST_SUITE_P(Builds, SortTest, testing::ValuesIn(host_builds()),
+INSTANTIATE_TEST_SUITE_P(Builds, SortTest, testing::ValuesIn(builds_of_each_width()),
                          [](const auto& info) { return std::string(info.param.name); });
 
 }  // namespace

@@ -9,8 +9,8 @@
 #include <random>
 #include <vector>
 
+#include "builds.h"
 #include "guarded.h"
-#include "tileops/library/dispatch.h"
 #include "vector_ops.h"
 
 namespace tilestitch::tile {
@@ -341,7 +341,7 @@ TEST_P(VectorTest, TailsTouchOnlyTheirLanes) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Builds, VectorTest, testing::ValuesIn(host_builds()),
+INSTANTIATE_TEST_SUITE_P(Builds, VectorTest, testing::ValuesIn(builds_of_each_width()),
                          [](const auto& info) { return std::string(info.param.name); });
 
 }  // namespace
