@@ -128,6 +128,7 @@ void bind_operations(nb::module_& module) {
   module.def("standing_for", builder::standing_for);
   module.def("ordered_like", builder::ordered_like);
   module.def("diagonal", builder::diagonal);
+  module.def("sliding_windows", builder::sliding_windows);
   module.def("watcher_of", builder::watcher_of);
 
   // clang-format off

@@ -21,6 +21,8 @@ Value ordered_like(const Value& result, const std::vector<Value>& operands);
 Value watcher_of(const std::vector<Value>& arrays, const std::string& what);
 /// The read-only view of `x[i, i]`, with that axis last.
 Value diagonal(const Value& x);
+/// The read-only view of each run of `length` elements along `axis`, as a new last axis.
+Value sliding_windows(const Value& x, int axis, const Value& length);
 
 /// Whether they are one number, or one view of one buffer.
 bool identical(const Value& a, const Value& b);

@@ -16,8 +16,8 @@ namespace {
 void require_writable(const State& state, const Value& x) {
   if (!x.is_array()) state.fail(ErrorKind::Type, "a scalar cannot be written to");
   if (!x.data().view.writable) {
-    state.fail(ErrorKind::Value,
-               name_or(x, "the target") + " is read-only, as a broadcast or a diagonal is");
+    state.fail(ErrorKind::Value, name_or(x, "the target") +
+                                     " is read-only, as a broadcast, a diagonal or a window is");
   }
 }
 

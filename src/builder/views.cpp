@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "builder/broadcast.h"
+#include "builder/front_end.h"
 #include "builder/slices.h"
 #include "tilestitch/ops.h"
 
@@ -106,6 +107,29 @@ Value broadcast_to(const Value& x, const Shape& shape) {
   View view = stretched.data().view;
   view.writable = false;
   return make_view(state, std::move(view), x.dtype(), stretched.name());
+}
+
+Value builder::sliding_windows(const Value& x, int axis, const Value& length) {
+  State& state = state_of({x, length});
+  const Value array = as_array(state, x);
+  axis = normal_axis(state, axis, array.ndim());
+  const Expr window = checked_shape(state, {length})[0];
+  Extents extents = extents_of(array);
+  state.require(ir::at_most(window, extents[axis]), ErrorKind::Value,
+                "a window of " + Message(window) + " is longer than " +
+                    axis_text(name_or(x, "the array"), axis, extents[axis]));
+  extents[axis] = ir::extent(extents[axis] - window + 1);
+  extents.push_back(window);
+  std::vector<Expr> strides = array.data().view.strides;
+  strides.push_back(strides[axis]);
+  const Value windows = remap(array, extents, strides, [&](Position at) {
+    at[axis] = at[axis] + at.back();
+    at.pop_back();
+    return at;
+  });
+  View view = windows.data().view;
+  view.writable = false;
+  return make_view(state, std::move(view), array.dtype(), windows.name());
 }
 
 Value flip(const Value& x, const std::optional<std::vector<int>>& axes) {

@@ -10,7 +10,7 @@ namespace tilestitch::cpu {
 namespace {
 
 ir::Machine host_machine() {
-  const tile::Build build = tile::host_builds().back();
+  const tile::Build& build = tile::chosen_build();
   const os::Caches caches = os::data_caches();
   return {.vector_bytes = build.vector_bytes,
           .vector_registers = build.vector_registers,
@@ -29,7 +29,9 @@ class HostBackend final : public backend::Backend {
   ir::Machine machine() const override { return machine_; }
 
   passes::Lowering lowering() const override {
-    return {.kernels = {{"lower-kernels", lower_kernels}},
+    return {.kernels = {{"skip-masked", skip_masked},
+                        {"loop-rows", loop_rows},
+                        {"lower-kernels", lower_kernels}},
             .last = {{"promote-cells", promote_cells}, {"join-reductions", join_reductions}}};
   }
 

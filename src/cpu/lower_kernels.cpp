@@ -2,6 +2,7 @@
 // a loop of scalars, and the operands of the tile library's routines become plain strided memory.
 #include "cpu/lower_kernels.h"
 
+#include "cpu/lower_product.h"
 #include "ir/lanes.h"
 #include "passes/operands.h"
 
@@ -21,26 +22,6 @@ void lower_scan(Stmt stmt, Block& out, const Writer& writer) {
   Writer step = writer.in(open_loops(stmt, std::vector(compute.inner), row, writer));
   step.map(compute.axes, total, apply(compute.combine, {total, compute.operands[0]}));
   step.map(compute.axes, compute.target, total);
-}
-
-void lower_matmul(Stmt stmt, Block& out, const Writer& outer) {
-  Compute& compute = *stmt.as<Compute>();
-  Writer writer = outer.in(
-      open_loops(stmt, std::vector(compute.axes.begin(), compute.axes.end() - 2), out, outer));
-  const std::vector<Axis> axes = all_axes(stmt);
-  auto& operands = compute.operands;
-  if (is_narrow_operand(operands[0], axes) && compute.axes[1].extent.is(1)) {
-    std::swap(operands[0], operands[1]);
-    std::swap(compute.axes[0], compute.axes[1]);
-  }
-  for (std::size_t i = 0; i < 2 && is_float(compute.target->dtype); ++i) {
-    if (is_strided_load(operands[i], axes) || (i == 1 && is_narrow_operand(operands[i], axes))) {
-      continue;
-    }
-    operands[i] = writer.materialise(storage_order(operands[i], axes), "operand", operands[i]);
-  }
-  const std::vector<Axis> result_axes = compute.axes;
-  append_with_adjacent_target(std::move(stmt), result_axes, writer);
 }
 
 void lower_sort(Stmt stmt, Block& out, const Writer& outer) {
@@ -67,7 +48,7 @@ void lower(Stmt stmt, Block& out, const Writer& writer) {
   if (kind == Scan && !scans_in_lanes(*compute) && !runs_across_inner(*compute)) {
     lower_scan(std::move(stmt), out, writer);
   } else if (kind == Matmul) {
-    lower_matmul(std::move(stmt), out, writer);
+    lower_product(std::move(stmt), out, writer);
   } else if (kind == Sort || kind == ArgSort) {
     lower_sort(std::move(stmt), out, writer);
   } else if (kind == Merge) {

@@ -5,6 +5,8 @@
 
 namespace tilestitch::cpu {
 
+void skip_masked(ir::Function& function, const passes::Target& target);
+void loop_rows(ir::Function& function, const passes::Target& target);
 void lower_kernels(ir::Function& function, const passes::Target& target);
 void promote_cells(ir::Function& function, const passes::Target& target);
 void join_reductions(ir::Function& function, const passes::Target& target);

@@ -94,6 +94,7 @@ struct Compute {
   /// A hint: it and the next statement are independent Reduces over the same axes, which run in one
   /// loop nest with a tuple of totals.
   bool joins_next = false;
+  bool is_cut_by_columns = false;  ///< A hint: it is a Matmul with too few rows for bands.
 };
 
 /// Raises an error at the first point of `axes`, in row-major order, where `condition` is false.

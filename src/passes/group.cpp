@@ -28,6 +28,36 @@ Expr work_below(const Stmt& stmt, const std::vector<Expr>& lengths) {
   });
 }
 
+bool is_narrow_product(const Compute& product) {
+  const Expr columns = product.axes.back().extent;
+  return columns->range.high <= kFewColumns ||
+         (columns * product.inner[0].extent)->range.high <= kSmallOperand;
+}
+
+Expr has_enough_bands(const Compute& product) {
+  constexpr i64 kRowsOfABand = 48;
+  constexpr i64 kEnoughBands = 4;
+  Pool& pool = *product.target->pool;
+  Expr bands = ceil_quotient(product.axes.end()[-2].extent, pool.integer(kRowsOfABand));
+  for (std::size_t i = 0; i + 2 < product.axes.size(); ++i) bands = bands * product.axes[i].extent;
+  return at_most(pool.integer(kEnoughBands), bands);
+}
+
+Expr bytes_of_result(const Compute& product) {
+  Expr bytes = product.target->pool->integer(size_of(product.target->dtype));
+  for (const Axis& axis : product.axes) bytes = bytes * axis.extent;
+  return bytes;
+}
+
+/// Whether a product may be better cut into bands of whole rows, which the next operations use
+/// while they are in cache. Each band reads all of the right operand, so that must be shallow.
+bool suits_bands(const Compute& product, const Target& target) {
+  constexpr i64 kShallowSum = 128;
+  return !product.is_cut_by_columns && !target.machine.product_square &&
+         product.inner[0].extent->range.high <= kShallowSum && !has_enough_bands(product).is(0) &&
+         bytes_of_result(product)->range.high > target.machine.l2_bytes;
+}
+
 }  // namespace
 
 std::vector<Axis> parallel_axes(const Stmt& stmt) {
@@ -92,6 +122,18 @@ Expr Group::work(const std::vector<Expr>& lengths) const {
     total = total ? total + part : part;
   }
   return total;
+}
+
+Expr Group::lacks_bands(const Stmt& product) const {
+  const Compute& compute = *product.as<Compute>();
+  Pool& pool = *compute.target->pool;
+  const std::vector<Axis> axes = parallel_axes(product);
+  if (depth_ == axes.size() || axes[depth_] != compute.axes.back() || is_narrow_product(compute) ||
+      !suits_bands(compute, target_)) {
+    return pool.boolean(false);
+  }
+  const Expr is_large = below(pool.integer(target_.machine.l2_bytes / 4), bytes_of_result(compute));
+  return both(is_large, negation(has_enough_bands(compute)));
 }
 
 void Group::gather(Block block, Block& out, const std::function<void(std::string_view)>& flush) {
@@ -191,9 +233,7 @@ bool Group::keeps_enough_tasks(const Stmt& stmt, std::size_t depth) const {
   const Compute& compute = *stmt.as<Compute>();
   Pool& pool = *compute.target->pool;
   if (is_matmul(stmt) && axes[depth] == compute.axes.back()) {
-    const Expr columns = axes[depth].extent;
-    return columns->range.high <= kFewColumns ||
-           (columns * compute.inner[0].extent)->range.high <= kSmallOperand;
+    return is_narrow_product(compute) || suits_bands(compute, target_);
   }
   const Range work = work_below(stmt, std::vector(depth, pool.integer(1)))->range;
   if (work.high <= target_.grain) return true;

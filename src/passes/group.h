@@ -50,6 +50,9 @@ class Group {
   std::size_t depth() const { return depth_; }
   /// The work of all members, were the first shared axes of the given lengths.
   ir::Expr work(const std::vector<ir::Expr>& lengths) const;
+  /// When a product that it cuts into bands of whole rows turns out to be large, with too few
+  /// bands.
+  ir::Expr lacks_bands(const ir::Stmt& product) const;
 
  private:
   /// Adds an operation if that is right and worth while. An empty group takes any.

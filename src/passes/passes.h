@@ -40,6 +40,7 @@ void raise_nests(ir::Function& function, const Target& target);
 void find_products(ir::Function& function, const Target& target);
 /// The same for one statement.
 void find_product(ir::Stmt& stmt);
+void compose_operands(ir::Function& function, const Target& target);
 void trim_sorts(ir::Function& function, const Target& target);
 void chunk_loops(ir::Function& function, const Target& target);
 void separate_full_tiles(ir::Function& function, const Target& target);

@@ -21,6 +21,7 @@ constexpr Pass kFormTasks[] = {
     {"raise-nests", raise_nests},
     {"find-searches", find_searches},
     {"find-products", find_products},
+    {"compose-operands", compose_operands},
     {"trim-sorts", trim_sorts},
     {"chunk-loops", chunk_loops},
     {"separate-full-tiles", separate_full_tiles},

@@ -136,7 +136,7 @@ class Cutter {
 
   /// Gives two forms to each group in which sizes decide.
   Block choose_at_run_time(Block block) {
-    const auto is_open = [&](const Stmt& stmt) { return !need(stmt).is(0); };
+    const auto is_open = [&](const Stmt& stmt) { return !need(stmt).is(0) || is_matmul(stmt); };
     if (std::ranges::none_of(block, is_open)) return block;
     const Locals locals(block);
     BufferSet moved;
@@ -144,8 +144,10 @@ class Cutter {
     Group group(cutting_.aliases, cutting_.target);
     group.gather(std::move(block), out, [&](std::string_view /*why*/) {
       If forms{pool_.boolean(false), {}, {}};
+
       for (const Stmt& member : group.members()) {
         forms.condition = either(forms.condition, need(member));
+        if (is_matmul(member)) forms.condition = either(forms.condition, group.lacks_bands(member));
       }
       if (forms.condition.is(0)) {
         out.insert(out.end(), group.members().begin(), group.members().end());
@@ -153,7 +155,11 @@ class Cutter {
       }
       const std::string place = group.members()[0].place;
       forms.no = with_own_buffers(group.members(), locals, moved);
-      forms.yes = cut(Cloner(cutting_.function).copy(forms.no), true, false);
+      forms.yes = Cloner(cutting_.function).copy(forms.no);
+      for (Stmt& stmt : forms.yes) {
+        if (is_matmul(stmt)) stmt.as<Compute>()->is_cut_by_columns = true;
+      }
+      forms.yes = cut(std::move(forms.yes), true, false);
       out.push_back({std::move(forms), place});
     });
     erase_allocations(out, moved);

@@ -105,6 +105,18 @@ def _broadcast_to(array: Any, shape: Any) -> Value:
     return _core.broadcast_to(value_of(array), shape_of(shape))
 
 
+@views("lib.stride_tricks.sliding_window_view")
+def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Value:
+    windows, lengths = value_of(x), shape_of(window_shape)
+    axes = range(windows.ndim) if axis is None else axes_of(axis)
+    if len(axes) != len(lengths):
+        raise ValueError(f"window_shape has {len(lengths)} lengths, for {len(axes)} axes")
+    own = normalize_axis_tuple(axes, windows.ndim, allow_duplicate=True)
+    for along, length in zip(own, lengths, strict=True):
+        windows = _core.sliding_windows(windows, along, length)
+    return windows
+
+
 @views("flip")
 def _flip(m: Any, axis: Any = None) -> Value:
     return _core.flip(value_of(m), optional_axes(axis))
