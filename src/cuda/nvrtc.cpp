@@ -28,8 +28,9 @@ std::vector<std::string> usual_files() {
   return files;
 }
 
-/// Early releases of NVRTC 12 change the locale of the process, so that Python may take files for
-/// ASCII. The last of the compilations that overlap puts back what the first one found.
+/// Early releases of NVRTC 12 change the locale of the process, and that of the thread, so that
+/// Python may take files for ASCII. The last of the calls that overlap puts back what the first one
+/// found.
 class KeptLocale {
  public:
   KeptLocale() {
@@ -39,11 +40,13 @@ class KeptLocale {
   KeptLocale(const KeptLocale&) = delete;
   KeptLocale& operator=(const KeptLocale&) = delete;
   ~KeptLocale() {
+    uselocale(of_thread_);
     const std::lock_guard lock(mutex_);
     if (--users_ == 0) std::setlocale(LC_ALL, name_.c_str());
   }
 
  private:
+  locale_t of_thread_ = uselocale(nullptr);
   static inline std::mutex mutex_;
   static inline int users_ = 0;
   static inline std::string name_;
@@ -56,6 +59,7 @@ class KeptLocale {
 Nvrtc::Nvrtc(const std::string& file, int architecture)
     : flags_{"--gpu-architecture=sm_" + std::to_string(architecture), "--std=c++20", "--fmad=false",
              "--device-as-default-execution-space", "--disable-warnings"} {
+  const KeptLocale locale;
   std::string problems;
   for (const std::string& candidate : file.empty() ? usual_files() : std::vector{file}) {
     if (void* library = os::open_library_for_good(candidate)) {

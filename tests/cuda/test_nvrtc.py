@@ -34,8 +34,10 @@ def architecture(request, driver, monkeypatch, tmp_path):
     if request.param == min(DEVICES) and platform.machine() == "x86_64":
         ctypes.CDLL(str(OLDEST / "libnvrtc-builtins.so.12.0"))
         monkeypatch.setenv("TILESTITCH_NVRTC", str(OLDEST / "libnvrtc.so.12"))
+    encoding = locale.getencoding()
     with ts.options(device=DEVICES[request.param], dump_dir=tmp_path):
         yield request.param
+    assert locale.getencoding() == encoding  # With PyTorch loaded, NVRTC 12.0 sets the thread's.
 
 
 def assert_compiled(folder, architecture):
