@@ -37,7 +37,16 @@ TILESTITCH_INLINE V zip(V a, V b, Sequence<int, I...>) {
 template <class V>
 TILESTITCH_INLINE void order(V& low, V& high) {
   const V least = smaller(low, high);
+#if defined(TILESTITCH_AVX512) && !defined(TILESTITCH_VECTOR_BYTES)
+  // Intel runs 64-bit extrema on its one port for shuffles. The other key is `low ^ high ^ least`.
+  if constexpr (sizeof(Lane<V>) == 8) {
+    asm("vpternlogq $0x96, %2, %1, %0" : "+v"(high) : "v"(low), "v"(least));
+  } else {
+    high = larger(low, high);
+  }
+#else
   high = larger(low, high);
+#endif
   low = least;
 }
 
