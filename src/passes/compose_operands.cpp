@@ -23,6 +23,9 @@ constexpr i64 kLargeOperand = 16384;
 /// Of an element, which each task that needs it computes again.
 constexpr int kLargestOperandCost = 48;
 constexpr std::size_t kMostPieces = 16;
+constexpr i64 kManyUses = 48;
+constexpr i64 kManyResults = 256;
+constexpr i64 kLongSum = kDefaultGrain / 8;
 
 /// The value at `load` of a buffer whose Maps write equal, consecutive pieces of one axis, as
 /// `stack` and `concatenate` do. Each piece is read in range, whichever is chosen.
@@ -53,6 +56,12 @@ Expr value_of_pieces(const std::vector<Compute>& maps, Expr load) {
     value = value ? apply(Op::Where, {is_chosen, own, value}) : own;
   }
   return value;
+}
+
+/// Whether a load names the elements of overlapping windows.
+bool slides(Expr load, const Axis& own, const Axis& summed) {
+  return std::ranges::any_of(
+      load->args, [&](Expr index) { return uses(index, own.var) && uses(index, summed.var); });
 }
 
 class Composer {
@@ -152,11 +161,9 @@ class Composer {
   /// Whether its arrays are smaller than it is: they are narrow, or their elements recur.
   static bool is_blown_up(Expr operand, const std::vector<Expr>& arrays, const Axis& own,
                           const Axis& summed) {
-    const auto slides = [&](Expr index) { return uses(index, own.var) && uses(index, summed.var); };
     return !arrays.empty() && std::ranges::all_of(arrays, [&](Expr load) {
       const auto is_same_buffer = [&](Expr other) { return other->buffer == load->buffer; };
-      return size_of(load->dtype) < size_of(operand->dtype) ||
-             std::ranges::any_of(load->args, slides) ||
+      return size_of(load->dtype) < size_of(operand->dtype) || slides(load, own, summed) ||
              std::ranges::count_if(arrays, is_same_buffer) > 1;
     });
   }
@@ -168,10 +175,17 @@ class Composer {
     const Axis own = product.axes[product.axes.size() - 2 + side];
     const Axis other = product.axes[product.axes.size() - 1 - side];
     Expr size = summed.extent;
+    bool is_shared_by_batch = false;
     for (const Axis& axis : product.axes) {
-      if (uses(product.operands[side], axis.var)) size = size * axis.extent;
+      const bool is_used = uses(product.operands[side], axis.var);
+      if (is_used) size = size * axis.extent;
+      is_shared_by_batch |= !is_used && axis != other && axis.extent->range.high > 1;
     }
     if (size->range.high < kLargeOperand) return false;
+    // Each member of the batch would compute it again.
+    if (is_shared_by_batch && other.extent->range.low < kManyUses) return false;
+    // The sum may be cut for want of results, at places that ignore its digits.
+    if (summed.extent->range.high > kLongSum && own.extent->range.high < kManyResults) return false;
     Sources sources;
     const Expr operand = expanded(product.operands[side], at, size, sources);
     std::vector<Expr> arrays = loads_in(operand);
@@ -197,7 +211,10 @@ class Composer {
       // It now reads these, so they stay where they are.
       for (const Buffer* input : effects_[source].read) own_.erase(input);
     }
-    if (!below(own.extent, other.extent).is(1)) {
+    // The other operand is then copied, which must be little beside the product.
+    const auto has_windows = [&](Expr load) { return slides(load, other, summed); };
+    if ((own.extent->range.high >= kManyResults || at_most(other.extent, own.extent).is(1)) &&
+        std::ranges::none_of(loads_in(product.operands[1 - side]), has_windows)) {
       reorder_terms(stmt, side, *digits, substitute(arrays[0], in_digits), before);
     }
     return true;

@@ -28,6 +28,17 @@ std::optional<Axis> own_axis(const Compute& sum, Expr own, Expr other) {
   return found == sum.axes.rend() ? std::nullopt : std::optional(*found);
 }
 
+/// A batch of single rows that share their right operand, as in `x[:, None] @ w`, is one matrix.
+void stack_single_rows(Stmt& stmt) {
+  auto* product = stmt.as<Compute>();
+  if (!product || product->kind != Compute::Kind::Matmul) return;
+  std::vector<Axis>& axes = product->axes;
+  while (axes.size() > 2 && axes.end()[-2].extent.is(1) &&
+         !uses(product->operands[1], axes.end()[-3].var)) {
+    axes.erase(axes.end() - 2);
+  }
+}
+
 }  // namespace
 
 void find_product(Stmt& stmt) {
@@ -57,6 +68,7 @@ void find_product(Stmt& stmt) {
 void find_products(Function& function, const Target& /*target*/) {
   for_each_block(function.body, [](Block& block, bool /*in_kernel*/) {
     std::ranges::for_each(block, find_product);
+    std::ranges::for_each(block, stack_single_rows);
   });
 }
 

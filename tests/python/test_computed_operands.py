@@ -125,3 +125,23 @@ def test_windows_are_read_only():
 
     with pytest.raises(ValueError, match="read-only"):
         ts.jit(write)(np.zeros(4))
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+def test_a_batch_shares_the_unpacking_of_its_weights(rows):
+    q, scales = integers(600, 256, dtype=np.uint8, low=0, high=256), integers(600, 16)
+    arguments = integers(30, rows, 512), q, scales
+    compiled = ts.jit(neighbours_in_a_byte)
+    np.testing.assert_array_equal(compiled(*arguments), neighbours_in_a_byte(*arguments))
+    is_whole = "float32[600, 16, 32]" in compiled.compile(*arguments).explain()
+    assert is_whole == (rows > 1)
+
+
+def test_windows_are_not_copied_to_match_unpacked_weights():
+    def filtered(x, q):
+        taps = np.stack([q & 15, q >> 4], -1).reshape(len(q), -1).astype(F32)
+        return sliding_window_view(x, taps.shape[1]) @ taps.T
+
+    x, q = integers(5000), integers(16, 512, dtype=np.uint8, low=0, high=256)
+    with ts.options(memory_limit=2 << 20):
+        np.testing.assert_array_equal(ts.jit(filtered, dynamic={"x": 0})(x, q), filtered(x, q))
