@@ -118,6 +118,8 @@ const Var* Pool::local(std::string name, DType dtype, Expr low, Expr high) {
 }
 
 Axis Pool::axis(int position, Expr extent) {
+  // Arithmetic folds a variable whose bounds meet, and the extent must agree with the axis's bound.
+  extent = (extent - 1) + 1;
   const Var*& var = axes_[{position, extent}];
   if (!var) {
     var = add_var({.kind = Var::Kind::Axis,

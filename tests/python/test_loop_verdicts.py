@@ -484,3 +484,14 @@ def test_a_kernel_keeps_its_own_copy_of_a_scalar_that_its_loop_changes(tmp_path)
         assert ts.jit(steps_to_the_end)(np.full(1000, 8)) == 125
     before, after = (next(tmp_path.glob(f"*/*{name}.ir")) for name in ("buffers", "promote-cells"))
     assert after.read_text().count("allocate steps") > before.read_text().count("allocate steps")
+
+
+@pytest.mark.parametrize("size", [60_000, 100_000, 150_000, 200_000, 300_000, 500_000])
+def test_a_search_compiles_whatever_number_of_rounds_fits_its_length(size):
+    def first_above(x, level):
+        for i in range(len(x)):
+            if x[i] > level:
+                return i
+        return -1
+
+    assert ts.jit(first_above)(np.arange(size, dtype=np.float64), size - 9.5) == size - 9
