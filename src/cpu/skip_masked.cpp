@@ -181,8 +181,8 @@ class ChainFinder {
         continue;
       }
       const Expr position = (*std::ranges::find_if(loads, is_its))->args[*place];
-      const auto is_other_axis = [&](const Var* var) {
-        return var->kind == Var::Kind::Axis && var != columns.var;
+      const auto is_other_axis = [own = columns.var](const Var* var) {
+        return var->kind == Var::Kind::Axis && var != own;
       };
       if (position->has_load || std::ranges::any_of(position->vars, is_other_axis)) continue;
       chain.producers.push_back({at, product->axes.back()});
