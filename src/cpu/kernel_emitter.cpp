@@ -10,7 +10,8 @@
 #include "cpu/lookups_ahead.h"
 #include "cpu/select_printer.h"
 #include "ir/lanes.h"
-#include "tileops/merging.h"
+#include "passes/build.h"
+#include "tileops/extended.h"
 
 namespace tilestitch::cpu {
 namespace {
@@ -22,6 +23,20 @@ constexpr i64 kLargestStackBuffer = i64{32} << 10;
 constexpr i64 kStackBudget = i64{256} << 10;
 constexpr i64 kSortSpareBytes = 24;
 static_assert(Compute::kMostRuns <= tile::kMostRuns);
+
+constexpr std::string_view kExtendedLibrary =
+    "static_cast<const ExtendedLibrary*>(context->library)";
+
+/// The tile library's routine for these operands, each a load or a cast of one.
+std::string product_routine(Expr left, Expr right) {
+  if (passes::uncast(left)->dtype == DType::BFloat16) return cat(kExtendedLibrary, "->matmul_bf16");
+  const DType stored = passes::uncast(right)->dtype;
+  return cat("context->library->matmul_", storage_type(right->dtype),
+             stored == right->dtype     ? ""
+             : stored == DType::Int8    ? "_i8"
+             : stored == DType::Float16 ? "_f16"
+                                        : "_bf16");
+}
 
 class HostPrinter : public KernelPrinter {
  public:
@@ -136,20 +151,13 @@ class HostPrinter : public KernelPrinter {
     const Axis& n = compute.axes[1];
     const Axis& k = compute.inner[0];
     const Expr left = compute.operands[0];
-    Expr right = compute.operands[1];
-    std::string routine = cat("matmul_", storage_type(right->dtype));
-    if (right->op == Op::Cast) {
-      right = right->args[0];
-      routine += right->dtype == DType::Int8      ? "_i8"
-                 : right->dtype == DType::Float16 ? "_f16"
-                                                  : "_bf16";
-    }
+    const Expr right = compute.operands[1];
     const std::string sizes = scalars({m.extent, n.extent, k.extent});
-    const std::string a = corner(left->op == Op::Cast ? left->args[0] : left, compute, {m, k});
-    const std::string b = corner(right, compute, {k, n});
+    const std::string a = corner(passes::uncast(left), compute, {m, k});
+    const std::string b = corner(passes::uncast(right), compute, {k, n});
     const std::string c = corner(compute.target, compute, {m});
     source_.schedules.emplace_back("product by the tile library");
-    line("context->library->", routine, "(");
+    line(product_routine(left, right), "(");
     line("    {", sizes, ", {", a, "}, {", b, "},");
     line("     ", c, "}, context->workspace);");
   }
@@ -179,9 +187,8 @@ class HostPrinter : public KernelPrinter {
     const std::string sizes = scalars({compute.inner[0].extent, operands[1], first, window.extent});
     const std::string out = corner(compute.target, compute, {});
     source_.schedules.emplace_back("merge by the tile library");
-    line("static_cast<const MergingLibrary*>(context->library)->merge({", keys, ", ", labels,
-         ", Element(", static_cast<int>(operands[0]->dtype), "), ", sizes, ", ", out, ", ", spare,
-         "});");
+    line(kExtendedLibrary, "->merge({", keys, ", ", labels, ", Element(",
+         static_cast<int>(operands[0]->dtype), "), ", sizes, ", ", out, ", ", spare, "});");
     close();
   }
 

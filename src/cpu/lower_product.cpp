@@ -83,6 +83,10 @@ Expr lay_out_by_digits(Expr operand, const Compute& product, const Digits& digit
   return element;
 }
 
+bool is_widened_bfloat16(Expr e) {
+  return e->op == Op::Cast && e->dtype == DType::Float32 && e->args[0]->dtype == DType::BFloat16;
+}
+
 void call_library(Stmt stmt, Writer writer) {
   Compute& product = *stmt.as<Compute>();
   const std::vector<Axis> axes = all_axes(stmt);
@@ -91,14 +95,16 @@ void call_library(Stmt stmt, Writer writer) {
     std::swap(operands[0], operands[1]);
     std::swap(product.axes[0], product.axes[1]);
   }
+  const bool in_halves = std::ranges::all_of(operands, is_widened_bfloat16);
   for (std::size_t i = 0; i < 2 && is_float(product.target->dtype); ++i) {
-    Expr& operand = operands[i];
+    Expr operand = in_halves ? operands[i]->args[0] : operands[i];
     if (is_strided_load(operand, axes) || (i == 1 && is_narrow_operand(operand, axes))) continue;
     const auto digits = Digits::of(operand, product.inner[0], stmt);
     if (digits && digits->axes.size() > 1)
       operand = lay_out_by_digits(operand, product, *digits, writer);
     if (!is_strided_load(operand, axes))
       operand = writer.materialise(storage_order(operand, axes), "operand", operand);
+    operands[i] = cast(operand, operands[i]->dtype);
   }
   const std::vector<Axis> result_axes = product.axes;
   append_with_adjacent_target(std::move(stmt), result_axes, writer);

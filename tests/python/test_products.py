@@ -27,6 +27,24 @@ def test_int8_products_accumulate_in_int32():
             np.testing.assert_array_equal(got, want, strict=True)
 
 
+def test_bfloat16_products_read_both_operands_as_they_are():
+    def products(x, w, wide):
+        half = ml_dtypes.bfloat16
+        return x @ w.T, x @ w.T.copy(), wide.astype(half) @ w.T, x[:, 1:-1] @ w.T[1:-1], w @ x[0]
+
+    compiled = ts.jit(products, dynamic=True)
+    for m, n, k in [(1, 70, 33), (7, 5, 2), (16, 40, 96), (130, 125, 1100)]:
+        x, w = (integers(rows, k, dtype=ml_dtypes.bfloat16) for rows in (m, n))
+        arguments = x, w, integers(m, k) * F32(1.001)
+        for got, want in zip(compiled(*arguments), products(*arguments), strict=True):
+            np.testing.assert_array_equal(got, want, strict=True)
+
+
+def test_bfloat16_products_keep_subnormal_terms():
+    x, w = (np.full((20, 64), v, ml_dtypes.bfloat16) for v in (2.0**-130, 2.0**100))
+    assert (ts.jit(lambda x, w: x @ w.T)(x, w) == 2.0**-24).all()
+
+
 def test_a_product_spelled_by_broadcasting():
     def spelled(x, w):
         return (x[:, :, None] * w).sum(axis=1), (w.T[:, None] * x).sum(axis=-1)

@@ -46,8 +46,16 @@ bool finish_if_empty(const Product& product) {
   return product.k == 0;
 }
 
+/// The unit that multiplies floats, one term to a lane.
+struct Fma {
+  template <class V>
+  static TILESTITCH_INLINE V add(V sums, V left, V right) {
+    return fma(left, right, sums);
+  }
+};
+
 /// A product in type T, whose `b` is converted from B. No extent is 0.
-template <class T, class B>
+template <class T, class B, class Unit = Fma>
 struct Operands {
   Block<const T> a;
   Block<const B> b;

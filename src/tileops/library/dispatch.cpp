@@ -11,14 +11,14 @@ extern "C" unsigned long getauxval(unsigned long type) noexcept;
 namespace tilestitch::tile {
 
 namespace baseline {
-extern const MergingLibrary kLibrary, kLibraryWithByteDots;
+extern const ExtendedLibrary kLibrary, kLibraryWithByteDots;
 }
 #ifdef TILESTITCH_X86_BUILDS
 namespace avx2 {
-extern const MergingLibrary kLibrary, kLibraryWithByteDots;
+extern const ExtendedLibrary kLibrary, kLibraryWithByteDots;
 }
 namespace avx512 {
-extern const MergingLibrary kLibrary, kLibraryWithByteDots;
+extern const ExtendedLibrary kLibrary, kLibraryWithByteDots, kLibraryWithHalfDots;
 }
 #endif
 
@@ -46,13 +46,16 @@ std::vector<Candidate> candidates() {
                   __builtin_cpu_supports("bmi2");
   const bool v4 = v3 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                   __builtin_cpu_supports("avx512vl");
+  const bool vnni = v4 && __builtin_cpu_supports("avx512vnni");
+  // The instruction is known to beat FMA only on AMD.
+  const bool bf16 = vnni && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
   return {{{"baseline", &baseline::kLibrary, 16, 16, "-march=x86-64"}, true},
           {{"avx2", &avx2::kLibrary, 32, 16, "-march=x86-64-v3"}, v3},
           {{"avx2_vnni", &avx2::kLibraryWithByteDots, 32, 16, "-march=x86-64-v3"},
            v3 && has_avx_vnni()},
           {{"avx512", &avx512::kLibrary, 64, 32, "-march=x86-64-v4"}, v4},
-          {{"avx512_vnni", &avx512::kLibraryWithByteDots, 64, 32, "-march=x86-64-v4"},
-           v4 && __builtin_cpu_supports("avx512vnni")}};
+          {{"avx512_vnni", &avx512::kLibraryWithByteDots, 64, 32, "-march=x86-64-v4"}, vnni},
+          {{"avx512_bf16", &avx512::kLibraryWithHalfDots, 64, 32, "-march=x86-64-v4"}, bf16}};
 }
 #elif defined(__aarch64__)
 std::vector<Candidate> candidates() {

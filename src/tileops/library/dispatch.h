@@ -4,13 +4,13 @@
 #include <string_view>
 #include <vector>
 
-#include "tileops/merging.h"
+#include "tileops/extended.h"
 
 namespace tilestitch::tile {
 
 struct Build {
   std::string_view name;
-  const MergingLibrary* library;
+  const ExtendedLibrary* library;
   int vector_bytes;
   int vector_registers;
   std::string_view compiler_flag;  ///< Keeps generated code to the same instructions.

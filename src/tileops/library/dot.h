@@ -56,8 +56,8 @@ TILESTITCH_INLINE Vec<Lane<V>, kDotColumns> totals(const V (&v)[kDotColumns]) {
 }
 
 /// Computes Rows rows of `p.c` from `row`, in columns `first` to `end`.
-template <int Rows, class T, class B>
-void dot_kernel(const Operands<T, B>& p, Index row, Index first, Index end, Stream& stream) {
+template <int Rows, class T, class B, class Unit>
+void dot_kernel(const Operands<T, B, Unit>& p, Index row, Index first, Index end, Stream& stream) {
   constexpr int kStep = kWidth<T>;
   constexpr Index kStepBytes = kDotColumns * kStep * sizeof(B);
   const Index depth = p.a.columns;
@@ -77,7 +77,7 @@ void dot_kernel(const Operands<T, B>& p, Index row, Index first, Index end, Stre
       for (int j = 0; j < kDotColumns; ++j) {
         const Wide<T> right = load_as<T>(b[j] + k, count);
         TILESTITCH_UNROLL
-        for (int i = 0; i < Rows; ++i) sums[i][j] = fma(left[i], right, sums[i][j]);
+        for (int i = 0; i < Rows; ++i) sums[i][j] = Unit::add(sums[i][j], left[i], right);
       }
     };
     Index k = 0;
@@ -114,8 +114,8 @@ TILESTITCH_INLINE void dot_rows(Index rows, Arguments&... arguments) {
 }
 
 /// Needs adjacent columns in `a` and adjacent rows in `b`.
-template <class T, class B>
-void dot_products(const Operands<T, B>& p) {
+template <class T, class B, class Unit>
+void dot_products(const Operands<T, B, Unit>& p) {
   constexpr Index kStepBytes = kDotColumns * kWidth<T> * sizeof(B);
   const Index passes = divide_up(p.c.rows, kDotRows);
   const Index column_bytes = p.b.rows * sizeof(B);

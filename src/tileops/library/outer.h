@@ -57,8 +57,8 @@ class Prefetcher {
 };
 
 /// Needs adjacent columns in `b` and whole vectors to read there, and columns of `a` that ascend.
-template <int Rows, int Vectors, class T, class B>
-void outer_kernel(const Operands<T, B>& p, Prefetcher& ahead) {
+template <int Rows, int Vectors, class T, class B, class Unit>
+void outer_kernel(const Operands<T, B, Unit>& p, Prefetcher& ahead) {
   constexpr int kStep = kWidth<T>;
   Wide<T> sums[Rows][Vectors] = {};
   const T* a = p.a.data;
@@ -70,9 +70,9 @@ void outer_kernel(const Operands<T, B>& p, Prefetcher& ahead) {
     for (int j = 0; j < Vectors; ++j) row[j] = load_as<T>(b + j * kStep, Full{});
     TILESTITCH_UNROLL
     for (int i = 0; i < Rows; ++i) {
-      const Wide<T> factor = splat<kStep>(a[i * p.a.row_stride]);
+      const Wide<T> factor = splat<kStep>(read_lanes<T>(a + i * p.a.row_stride, Full{}));
       TILESTITCH_UNROLL
-      for (int j = 0; j < Vectors; ++j) into[i][j] = fma(factor, row[j], into[i][j]);
+      for (int j = 0; j < Vectors; ++j) into[i][j] = Unit::add(into[i][j], factor, row[j]);
     }
     a += a_step;
     b += p.b.row_stride;
@@ -116,23 +116,23 @@ void outer_kernel(const Operands<T, B>& p, Prefetcher& ahead) {
 }
 
 /// Calls the kernel of the size of `p.c`. Only whole panels of `b` are converted as they are read.
-template <class T, class B, int Rows = kOuterRows, int Vectors = kOuterVectors>
-TILESTITCH_INLINE void outer_tile(const Operands<T, B>& p, Prefetcher& ahead) {
+template <class T, class B, class Unit, int Rows = kOuterRows, int Vectors = kOuterVectors>
+TILESTITCH_INLINE void outer_tile(const Operands<T, B, Unit>& p, Prefetcher& ahead) {
   if constexpr (Vectors > 1 && Rows == kOuterRows && __is_same(T, B)) {
     if (p.c.columns <= (Vectors - 1) * kWidth<T>) {
-      return outer_tile<T, B, Rows, Vectors - 1>(p, ahead);
+      return outer_tile<T, B, Unit, Rows, Vectors - 1>(p, ahead);
     }
   }
   if constexpr (Rows > 1) {
-    if (p.c.rows < Rows) return outer_tile<T, B, Rows - 1, Vectors>(p, ahead);
+    if (p.c.rows < Rows) return outer_tile<T, B, Unit, Rows - 1, Vectors>(p, ahead);
   }
   outer_kernel<Rows, Vectors>(p, ahead);
 }
 
 /// The panels of `p.b` start `panel_stride` elements apart.
-template <class T, class B>
-void outer_tiles(const Operands<T, B>& p, Index panel_stride, Prefetcher& ahead) {
-  Operands<T, B> tile = p;
+template <class T, class B, class Unit>
+void outer_tiles(const Operands<T, B, Unit>& p, Index panel_stride, Prefetcher& ahead) {
+  Operands<T, B, Unit> tile = p;
   for (Index i = 0; i < p.c.rows; i += tile.c.rows) {
     tile.a.data = p.a.at(i, 0);
     tile.b.data = p.b.data;
@@ -147,14 +147,14 @@ void outer_tiles(const Operands<T, B>& p, Index panel_stride, Prefetcher& ahead)
 }
 
 /// One block of `b`, which fits `kPackedBytes`.
-template <class T, class B>
-void outer_block(const Operands<T, B>& p, Prefetcher ahead, T* workspace) {
+template <class T, class B, class Unit>
+void outer_block(const Operands<T, B, Unit>& p, Prefetcher ahead, T* workspace) {
   constexpr Index kPanel = kPanelColumns<T>;
   const Index depth = p.b.rows;
   for (Index j = 0; j < p.b.columns; j += kPanel) {
     pack(p.b.column_range(j, kPanel), workspace + j * depth, kPanel);
   }
-  const Operands<T, T> packed{p.a, {workspace, depth, p.b.columns, kPanel, 1}, p.c, p.adds};
+  const Operands<T, T, Unit> packed{p.a, {workspace, depth, p.b.columns, kPanel, 1}, p.c, p.adds};
   // The columns of a transposed `a` are read in place, unless they would crowd a few cache sets.
   const bool spreads = p.a.row_stride == 1 && p.a.column_stride > 0 &&
                        p.a.column_stride * sizeof(T) % kCrowdedStrideBytes != 0 &&
@@ -163,19 +163,19 @@ void outer_block(const Operands<T, B>& p, Prefetcher ahead, T* workspace) {
   for (Index i = 0, count = 0; i < p.c.rows; i += count) {
     // A kernel of one row adds in another order, which would set mirrored results apart.
     count = p.c.rows - i == kPackedRows + 1 ? kPackedRows - kOuterRows : kPackedRows;
-    Operands<T, T> rows = packed.row_range(i, count);
+    Operands<T, T, Unit> rows = packed.row_range(i, count);
     rows.a = pack(rows.a, workspace + kPackedBytes / sizeof(T), kOuterDepth + kWidth<T>);
     outer_tiles(rows, kPanel * depth, ahead);
   }
 }
 
 /// Takes any strides.
-template <class T, class B>
-void outer_packed(const Operands<T, B>& p, T* workspace) {
+template <class T, class B, class Unit>
+void outer_packed(const Operands<T, B, Unit>& p, T* workspace) {
   const Index depth = round_up(even_piece(p.b.rows, kOuterDepth), kWidth<T>);
   const Index width = kPackedBytes / (sizeof(T) * kPanelColumns<T> * depth) * kPanelColumns<T>;
   for (Index j = 0; j < p.c.columns; j += width) {
-    const Operands<T, B> strip = p.column_range(j, width);
+    const Operands<T, B, Unit> strip = p.column_range(j, width);
     for (Index k = 0; k < p.b.rows; k += depth) {
       Prefetcher ahead;
       if (k + depth < p.b.rows) {

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "tileops/arithmetic.h"
+#include "tileops/extended.h"
 #include "tileops/memory.h"
-#include "tileops/merging.h"
 
 // For loops over arrays that must stay in registers.
 #define TILESTITCH_UNROLL _Pragma("GCC unroll 16")

@@ -89,11 +89,11 @@ struct Shape {
 
 class MatmulTest : public testing::TestWithParam<Build> {
  protected:
-  template <class T, class B>
+  template <class T, class B, class A>
   void check(ProductFunction matmul, Shape shape, Order a_order, Order b_order) {
     const auto [m, n, k] = shape;
     const bool streamed = random_() % 2;
-    Operand<std::conditional_t<kIsFloat<T>, T, B>> a(m, k, a_order, random_);
+    Operand<A> a(m, k, a_order, random_);
     Operand<B> b(k, n, b_order, random_);
     Operand<T> c(m, n, random_() % 2 ? Order::Rows : Order::PaddedRows, random_);
     const Index a_step = a.matrix().column_stride;
@@ -111,7 +111,7 @@ class MatmulTest : public testing::TestWithParam<Build> {
         << static_cast<int>(b_order);
   }
 
-  template <class T, class B>
+  template <class T, class B, class A = T>
   void check_all(ProductFunction matmul) {
     // Every byte makes a NaN, which would spread from any that a kernel used unwritten.
     std::ranges::fill(workspace_, 0xff);
@@ -119,8 +119,8 @@ class MatmulTest : public testing::TestWithParam<Build> {
     for (const Index m : {0, 1, 2, 3, 4, 5, 6, 7, 12, 13, 49}) {
       for (const Index n : {0, 1, 2, 3, 4, 5, 8, 15, 16, 17, 32, 47, 48, 63, 64, 65}) {
         for (const Order order : {Order::Rows, Order::Columns, any(kOrders)}) {
-          check<T, B>(matmul, {m, n, any(kDepths)}, random_() % 3 ? Order::Rows : any(kOrders),
-                      order);
+          check<T, B, A>(matmul, {m, n, any(kDepths)}, random_() % 3 ? Order::Rows : any(kOrders),
+                         order);
         }
       }
     }
@@ -128,7 +128,7 @@ class MatmulTest : public testing::TestWithParam<Build> {
     for (const Shape shape : {Shape{50, 67, 513}, {13, 150, 500}, {2, 2, 16400}, {32800, 1, 3}}) {
       for (const Order a_order : {Order::Rows, Order::Columns}) {
         for (const Order b_order : {Order::Rows, Order::Columns}) {
-          check<T, B>(matmul, shape, a_order, b_order);
+          check<T, B, A>(matmul, shape, a_order, b_order);
         }
       }
     }
@@ -139,7 +139,12 @@ class MatmulTest : public testing::TestWithParam<Build> {
     return choices[random_() % choices.size()];
   }
 
-  const Library& library_ = *GetParam().library;
+  const UnitModels& models() const {
+    if (GetParam().vector_bytes == 32) return avx2::kUnitModels;
+    return GetParam().name.starts_with("avx512") ? avx512::kUnitModels : baseline::kUnitModels;
+  }
+
+  const ExtendedLibrary& library_ = *GetParam().library;
   std::minstd_rand random_;
   Guarded<u8> workspace_{kWorkspaceBytes};
 };
@@ -150,18 +155,60 @@ TEST_P(MatmulTest, Float16Weights) { check_all<f32, F16>(library_.matmul_f32_f16
 TEST_P(MatmulTest, BFloat16Weights) { check_all<f32, BF16>(library_.matmul_f32_bf16); }
 TEST_P(MatmulTest, Int8Weights) { check_all<f32, i8>(library_.matmul_f32_i8); }
 TEST_P(MatmulTest, Int8UnitsOnModelsOfTheirInstructions) {
-  const UnitModels* models = &baseline::kUnitModels;
-  if (GetParam().name == "avx2") models = &avx2::kUnitModels;
-  if (GetParam().name == "avx512") models = &avx512::kUnitModels;
-  check_all<i32, i8>(models->vnni);
-  check_all<i32, i8>(models->neon_dot);
+  check_all<i32, i8, i8>(models().vnni);
+  check_all<i32, i8, i8>(models().neon_dot);
 }
 
-class IntegerMatmulTest : public MatmulTest {};
+/// Runs on every build, and so on every unit that the host has.
+class UnitMatmulTest : public MatmulTest {
+ protected:
+  std::vector<ProductFunction> half_products() const {
+    if (GetParam().name.find('_') != std::string_view::npos) return {library_.matmul_bf16};
+    return {library_.matmul_bf16, models().bf16_dot};
+  }
+};
 
-TEST_P(IntegerMatmulTest, Int8IntoInt32) { check_all<i32, i8>(library_.matmul_i32_i8); }
+TEST_P(UnitMatmulTest, BFloat16IntoFloat32) {
+  for (const ProductFunction matmul : half_products()) {
+    check_all<f32, BF16, BF16>(matmul);
+    for (const Shape shape : {Shape{4, 9, 34}, {50, 67, 1090}, {260, 5, 300}}) {
+      check<f32, BF16, BF16>(matmul, shape, Order::Rows, Order::Rows);
+      check<f32, BF16, BF16>(matmul, shape, Order::Rows, Order::Columns);
+    }
+  }
+}
 
-TEST_P(IntegerMatmulTest, ExtremeTermsWrapAndNeverSaturate) {
+TEST_P(UnitMatmulTest, BFloat16KeepsSubnormalsAndInfinities) {
+  constexpr Index kTerms = 64;
+  constexpr f32 kInfinity = std::numeric_limits<f32>::infinity();
+  // One row of `a` and one column of `b` have only these terms, and the rest are ones.
+  const std::array<f32, 2> kTerm[] = {{0x1p-130F, 0x1p100F}, {0x1p-130F, 0x1p20F},
+                                      {0x1p-70F, 0x1p-70F},  {0x1p-130F, kInfinity},
+                                      {0x1p-130F, 1},        {kInfinity, 2}};
+  for (const ProductFunction matmul : half_products()) {
+    for (const auto& term : kTerm) {
+      for (const int side : {0, 1}) {
+        for (const Index m : {8, 50}) {
+          const Index n = 20;
+          std::vector<BF16> a(m * kTerms), b(n * kTerms);
+          for (Index i = 0; i < m * kTerms; ++i) store(&a[i], i < kTerms ? term[side] : 1);
+          for (Index i = 0; i < n * kTerms; ++i) store(&b[i], i < kTerms ? term[1 - side] : 1);
+          std::vector<f32> c(m * n);
+          matmul({m, n, kTerms, {a.data(), kTerms, 1}, {b.data(), 1, kTerms}, c.data(), n, false},
+                 workspace_.data());
+          EXPECT_EQ(c[0], term[0] * term[1] * kTerms);
+          EXPECT_EQ(c[1], term[side] * kTerms);
+          EXPECT_EQ(c[n], term[1 - side] * kTerms);
+          EXPECT_EQ(c[n + 1], kTerms);
+        }
+      }
+    }
+  }
+}
+
+TEST_P(UnitMatmulTest, Int8IntoInt32) { check_all<i32, i8, i8>(library_.matmul_i32_i8); }
+
+TEST_P(UnitMatmulTest, ExtremeTermsWrapAndNeverSaturate) {
   constexpr Index kTerms = 140'000;
   for (const int left : {-128, 127}) {
     for (const int right : {-128, 127}) {
@@ -178,7 +225,7 @@ TEST_P(IntegerMatmulTest, ExtremeTermsWrapAndNeverSaturate) {
 const auto kNameOfBuild = [](const auto& info) { return std::string(info.param.name); };
 INSTANTIATE_TEST_SUITE_P(Builds, MatmulTest, testing::ValuesIn(builds_of_each_width()),
                          kNameOfBuild);
-INSTANTIATE_TEST_SUITE_P(Builds, IntegerMatmulTest, testing::ValuesIn(host_builds()), kNameOfBuild);
+INSTANTIATE_TEST_SUITE_P(Builds, UnitMatmulTest, testing::ValuesIn(host_builds()), kNameOfBuild);
 
 }  // namespace
 }  // namespace tilestitch::tile

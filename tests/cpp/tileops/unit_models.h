@@ -8,6 +8,7 @@ namespace tilestitch::tile {
 struct UnitModels {
   ProductFunction vnni;
   ProductFunction neon_dot;
+  ProductFunction bf16_dot;
 };
 
 }  // namespace tilestitch::tile

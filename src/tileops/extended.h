@@ -20,8 +20,9 @@ struct Merging {
 };
 
 /// Every build of the library is one of these.
-struct MergingLibrary : Library {
+struct ExtendedLibrary : Library {
   void (*merge)(const Merging& merging);
+  ProductFunction matmul_bf16;  ///< `a` and `b` are bfloat16, and `c` is float32.
 };
 
 }  // namespace tilestitch::tile
