@@ -232,13 +232,13 @@ TILESTITCH_INLINE V power(V x, V y) {
   const V low = clamped == product ? fma(y, logarithm.low, fma(y, high, -product)) : V{};
   const V n = nearest_multiple(clamped, kLog2E);
   const V one = filled<V>(1);
-  const V magnitude = (size == 1) & (y == y) ? one : exp_reduced(minus_ln2(clamped, n) + low, n);
+  const V magnitude = ((size == 1) & (y == y)) ? one : exp_reduced(minus_ln2(clamped, n) + low, n);
 
   const V half = y * Lane<V>(0.5);
   const V of_whole = tile::rint(half) == half ? magnitude : copy_sign(magnitude, x);
   const auto undefined = (x < 0) & (x > filled<V>(-__builtin_inf()));
   const V of_fraction = undefined ? filled<V>(__builtin_nan("")) : magnitude;
-  return (y == 0) | (x == 1) ? one : tile::rint(y) == y ? of_whole : of_fraction;
+  return ((y == 0) | (x == 1)) ? one : tile::rint(y) == y ? of_whole : of_fraction;
 }
 
 }  // namespace tilestitch::tile::vectorised

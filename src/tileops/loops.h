@@ -49,7 +49,7 @@ TILESTITCH_INLINE void for_few_lanes(Body body) {
 /// A store that bypasses the cache, if `stream` and if it can. The kernel must end with
 /// `finish_streaming`.
 template <int N, class T, class V, class Count>
-TILESTITCH_INLINE void store_final(T* p, V v, Count count, bool stream) {
+TILESTITCH_INLINE void store_final(T* p, V v, Count count, [[maybe_unused]] bool stream) {
 #ifdef TILESTITCH_AVX2
   if constexpr (__is_same(Count, Full) && N * sizeof(T) == kRegisterBytes) {
     if (stream && reinterpret_cast<__UINTPTR_TYPE__>(p) % kRegisterBytes == 0) {

@@ -38,14 +38,19 @@ struct ByteDots {
 #elif defined(__aarch64__) && !defined(TILESTITCH_VECTOR_BYTES)
 #define TILESTITCH_BYTE_DOTS 1
 
+// GNU as wants the architecture named, and not just the extension. It holds to the end of the file.
+#ifdef __ARM_FEATURE_DOTPROD
+#define TILESTITCH_ALLOW_SDOT ""
+#else
+#define TILESTITCH_ALLOW_SDOT ".arch armv8.2-a+fp16+dotprod\n"
+#endif
+
 struct ByteDots {
   using Term = i8;
   static constexpr int kBias = 0;
 
   static TILESTITCH_INLINE Wide<i32> add(Wide<i32> sums, Wide<i8> left, Wide<i8> right) {
-    asm(".arch_extension dotprod\n sdot %0.4s, %1.16b, %2.16b"
-        : "+w"(sums)
-        : "w"(left), "w"(right));
+    asm(TILESTITCH_ALLOW_SDOT "sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(left), "w"(right));
     return sums;
   }
 };
