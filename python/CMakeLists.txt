@@ -31,7 +31,7 @@ endif()
 # Rewrites the committed type stub, after a change to the bindings.
 add_custom_target(stub
                   COMMAND Python::Interpreter -m nanobind.stubgen -q -P -m _core -o _core.pyi
-                          -p ../stub_patterns.txt
+                          -p ../stub_patterns.txt -i $<TARGET_FILE_DIR:_core>
                   COMMAND Python::Interpreter -m ruff check -q --fix-only _core.pyi
                   COMMAND Python::Interpreter -m ruff format -q _core.pyi
                   WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/tilestitch"
