@@ -217,6 +217,8 @@ std::optional<i64> skew_of(const Stmt& stmt, const Aliases& aliases) {
   const For& outer = *stmt.as<For>();
   const Stmt* nested = sole_inner_loop(outer);
   if (!nested || !outer.step.is(1) || !nested->as<For>()->step.is(1)) return std::nullopt;
+  // A `break` would end only one tile's part of its row.
+  if (!Effects::of(nested->as<For>()->body).exits.empty()) return std::nullopt;
   const std::vector<Touch> touches = touches_of(outer.body, aliases);
   if (touches.size() > kMostTouches) return std::nullopt;
   const VarSet changing = bound_by(stmt);

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 import nest_templates as templates
 import numpy as np
 
+WAVEFRONT_ODDS = 0.08
+
 
 @dataclass(frozen=True)
 class Counter:
@@ -243,7 +245,24 @@ class Generator:
             lines = [head, *indented(lines)]
         return lines
 
+    def wavefront(self):
+        """Chance alone seldom gives a recurrence in two loops with nothing else in its way."""
+        self.exits, self.reads_written, self.shifts = 0.25, 0, 0
+        self.kinds = [templates.TOTALS, templates.EXTREMA, templates.RECURRENCES]
+        outer, inner = self.random.sample(["n", "m"], 2)
+        first = self.choose(["4", "4", "max(4, i - 3)", "i + 1", "4 + bins[i]"])
+        last = self.choose([f"{inner} - 2"] * 2 + [f"min({inner} - 2, i + 9)"])
+        scope = Scope().within(Counter("i", outer, 2), Counter("j", inner, 2))
+        steps = [self.statement(scope, 1) for _ in range(self.choose([0, 1, 1, 2]))]
+        recurrence = "{here} = ({near} + {near} + {int_input}) % 7"
+        steps.insert(self.random.randint(0, len(steps)), [self.fill(recurrence, scope, 0)])
+        body = [line for step in steps for line in step]
+        row = [f"for j in range({first}, {last}):", *indented(body)]
+        return [f"for i in range(4, {outer} - 2):", *indented(row)]
+
     def nest(self):
+        if self.chance(WAVEFRONT_ODDS):
+            return self.wavefront()
         if self.chance(0.07):
             return self.product()
         extents = self.choose([["size"], ["size"], ["n", "m"], ["n", "m"], ["m", "n"]])

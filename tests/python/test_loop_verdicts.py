@@ -254,6 +254,24 @@ def needs_the_end_of_the_row_above(a):
 
 
 @case(never=["cut into tiles"])
+def breaks_out_of_a_row_of_a_wavefront(a):
+    for i in range(1, a.shape[0]):
+        for j in range(1, a.shape[1]):
+            a[i, j] = (a[i - 1, j] + a[i, j - 1] + 1) % 5
+            if a[i, j] == 4:
+                break
+
+
+@case(says=["cut into tiles"])
+def skips_cells_of_a_wavefront(a):
+    for i in range(1, a.shape[0]):
+        for j in range(1, a.shape[1]):
+            if a[i, j] == 3:
+                continue
+            a[i, j] = (a[i - 1, j] + a[i, j - 1] + 1) % 5
+
+
+@case(never=["cut into tiles"])
 def may_fail_in_a_wavefront(a, y):
     for i in range(1, a.shape[0]):
         for j in range(1, a.shape[1]):
