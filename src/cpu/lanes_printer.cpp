@@ -217,6 +217,8 @@ class LanesPrinter {
       print_scatter(*store, on);
     } else if (store && divergence_.varies(store->target)) {
       print_store(stmt, on);
+    } else if (store && divergence_.varies(store->operands[0])) {
+      throw InternalError("lanes store different values to one element");
     } else if (const auto* branch = stmt.as<If>()) {
       print_branch(stmt, *branch, on);
     } else if (const auto* exit = stmt.as<Exit>()) {

@@ -260,6 +260,12 @@ class Vectoriser {
       working[cell] = start.materialise({}, cell->name, start.let("", partials[cell]));
       end.map({}, partials[cell], end.let("", working[cell]));
     }
+    // Any other that it writes ends as it began.
+    const Effects effects = Effects::of(loop_.body);
+    for (const Buffer* cell : effects.written) {
+      if (is_cell(cell, aliases_) && !effects.declared.contains(cell) && !working.contains(cell))
+        working[cell] = start.materialise({}, cell->name, start.let("", pool_.load(cell, {})));
+    }
     privatiser.redirect(loop_.body, working, iteration_number(loop_), true);
     std::ranges::move(loop_.body, std::back_inserter(body));
     std::ranges::move(last, std::back_inserter(body));
