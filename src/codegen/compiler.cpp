@@ -17,9 +17,11 @@ namespace {
 namespace fs = std::filesystem;
 
 // Never -ffast-math, and no contraction: the emitter says where an FMA is allowed.
+// Loops get their vectors from the passes alone: GCC 12 reorders interleaved stores that overlap.
 const std::vector<std::string> kFlags{"-std=c++20",
                                       "-O2",
-                                      "-ftree-vectorize",
+                                      "-fno-tree-vectorize",
+                                      "-ftree-slp-vectorize",
                                       "-ffp-contract=off",
                                       "-fno-math-errno",
                                       "-fwrapv",

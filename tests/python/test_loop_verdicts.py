@@ -278,6 +278,31 @@ def may_fail_in_a_wavefront(a, y):
             a[i, j] = y[int(a[i - 1, j] + a[i, j - 1]) % 2]
 
 
+@case(says=["vectorised"])
+def changes_a_scalar_only_at_the_border(x, y):
+    last = -7
+    for i in range(len(x)):
+        if i == 0 or x[i] < -2:
+            if i == 0:
+                if x[i] < 9:
+                    last = i
+            elif y[0] == 2:
+                continue
+    return last
+
+
+@case()
+def borrows_a_scalar_and_puts_it_back(x, y):
+    held = 3.0
+    for i in range(len(x)):
+        before = held
+        if x[i] > 0:
+            held = x[i]
+        y[i] = held
+        held = before
+    return held
+
+
 @case(says=["raised to a matrix product"])
 def multiplies_with_a_total(a, b):
     c = np.empty((a.shape[0], b.shape[1]))
@@ -513,3 +538,16 @@ def test_a_search_compiles_whatever_number_of_rounds_fits_its_length(size):
         return -1
 
     assert ts.jit(first_above)(np.arange(size, dtype=np.float64), size - 9.5) == size - 9
+
+
+def test_interleaved_stores_that_overlap_keep_their_order():
+    def shift(b, grid):
+        for i in range(len(b)):
+            for j in range(1, 4):
+                b[i - 2, j - 1] = b[i, j - 1]
+                b[i, j] = grid[i, j + 1]
+        return b
+
+    b, grid = -np.arange(80, dtype=np.float32), np.arange(80, dtype=np.int32)
+    b, grid = b.reshape(16, 5), grid.reshape(5, 16).T
+    np.testing.assert_array_equal(ts.jit(shift)(b.copy(), grid), shift(b.copy(), grid))
