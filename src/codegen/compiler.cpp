@@ -32,6 +32,9 @@ const std::vector<std::string> kFlags{"-std=c++20",
                                       "-fno-rtti",
                                       "-pipe",
                                       "-w"};
+/// Keeps in a register what one iteration stores and the next loads. Clang does so anyway, and
+/// would refuse this as a flag.
+constexpr std::string_view kPragma = "#pragma GCC optimize(\"predictive-commoning\")\n";
 #if defined(__x86_64__)
 constexpr const char* kThisProcessor = "-march=native";
 #else
@@ -74,7 +77,7 @@ std::vector<std::string> make_units(const Sources& sources) {
   for (const std::string& piece : pieces) total += piece.size();
   const std::size_t count = std::min({static_cast<std::size_t>(os::usable_processors()),
                                       pieces.size(), total / kSmallestUnit + 1});
-  std::vector<std::string> units(count, std::string(prelude()));
+  std::vector<std::string> units(count, cat(kPragma, prelude()));
   for (const std::string& piece : pieces) {
     *std::ranges::min_element(units, {}, &std::string::size) += piece;
   }
@@ -114,7 +117,7 @@ Compiler::Compiler(const std::string& command, std::string_view processor) {
 std::string Compiler::identity() const {
   static const std::string kProcessor = processor_identity();
   const fs::path program = fs::canonical(command_[0]);
-  return cat(join(command_ + kFlags + kLinkFlags, " "), "\n", program.string(), " ",
+  return cat(join(command_ + kFlags + kLinkFlags, " "), "\n", kPragma, program.string(), " ",
              fs::file_size(program), " ", fs::last_write_time(program).time_since_epoch().count(),
              "\n", kProcessor);
 }
