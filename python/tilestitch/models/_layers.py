@@ -49,7 +49,7 @@ def attend(
     scores: Array, values: Array, peak: Array, mass: Array, mixed: Array
 ) -> tuple[Array, Array, Array]:
     """Folds a block of keys into the online softmax, whose result is `mixed / mass`."""
-    new_peak = np.maximum(peak, scores.max(axis=1, keepdims=True))
+    new_peak = np.maximum(peak, np.max(scores, axis=1, keepdims=True))
     weights = np.exp(scores - new_peak)
     fade = np.exp(peak - new_peak)
     new_mass = mass * fade + weights.sum(axis=1, keepdims=True)
@@ -58,6 +58,6 @@ def attend(
 
 def merge_attention(peaks: Array, masses: Array, mixtures: Array) -> Array:
     """The result of several online softmaxes, along axis -2, each over a share of the keys."""
-    fades = np.exp(peaks - peaks.max(axis=-2, keepdims=True))
+    fades = np.exp(peaks - np.max(peaks, axis=-2, keepdims=True))
     merged: Array = (fades * mixtures).sum(axis=-2) / (fades * masses).sum(axis=-2)
     return merged
