@@ -43,7 +43,7 @@ test-gpu:
 	$(install_offline)
 	$(OFFLINE_PYTHON) -c "import tilestitch; tilestitch.options(device='cuda')"
 	TILESTITCH_TEST_GPU=1 $(OFFLINE_PYTHON) -m pytest tests/cuda --numprocesses $(JOBS) \
-		--maxprocesses 8 $(ARGS)
+		--maxprocesses 8 -o faulthandler_timeout=90 $(ARGS)
 
 bench-scaling:
 	$(install_offline)
