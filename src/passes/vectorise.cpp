@@ -64,7 +64,7 @@ class Vectoriser {
     form.reads = std::move(hoisted.reads);
     form.guard = both(hoisted.guard, apart);
     form.code = std::move(hoisted.before);
-    write_loop(std::move(carried.reductions), maybe_short, form);
+    if (!write_loop(std::move(carried.reductions), maybe_short, form)) return std::nullopt;
     std::ranges::move(hoisted.after, std::back_inserter(form.code));
     return form;
   }
@@ -292,7 +292,18 @@ class Vectoriser {
     return vectors;
   }
 
-  void write_loop(std::vector<Reduction> reductions, const ExprSet& maybe_short, VectorForm& form) {
+  /// The guard rules such a store out only by requiring that it never runs.
+  bool stores_lanes_to_one_place(const Divergence& divergence, Expr done) const {
+    bool found = false;
+    for_each_stmt(loop_.body, [&](const Stmt& stmt) {
+      const Compute* store = scalar_store(stmt);
+      found |= store && store->kind == Compute::Kind::Map && store->target != done &&
+               !divergence.varies(store->target) && divergence.varies(store->operands[0]);
+    });
+    return found;
+  }
+
+  bool write_loop(std::vector<Reduction> reductions, const ExprSet& maybe_short, VectorForm& form) {
     const double trips = trips_of(stmt_);
     const auto selections =
         std::ranges::count_if(reductions, [](const Reduction& each) { return !each.combine; });
@@ -306,6 +317,7 @@ class Vectoriser {
     if (write_stops(form.done)) lanes.resume = form.done->buffer;
 
     const Divergence divergence(loop_, lanes.partials);
+    if (stores_lanes_to_one_place(divergence, form.done)) return false;
     lanes.element_bytes = divergence.element_bytes();
     lanes.vectors = form.vectors = choose_vectors(totals > 0, lanes.element_bytes, trips);
     const bool is_innermost = !has_loop(loop_.body);
@@ -339,6 +351,7 @@ class Vectoriser {
     inside.append(std::move(stmt_));
     privatiser.merge_along(lane, partials, inside);
     writer.add(std::move(run));
+    return true;
   }
 
   Function& function_;

@@ -292,6 +292,15 @@ def changes_a_scalar_only_at_the_border(x, y):
 
 
 @case()
+def overwrites_one_stretch_from_every_row(a, x, bins):
+    for i in range(a.shape[0]):
+        for j in range(bins[0], bins[0] + bins[-1]):
+            x[j % len(x)] = a[i, 0]
+        if a[i, 0] > 0:
+            a[i, -1] = math.sqrt(a[i, 0])
+
+
+@case()
 def borrows_a_scalar_and_puts_it_back(x, y):
     held = 3.0
     for i in range(len(x)):
