@@ -26,6 +26,23 @@ TILESTITCH_INLINE To convert_lanes(V x, Sequence<int, I...>) {
   return To{static_cast<Lane<To>>(x[I])...};
 }
 
+/// AVX2 has no instruction that converts between 64-bit integers and doubles.
+template <class To, class From>
+constexpr bool kConvertsInHalves =
+    kRegisterBytes == 32 && sizeof(To) == 32 &&
+    sizeof(From) == 32 && kLanes<To> == 4 && kIsFloat<To> != kIsFloat<From>;
+
+/// Each half of an integer becomes the fraction of a double, so only their sum is rounded.
+template <class V>
+TILESTITCH_INLINE Like<f64, V> double_of_halves(V x) {
+  using U = Unsigned<V>;
+  using F = Like<f64, V>;
+  constexpr f64 kHigh = 0x1p84 + (kIsSigned<V> ? 0x1p63 : 0);
+  const F high = F(U(x) >> 32 ^ reinterpret<u64>(kHigh));
+  const F low = F((U(x) & 0xffffffff) | reinterpret<u64>(0x1p52));
+  return high - (kHigh + 0x1p52) + low;
+}
+
 /// C++'s conversion of each lane, in steps that compilers have single instructions for.
 template <class T, class V>
 TILESTITCH_INLINE Like<T, V> convert(V x) {
@@ -35,6 +52,12 @@ TILESTITCH_INLINE Like<T, V> convert(V x) {
     return static_cast<T>(x);
   } else if constexpr (kIsFloat<T> && kFrom < 4) {
     return convert<T>(convert<i32>(x));
+  } else if constexpr (kConvertsInHalves<Like<T, V>, V> && kIsFloat<T>) {
+    return double_of_halves(x);
+  } else if constexpr (kConvertsInHalves<Like<T, V>, V> && kIsSigned<T>) {
+    const bool is_short = !any_lane(~((x < 0x1p31) & (x > -0x1p31)));
+    if (__builtin_expect(is_short, 1)) return convert<T>(convert<i32>(x));
+    return __builtin_convertvector(x, Like<T, V>);
   } else if constexpr (kConvertsByLane<Like<T, V>, V>) {
     return convert_lanes<Like<T, V>>(x, UpTo<kLanes<V>>{});
   } else if constexpr (kTo > 2 * kFrom) {

@@ -53,6 +53,9 @@ struct VectorOps : NumberOps<i8>,
                    NumberOps<f32>,
                    NumberOps<f64> {
   void (*widen)(const F16* x, f32* out, int count);
+  void (*from_signed)(const i64* x, f64* out, int count);
+  void (*from_unsigned)(const u64* x, f64* out, int count);
+  void (*truncate)(const f64* x, i64* out, int count);
 };
 
 }  // namespace tilestitch::tile

@@ -323,6 +323,32 @@ TEST_P(VectorTest, HalvesRoundOnce) {
   check_rounding<f64>();
 }
 
+TEST_P(VectorTest, LongIntegersAndDoublesConvertAsScalarsDo) {
+  const auto check = []<class From, class To>(void (*cast)(const From*, To*, int),
+                                              const std::vector<From>& x) {
+    std::vector<To> out(x.size());
+    cast(x.data(), out.data(), x.size());
+    for (std::size_t i = 0; i < x.size(); ++i)
+      ASSERT_EQ(std::bit_cast<u64>(out[i]), std::bit_cast<u64>(static_cast<To>(x[i]))) << x[i];
+  };
+  std::vector<i64> integers = edge_values<i64>();
+  std::vector<f64> doubles;
+  for (int shift = 0; shift < 63; ++shift) {
+    const i64 power = i64{1} << shift;
+    // The last two are ties of a double, which round down and up.
+    for (const i64 tie : {power, power + (power >> 53), power + 3 * (power >> 53)}) {
+      for (const i64 size : {tie - 1, tie, tie + 1}) {
+        integers.insert(integers.end(), {size, -size});
+        const f64 below = static_cast<f64>(size) - 0.25;
+        doubles.insert(doubles.end(), {below, -below, static_cast<f64>(size)});
+      }
+    }
+  }
+  check(all_ops().from_signed, integers);
+  check(all_ops().from_unsigned, std::vector<u64>(integers.begin(), integers.end()));
+  check(all_ops().truncate, doubles);
+}
+
 TEST_P(VectorTest, EveryFloat16Widens) {
   std::vector<F16> halves;
   for (int bits = 0; bits <= 0xffff; ++bits) halves.push_back({static_cast<u16>(bits)});

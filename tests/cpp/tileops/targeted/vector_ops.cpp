@@ -69,6 +69,12 @@ void round(const T* x, F16* f16, BF16* bf16, Bool8* nonzero, int count) {
   });
 }
 
+template <class From, class To, int N = kStep<To>>
+void cast_all(const From* x, To* out, int count) {
+  each_vector<N>(
+      count, [&](int i, auto lanes) { store<N>(out + i, cast<To>(load<N>(x + i, lanes)), lanes); });
+}
+
 template <class T, int N = kStep<T>>
 void copy(const T* from, i64 from_stride, T* to, i64 to_stride, int count) {
   const auto with_strides = [&](i64 in, i64 out) TILESTITCH_LAMBDA {
@@ -120,7 +126,8 @@ constexpr NumberOps<T> kOps{apply<T>,      combine<T>, round<T>,   copy<T>,
 
 }  // namespace
 
-extern const VectorOps kVectorOps{kOps<i8>,  kOps<u16>, kOps<i32>, kOps<i64>,
-                                  kOps<f32>, kOps<f64>, widen};
+extern const VectorOps kVectorOps{
+    kOps<i8>,  kOps<u16>, kOps<i32>,          kOps<i64>,          kOps<f32>,
+    kOps<f64>, widen,     cast_all<i64, f64>, cast_all<u64, f64>, cast_all<f64, i64>};
 
 }  // namespace tilestitch::tile::TILESTITCH_TARGET
