@@ -93,8 +93,10 @@ class Scheduler {
     if (std::optional<VectorForm> lanes = worthy_lanes(stmt, *candidate, each)) {
       if (pace_.when.is(1))
         cost.best = std::min(cost.best, lanes->fixed_cost + trips * lanes->iteration_cost);
-      for (std::size_t i = earlier_notes; i < notes_.size(); ++i)
-        notes_[i].text += ", where the loop around it is not";
+      constexpr std::string_view kOtherwise = ", where the loop around it is not";
+      for (std::size_t i = earlier_notes; i < notes_.size(); ++i) {
+        if (!notes_[i].text.ends_with(kOtherwise)) notes_[i].text += kOtherwise;
+      }
       write_lanes(stmt, candidate->interior, std::move(*lanes), body.levels > 0);
     } else if (candidate->suits_scalars && body.levels <= 1) {
       const auto schedule = [&](Block& fast) {

@@ -560,3 +560,18 @@ def test_interleaved_stores_that_overlap_keep_their_order():
     b, grid = -np.arange(80, dtype=np.float32), np.arange(80, dtype=np.int32)
     b, grid = b.reshape(16, 5), grid.reshape(5, 16).T
     np.testing.assert_array_equal(ts.jit(shift)(b.copy(), grid), shift(b.copy(), grid))
+
+
+def test_a_verdict_names_its_condition_once_however_many_loops_surround_it():
+    def sample(image, rows):
+        out = np.empty_like(image)
+        for i in range(image.shape[0]):
+            for j in range(image.shape[1]):
+                row = int(rows[i, j] * 0.5 + j)
+                for c in range(image.shape[2]):
+                    out[i, j, c] = int(0.3 * image[row, j, c] + 0.7 * image[i, row, c] + 0.5)
+        return out
+
+    image = np.zeros((8, 8, 3), np.uint8)
+    text = ts.jit(sample, dynamic=True).compile(image, np.zeros((8, 8))).explain()
+    assert max(line.count("where the loop around it is not") for line in text.splitlines()) <= 1
