@@ -10,6 +10,7 @@ from conformance import (
     BF16,
     DTYPES,
     FLOATS,
+    FUZZING,
     INTEGERS,
     agree,
     agree_compiled,
@@ -62,8 +63,8 @@ def test_unary(ufunc):
 def test_binary(ufunc):
     for dtype in DTYPES:
         x = extremes(dtype)
-        if ufunc is np.logaddexp:
-            x = np.delete(x, np.abs(x.astype(float) + 0.4) < 0.35)  # The next test has these.
+        if FUZZING and ufunc is np.logaddexp:  # Compiled, its terms may cancel: see the next test.
+            x = np.delete(x, np.abs(x.astype(float) + 0.4) < 0.35)
         agree(lambda a, b: ufunc(a, b), x[:, None], x, ulps=2, dynamic=[False])
 
 
