@@ -114,12 +114,6 @@ T greatest(const T* x, int count) {
   return reduce_maximum(most);
 }
 
-void widen(const F16* x, f32* out, int count) {
-  constexpr int kLanes = kStep<f32>;
-  each_vector<kLanes>(
-      count, [&](int i, auto lanes) { store<kLanes>(out + i, load<kLanes>(x + i, lanes), lanes); });
-}
-
 template <class T>
 constexpr NumberOps<T> kOps{apply<T>,      combine<T>, round<T>,   copy<T>,
                             gather_all<T>, sum<T>,     greatest<T>};
@@ -127,7 +121,7 @@ constexpr NumberOps<T> kOps{apply<T>,      combine<T>, round<T>,   copy<T>,
 }  // namespace
 
 extern const VectorOps kVectorOps{
-    kOps<i8>,  kOps<u16>, kOps<i32>,          kOps<i64>,          kOps<f32>,
-    kOps<f64>, widen,     cast_all<i64, f64>, cast_all<u64, f64>, cast_all<f64, i64>};
+    kOps<i8>,  kOps<u16>,          kOps<i32>,          kOps<i64>,          kOps<f32>,
+    kOps<f64>, cast_all<F16, f32>, cast_all<i64, f64>, cast_all<u64, f64>, cast_all<f64, i64>};
 
 }  // namespace tilestitch::tile::TILESTITCH_TARGET
