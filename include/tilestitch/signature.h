@@ -31,6 +31,7 @@ struct ArrayParameter {
   Layout layout;
   bool written = false;         ///< Some path through the program writes it.
   std::string written_at = {};  ///< The place of the first such write, for errors.
+  std::string packing = {};     ///< The name of its layout, if it holds packed weights.
 };
 
 struct ScalarParameter {

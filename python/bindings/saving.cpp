@@ -54,6 +54,7 @@ void bind_signature(nb::module_& module) {
       .def_ro("shape", &ArrayParameter::shape)
       .def_prop_ro("dense", [](const ArrayParameter& self) { return self.layout.dense; })
       .def_prop_ro("unit_axis", [](const ArrayParameter& self) { return self.layout.unit_axis; })
+      .def_ro("packing", &ArrayParameter::packing)
       .def_ro("written", &ArrayParameter::written);
   nb::class_<ScalarParameter>(module, "ScalarParameter")
       .def_ro("name", &ScalarParameter::name)

@@ -1,6 +1,7 @@
 #include "os/files.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -39,6 +40,18 @@ std::string read_bytes(const fs::path& path, std::size_t limit) {
     if (std::ferror(file.get()) != 0) fail("cannot read", path);
   }
   return bytes;
+}
+
+MappedFile map_file(const fs::path& path) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
+                                                             std::fclose);
+  struct stat status {};
+  if (!file || fstat(fileno(file.get()), &status) != 0) fail("cannot read", path);
+  const auto size = static_cast<std::size_t>(status.st_size);
+  void* const data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
+  if (data == MAP_FAILED) fail("cannot map", path);
+  return {{static_cast<const char*>(data), size},
+          std::shared_ptr<void>(data, [size](void* first) { munmap(first, size); })};
 }
 
 bool write_all(int file, std::string_view bytes) {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +13,14 @@ namespace tilestitch::os {
 
 /// At most `limit` bytes from its start.
 std::string read_bytes(const std::filesystem::path& path, std::size_t limit = std::string::npos);
+
+struct MappedFile {
+  std::string_view bytes;
+  std::shared_ptr<void> owner;
+};
+
+/// The whole of a file that is not empty, read-only. It shows later writes to the file.
+MappedFile map_file(const std::filesystem::path& path);
 
 /// Writes to a descriptor. On failure, `errno` says why.
 bool write_all(int file, std::string_view bytes);

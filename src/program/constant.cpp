@@ -11,7 +11,9 @@
 namespace tilestitch {
 namespace {
 
-constexpr std::align_val_t kAlignment{64};
+constexpr std::align_val_t kAlignment{Tree::kAlignment};
+/// A smaller one is copied, so that most programs do not depend on their file once loaded.
+constexpr std::size_t kSmallestBorrowed = 1 << 16;
 
 /// The axes from the slowest to the fastest.
 std::vector<int> axis_order(const ArrayParameter& parameter) {
@@ -34,7 +36,8 @@ std::optional<std::int64_t> size_in_bytes(DType dtype, std::span<const std::int6
   return std::ranges::count(shape, 0) > 0 ? 0 : bytes;
 }
 
-Array allocate(const ArrayParameter& parameter, std::span<const std::int64_t> shape) {
+/// It has no memory yet.
+Array laid_out(const ArrayParameter& parameter, std::span<const std::int64_t> shape) {
   Array array;
   array.dtype = parameter.dtype;
   array.writable = false;
@@ -46,6 +49,11 @@ Array allocate(const ArrayParameter& parameter, std::span<const std::int64_t> sh
     array.strides[*axis] = stride;
     stride *= std::max<std::int64_t>(shape[*axis], 1);
   }
+  return array;
+}
+
+Array allocate(const ArrayParameter& parameter, std::span<const std::int64_t> shape) {
+  Array array = laid_out(parameter, shape);
   array.data = operator new(size_in_bytes(array.dtype, shape).value(), kAlignment);
   array.owner.reset(array.data, [](void* data) { operator delete(data, kAlignment); });
   return array;
@@ -77,12 +85,20 @@ Constant Constant::copy_of(const Signature& signature, int parameter, const Arra
 }
 
 Constant Constant::from_bytes(const Signature& signature, int parameter,
-                              std::span<const std::int64_t> shape, std::string_view bytes) {
+                              std::span<const std::int64_t> shape, std::string_view bytes,
+                              const std::shared_ptr<void>& owner) {
   const ArrayParameter& declared = signature.arrays[parameter];
   const auto suits = [](Dim dim, std::int64_t length) { return dim.value_or(length) == length; };
   if (declared.written || !std::ranges::equal(declared.shape, shape, suits) ||
       size_in_bytes(declared.dtype, shape) != std::ssize(bytes)) {
     throw FormatError("a stored array does not match its parameter");
+  }
+  if (owner && bytes.size() >= kSmallestBorrowed &&
+      reinterpret_cast<std::uintptr_t>(bytes.data()) % Tree::kAlignment == 0) {
+    Constant borrowed{parameter, laid_out(declared, shape)};
+    borrowed.array.data = const_cast<char*>(bytes.data());
+    borrowed.array.owner = owner;
+    return borrowed;
   }
   Constant constant{parameter, allocate(declared, shape)};
   std::ranges::copy(bytes, static_cast<char*>(constant.array.data));

@@ -15,9 +15,11 @@ struct Constant {
 
   /// Copies an array that suits the parameter.
   static Constant copy_of(const Signature& signature, int parameter, const ArrayRef& source);
-  /// Throws `FormatError` unless the shape suits the parameter, and the bytes the shape.
+  /// Throws `FormatError` unless the shape suits the parameter, and the bytes the shape. It uses
+  /// them in place if they are many, are aligned and have an `owner`.
   static Constant from_bytes(const Signature& signature, int parameter,
-                             std::span<const std::int64_t> shape, std::string_view bytes);
+                             std::span<const std::int64_t> shape, std::string_view bytes,
+                             const std::shared_ptr<void>& owner);
 
   std::string_view bytes() const;
 };

@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cstring>
 #include <limits>
+#include <utility>
 
 #include "os/files.h"
+#include "program/packings.h"
 #include "program/tree.h"
 
 namespace tilestitch {
@@ -24,22 +28,6 @@ constexpr auto kSlotKinds = SlotInfo::kKindNames;
 constexpr std::string_view kRanksExtension = "ranks";
 constexpr std::array kExtensions{kRanksExtension};
 
-/// That of zlib and PNG.
-std::uint32_t crc32(std::string_view bytes) {
-  static constexpr auto kTable = [] {
-    std::array<std::uint32_t, 256> table{};
-    for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
-      table[byte] = byte;
-      for (int bit = 0; bit < 8; ++bit)
-        table[byte] = table[byte] >> 1 ^ (table[byte] & 1) * 0xedb88320;
-    }
-    return table;
-  }();
-  std::uint32_t crc = ~0U;
-  for (const char byte : bytes) crc = crc >> 8 ^ kTable[(crc ^ byte) & 255];
-  return ~crc;
-}
-
 void append_little_endian(std::string& out, std::uint64_t number, std::size_t bytes) {
   for (std::size_t i = 0; i < bytes; ++i) out += static_cast<char>(number >> 8 * i);
 }
@@ -50,6 +38,42 @@ std::uint64_t little_endian(std::string_view bytes) {
     number = number << 8 | static_cast<std::uint8_t>(bytes[i]);
   }
   return number;
+}
+
+/// That of zlib and PNG, eight bytes at a time.
+std::uint32_t crc32(std::string_view bytes) {
+  // Table `n` is for a byte that has `n` more after it.
+  static constexpr auto kTables = [] {
+    std::array<std::array<std::uint32_t, 256>, 8> tables{};
+    for (std::uint32_t byte = 0; byte < 256; ++byte) {
+      std::uint32_t crc = byte;
+      for (auto& table : tables) {
+        for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ (crc & 1) * 0xedb88320;
+        table[byte] = crc;
+      }
+    }
+    return tables;
+  }();
+  static_assert(std::endian::native == std::endian::little);
+  std::uint32_t crc = ~0U;
+  for (std::uint64_t word = 0; bytes.size() >= sizeof word; bytes.remove_prefix(sizeof word)) {
+    std::memcpy(&word, bytes.data(), sizeof word);
+    word ^= std::exchange(crc, 0);
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i) crc ^= kTables[7 - i][word >> 8 * i & 255];
+  }
+  for (const char byte : bytes) crc = crc >> 8 ^ kTables[0][(crc ^ byte) & 255];
+  return ~crc;
+}
+
+/// Fills in the header that `bytes` has room for, and adds the checksum.
+std::string sealed(std::string bytes) {
+  std::string header(kMagic);
+  append_little_endian(header, kFormatVersion, kVersionBytes);
+  append_little_endian(header, bytes.size() + kChecksumBytes, kLengthBytes);
+  bytes.replace(0, kHeaderBytes, header);
+  append_little_endian(bytes, crc32(bytes), kChecksumBytes);
+  return bytes;
 }
 
 /// Checks the header, and gives the length of the whole file.
@@ -97,7 +121,8 @@ Tree write_signature(const Signature& signature) {
                {"dense", p.layout.dense},
                {"unit_axis", p.layout.unit_axis},
                {"streamed", p.layout.streamed},
-               {"written", p.written}};
+               {"written", p.written},
+               {"packing", p.packing.empty() ? Tree() : Tree(p.packing)}};
   };
   const auto scalar = [](const ScalarParameter& p) {
     return Map{{"name", p.name}, {"dtype", p.dtype}};
@@ -123,8 +148,11 @@ ArrayParameter read_array(const Tree& tree) {
   if (shape.size() > kMaxRank) throw FormatError("an array has too many axes");
   const Layout layout{tree["dense"].boolean(), optional_below(tree["unit_axis"], shape.size()),
                       tree["streamed"].boolean()};
-  return {tree["name"].text(), tree["dtype"].dtype(), std::move(shape), layout,
-          tree["written"].boolean()};
+  ArrayParameter array{tree["name"].text(), tree["dtype"].dtype(), std::move(shape), layout,
+                       tree["written"].boolean()};
+  const Tree& packing = tree["packing"];
+  if (!packing.is_null()) array.packing = kPackings[packing.one_of(kPackings, "packed layout")];
+  return array;
 }
 
 Signature read_signature(const Tree& tree) {
@@ -214,10 +242,11 @@ NativeCode read_code(const Tree& tree, const SavedProgram& program) {
 Tree write_constant(const Constant& constant) {
   return Map{{"parameter", constant.parameter},
              {"shape", list_of(std::span(constant.array.shape).first(constant.array.rank))},
-             {"data", Tree::Bytes{constant.bytes()}}};
+             {"data", Tree::Bytes{constant.bytes(), true}}};
 }
 
-std::vector<Constant> read_constants(const Tree& list, const Signature& signature) {
+std::vector<Constant> read_constants(const Tree& list, const Signature& signature,
+                                     const std::shared_ptr<void>& owner) {
   int next = 0;
   return vector_of(list, [&](const Tree& tree) {
     const int parameter = tree["parameter"].below(signature.arrays.size());
@@ -228,11 +257,11 @@ std::vector<Constant> read_constants(const Tree& list, const Signature& signatur
     }
     const auto shape =
         vector_of(tree["shape"], [](const Tree& length) { return length.integer(); });
-    return Constant::from_bytes(signature, parameter, shape, tree["data"].bytes());
+    return Constant::from_bytes(signature, parameter, shape, tree["data"].bytes(), owner);
   });
 }
 
-SavedProgram read_body(const Tree& tree) {
+SavedProgram read_body(const Tree& tree, const std::shared_ptr<void>& owner) {
   for (const Tree& extension : tree["needs"].list()) extension.one_of(kExtensions, "extension");
   SavedProgram program{.release = tree["release"].text(),
                        .name = tree["name"].text(),
@@ -241,7 +270,7 @@ SavedProgram read_body(const Tree& tree) {
                        .signature = read_signature(tree["signature"]),
                        .ir = std::string(tree["ir"].bytes()),
                        .explanation = tree["explanation"].text()};
-  program.constants = read_constants(tree["constants"], program.signature);
+  program.constants = read_constants(tree["constants"], program.signature, owner);
   for (const auto& [key, value] : tree["metadata"].map()) program.metadata[key] = value.text();
   for (const Tree& code : tree["code"].list()) {
     if (code["target"].text() == "cpu") program.code = read_code(code, program);
@@ -252,14 +281,7 @@ SavedProgram read_body(const Tree& tree) {
 }  // namespace
 
 std::string frame(std::string_view body) {
-  const std::size_t length = kHeaderBytes + body.size() + kChecksumBytes;
-  std::string bytes(kMagic);
-  bytes.reserve(length);
-  append_little_endian(bytes, kFormatVersion, kVersionBytes);
-  append_little_endian(bytes, length, kLengthBytes);
-  bytes += body;
-  append_little_endian(bytes, crc32(bytes), kChecksumBytes);
-  return bytes;
+  return sealed(std::string(kHeaderBytes, '\0').append(body));
 }
 
 std::string encode(const SavedProgram& program) {
@@ -280,15 +302,15 @@ std::string encode(const SavedProgram& program) {
                         {"ir", Tree::Bytes{program.ir}},
                         {"code", std::move(code)},
                         {"constants", list_of(program.constants, write_constant)}};
-  std::string body;
-  tree.encode(body);
-  return frame(body);
+  std::string bytes(kHeaderBytes, '\0');
+  tree.encode(bytes);
+  return sealed(std::move(bytes));
 }
 
-SavedProgram decode(std::string_view bytes) {
+SavedProgram decode(std::string_view bytes, const std::shared_ptr<void>& owner) {
   const std::string_view body = unframe(bytes);
   try {
-    return read_body(Tree::decode(body));
+    return read_body(Tree::decode(body), owner);
   } catch (const FormatError& error) {
     throw FormatError(std::string("cannot be read: ") + error.what());
   }
@@ -296,9 +318,11 @@ SavedProgram decode(std::string_view bytes) {
 
 SavedProgram read_program(const std::filesystem::path& path) {
   try {
-    // The header comes first, so that a large file of another kind is not read whole.
-    if (!std::filesystem::is_fifo(path)) length_in_header(os::read_bytes(path, kHeaderBytes));
-    return decode(os::read_bytes(path));
+    if (std::filesystem::is_fifo(path)) return decode(os::read_bytes(path));
+    // The header comes first, so that a device that never ends is not read.
+    length_in_header(os::read_bytes(path, kHeaderBytes));
+    const os::MappedFile file = os::map_file(path);
+    return decode(file.bytes, file.owner);
   } catch (const FormatError& error) {
     throw Error(ErrorKind::Value, path.string() + " " + error.what());
   }

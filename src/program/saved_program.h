@@ -14,7 +14,7 @@
 
 namespace tilestitch {
 
-inline constexpr std::uint32_t kFormatVersion = 1;
+inline constexpr std::uint32_t kFormatVersion = 2;
 inline constexpr std::size_t kHeaderBytes = 20;
 inline constexpr std::size_t kChecksumBytes = 4;
 
@@ -33,7 +33,8 @@ struct SavedProgram {
 
 std::string encode(const SavedProgram& program);
 /// Throws `FormatError`, whose message goes on from the file's name. It runs none of the code.
-SavedProgram decode(std::string_view bytes);
+/// Large constants stay where they are, if there is an `owner` to keep the bytes alive.
+SavedProgram decode(std::string_view bytes, const std::shared_ptr<void>& owner = nullptr);
 
 /// Puts the header and the checksum around an encoded tree.
 std::string frame(std::string_view body);

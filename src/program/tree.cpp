@@ -36,6 +36,18 @@ void write_string(std::string& out, Major major, std::string_view text) {
   out += text;
 }
 
+/// Writes a field after which the bytes of the next, of that key and size, are aligned.
+void write_padding(std::string& out, std::string_view key, std::size_t size) {
+  constexpr std::size_t kLeast = 24;  // From here to 255, a length takes one byte.
+  write_string(out, kText, "padding");
+  std::string heads;
+  write_string(heads, kBytes, std::string(kLeast, '\0'));
+  write_string(heads, kText, key);
+  write_head(heads, kBytes, size);
+  const std::size_t missing = -(out.size() + heads.size()) % Tree::kAlignment;
+  write_string(out, kBytes, std::string(kLeast + missing, '\0'));
+}
+
 class Decoder {
  public:
   explicit Decoder(std::string_view bytes) : rest_(bytes) {}
@@ -175,8 +187,13 @@ void Tree::encode(std::string& out) const {
     write_head(out, kList, list->size());
     for (const Tree& item : *list) item.encode(out);
   } else if (const auto* map = std::get_if<Map>(&value_)) {
-    write_head(out, kMap, map->size());
+    const auto is_aligned = [](const Field& field) {
+      const auto* held = std::get_if<Bytes>(&field.value.value_);
+      return held != nullptr && held->is_aligned;
+    };
+    write_head(out, kMap, map->size() + std::ranges::count_if(*map, is_aligned));
     for (const Field& field : *map) {
+      if (is_aligned(field)) write_padding(out, field.key, field.value.bytes().size());
       write_string(out, kText, field.key);
       field.value.encode(out);
     }

@@ -27,9 +27,13 @@ class Tree {
   struct Field;
   using List = std::vector<Tree>;
   using Map = std::vector<Field>;
+  static constexpr std::size_t kAlignment = 64;
   /// Borrowed from whoever made the tree, or from the bytes that it was decoded from.
   struct Bytes {
     std::string_view view;
+    /// As the value of a field, it starts at a multiple of `kAlignment` in the encoded bytes. A
+    /// field named "padding" then comes before it.
+    bool is_aligned = false;
   };
 
   // These are out of line, because `Field` is not complete here.

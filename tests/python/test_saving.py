@@ -184,7 +184,7 @@ def test_saving_is_atomic(whole, path, run):
 
 
 def test_the_frame_is_as_documented(whole):
-    assert whole[:12] == b"\x89TSP\r\n\x1a\n\x01\0\0\0"
+    assert whole[:12] == b"\x89TSP\r\n\x1a\n\x02\0\0\0"
     assert int.from_bytes(whole[12:20], "little") == len(whole)
     assert int.from_bytes(whole[-4:], "little") == zlib.crc32(whole[:-4])
 
@@ -197,7 +197,7 @@ def test_the_frame_is_as_documented(whole):
         (lambda b: b[:-1], "is truncated: it has"),
         (lambda b: b + b"\n", "is damaged: it has"),
         (lambda b: b[:500] + bytes([b[500] ^ 1]) + b[501:], "checksum does not match"),
-        (lambda b: b[:8] + b"\x02" + b[9:], "format version 2, .* use a newer release"),
+        (lambda b: b[:8] + b"\x03" + b[9:], "format version 3, .* use a newer release"),
         (lambda b: b.replace(b"\r\n", b"\n"), "copied as text"),
         (lambda b: b'{"traceEvents": []}', "is not a saved Tilestitch program"),
     ],

@@ -56,7 +56,8 @@ def _array(array: _core.ArrayParameter) -> str:
     unit = array.unit_axis
     strided = "any strides" if unit is None else f"stride 1 on axis {unit}"
     written = ", written" if array.written else ""
-    return f"{array.dtype}[{shape}], {'C order' if array.dense else strided}{written}"
+    order = f"packed as {array.packing}" if array.packing else "C order" if array.dense else strided
+    return f"{array.dtype}[{shape}], {order}{written}"
 
 
 def _result(result: _core.ResultType) -> str:
