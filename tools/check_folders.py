@@ -9,7 +9,7 @@ from pathlib import Path
 
 BASE = ["os/", "tilestitch/"]
 #: Constants and plain structures on which the builder, generated code and the runtime agree.
-CONTRACT = ["program/exchange_abi.h", "program/limits.h"]
+CONTRACT = ["program/exchange_abi.h", "program/limits.h", "program/packings.h"]
 BACK_END = [*BASE, "ir/", "passes/", "program/", "runtime/", "tileops/", "codegen/", "backend/"]
 
 #: What a folder may include apart from its own headers: all of a folder, or one header.
@@ -37,6 +37,7 @@ MAY_INCLUDE = {
     "python/bindings": [
         *("tilestitch/", "builder/front_end.h", "os/process.h", "cuda/gpu.h", "cuda/staging.h"),
         *("driver/contents.h", "driver/result_shapes.h", "program/saved_program.h"),
+        "tileops/library/keeper.h",
     ],
     "python/mpi": ["tilestitch/", "dist/session.h", "mpi/turns.h", "os/process.h"],
 }

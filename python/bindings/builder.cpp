@@ -129,6 +129,7 @@ void bind_operations(nb::module_& module) {
   module.def("ordered_like", builder::ordered_like);
   module.def("diagonal", builder::diagonal);
   module.def("sliding_windows", builder::sliding_windows);
+  module.def("packed_matmul", builder::packed_matmul);
   module.def("watcher_of", builder::watcher_of);
 
   // clang-format off

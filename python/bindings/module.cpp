@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "numpy.h"
+#include "tileops/library/keeper.h"
 #include "tilestitch/errors.h"
 #include "tilestitch/options.h"
 
@@ -60,6 +61,16 @@ void bind_errors(nb::module_& module) {
       .value("AssertionError", ErrorKind::Assertion);
 }
 
+void bind_keeper(nb::module_& module) {
+  module.attr("CONSTANT_ALIGNMENT") = tile::kConstantAlignment;
+  nb::class_<tile::Keeper>(module, "Keeper")
+      .def("__init__",
+           [](tile::Keeper* self, std::uintptr_t address, tile::Index bytes) {
+             new (self) tile::Keeper(reinterpret_cast<const void*>(address), bytes);
+           })
+      .def_prop_ro("kept_bytes", &tile::Keeper::kept_bytes);
+}
+
 }  // namespace
 }  // namespace tilestitch::python
 
@@ -72,6 +83,7 @@ NB_MODULE(_core, module) {
   module.def("cache_bytes", tilestitch::default_cache_bytes);
   python::import_numpy();
   python::bind_errors(module);
+  python::bind_keeper(module);
   python::bind_values(module);
   python::bind_operations(module);
   python::bind_flow(module);

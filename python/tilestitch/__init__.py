@@ -16,6 +16,8 @@ from tilestitch._extras import (
 )
 from tilestitch._jit import Program, jit
 from tilestitch._options import options
+from tilestitch._packed import Packed
+from tilestitch._packing import pack
 from tilestitch._saved import load
 from tilestitch._tracing import trace
 
@@ -23,6 +25,7 @@ __version__: str = _core.version
 
 __all__ = [
     "CompileError",
+    "Packed",
     "Program",
     "constant",
     "cuda",
@@ -33,6 +36,7 @@ __all__ = [
     "layer_norm",
     "load",
     "options",
+    "pack",
     "rms_norm",
     "sigmoid",
     "silu",

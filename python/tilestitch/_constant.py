@@ -1,19 +1,51 @@
 """`ts.constant`."""
 
 import contextlib
+import math
 import mmap
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tilestitch import _core
 
 _HUGE_PAGE = 2 << 20
+_SMALLEST_KEPT = 1 << 14
+"""Bytes. Packing less costs a product little."""
+
+
+class _Memory(mmap.mmap):
+    keeper: _core.Keeper
+
+
+class Draft:
+    """Zeros to be filled and then frozen. If large, they are on huge pages."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        unit = _core.CONSTANT_ALIGNMENT if size >= _SMALLEST_KEPT else mmap.PAGESIZE
+        alignment = _HUGE_PAGE if size >= _HUGE_PAGE else unit
+        self._memory = _Memory(-1, size + -size % unit + alignment, flags=mmap.MAP_PRIVATE)
+        if alignment == _HUGE_PAGE:
+            with contextlib.suppress(OSError):  # The kernel may be built without huge pages.
+                self._memory.madvise(mmap.MADV_HUGEPAGE)
+        self._offset = -np.frombuffer(self._memory, np.uint8).ctypes.data % alignment
+        self.array: NDArray[Any] = np.ndarray(shape, dtype, self._memory, self._offset)
+
+    def keep_packed_forms(self) -> None:
+        if self.array.nbytes >= _SMALLEST_KEPT:
+            self._memory.keeper = _core.Keeper(self.array.ctypes.data, self.array.nbytes)
+
+    def freeze(self) -> NDArray[Any]:
+        # NumPy refuses to make an array over a read-only buffer writable again.
+        memory = memoryview(self._memory).toreadonly()
+        frozen = np.frombuffer(memory, self.array.dtype, self.array.size, self._offset)
+        return frozen.reshape(self.array.shape)
 
 
 def constant(array: ArrayLike, *, stream: bool = False) -> NDArray[Any]:
-    """An immutable C-ordered copy, aligned for vector loads, and on huge pages if it is large.
+    """An immutable C-ordered copy, which products of many rows pack once, at its first use.
 
     Args:
         array: What to copy, such as a model's weights.
@@ -22,13 +54,7 @@ def constant(array: ArrayLike, *, stream: bool = False) -> NDArray[Any]:
     source = np.asarray(array)
     if not _core.is_supported(source.dtype):
         raise TypeError(f"ts.constant takes an array of numbers, not of {source.dtype}")
-    alignment = _HUGE_PAGE if source.nbytes >= _HUGE_PAGE else mmap.PAGESIZE
-    memory = mmap.mmap(-1, source.nbytes + alignment, flags=mmap.MAP_PRIVATE)
-    if alignment == _HUGE_PAGE:
-        with contextlib.suppress(OSError):  # The kernel may be built without huge pages.
-            memory.madvise(mmap.MADV_HUGEPAGE)
-    offset = -np.frombuffer(memory, np.uint8).ctypes.data % alignment
-    np.ndarray(source.shape, source.dtype, memory, offset)[...] = source
-    # NumPy refuses to make an array over a read-only buffer writable again.
-    frozen = np.frombuffer(memoryview(memory).toreadonly(), source.dtype, source.size, offset)
-    return frozen.reshape(source.shape)
+    draft = Draft(source.shape, source.dtype)
+    draft.array[...] = source
+    draft.keep_packed_forms()
+    return draft.freeze()

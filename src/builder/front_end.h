@@ -1,6 +1,8 @@
 // What the Python front end needs of the builder beyond the public API. It may change at any time.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +25,11 @@ Value watcher_of(const std::vector<Value>& arrays, const std::string& what);
 Value diagonal(const Value& x);
 /// The read-only view of each run of `length` elements along `axis`, as a new last axis.
 Value sliding_windows(const Value& x, int axis, const Value& length);
+
+/// `x @ w.mT`, where `w` is `count` rows from `first` of packed matrices of `terms` columns.
+/// `ir/panels.h` has the layout.
+Value packed_matmul(const Value& x, const Value& panels, const std::optional<Value>& scales,
+                    std::int64_t first, std::int64_t count, std::int64_t terms);
 
 /// Whether they are one number, or one view of one buffer.
 bool identical(const Value& a, const Value& b);

@@ -2,7 +2,10 @@
 #include <algorithm>
 
 #include "builder/broadcast.h"
+#include "builder/front_end.h"
 #include "builder/promotion.h"
+#include "ir/panels.h"
+#include "program/packings.h"
 #include "tilestitch/ops.h"
 
 namespace tilestitch {
@@ -17,8 +20,10 @@ constexpr i64 kTinyProduct = 128;
 /// A matrix product in which a vector stands for a matrix of one row or one column.
 class Product {
  public:
-  Product(State& state, const Value& a, const Value& b, DType dtype)
+  /// With a `formula` for its elements, only the shape of `b` is used.
+  Product(State& state, const Value& a, const Value& b, DType dtype, Formula formula = nullptr)
       : state_(state),
+        formula_(std::move(formula)),
         dtype_(dtype),
         has_rows_(a.ndim() > 1),
         has_columns_(b.ndim() > 1),
@@ -42,11 +47,11 @@ class Product {
     const ir::Axis columns = axes[axes.size() - 2];
     const ir::Axis rows = axes[axes.size() - 3];
     const Position batch = position_of({axes.begin(), axes.end() - 3});
-    ir::Compute compute{
-        .kind = ir::Compute::Kind::Matmul,
-        .axes = {axes.begin(), axes.end() - 1},
-        .inner = {inner},
-        .operands = {factor(a_, batch, rows, inner), factor(b_, batch, inner, columns)}};
+    ir::Compute compute{.kind = ir::Compute::Kind::Matmul,
+                        .axes = {axes.begin(), axes.end() - 1},
+                        .inner = {inner},
+                        .operands = {factor(a_, nullptr, batch, rows, inner),
+                                     factor(b_, formula_, batch, inner, columns)}};
     axes.resize(batch.size());
     if (has_rows_) axes.push_back(rows);
     if (has_columns_) axes.push_back(columns);
@@ -76,15 +81,17 @@ class Product {
     return is_float(dtype_) && !(rows.is(1) && columns.is(1)) && (!work || *work > kTinyProduct);
   }
 
-  Expr factor(const Value& matrix, const Position& batch, ir::Axis row, ir::Axis column) const {
+  Expr factor(const Value& matrix, const Formula& formula, const Position& batch, ir::Axis row,
+              ir::Axis column) const {
     Position at = broadcast_position(state_, batch_of(matrix), batch_, batch);
     at.insert(at.end(), {row.index(), column.index()});
-    const Expr e = element(matrix, at);
+    const Expr e = formula ? formula(at) : element(matrix, at);
     const bool is_exact = promote(e->dtype, dtype_) == dtype_;
     return ir::cast(is_exact ? e : ir::cast(e, dtype_), arithmetic_dtype(dtype_));
   }
 
   State& state_;
+  Formula formula_;
   DType dtype_;
   bool has_rows_, has_columns_;
   Value a_, b_;
@@ -92,9 +99,8 @@ class Product {
   Extents extents_;  ///< The batch, the rows, the columns and the depth.
 };
 
-}  // namespace
-
-Value matmul(const Value& a, const Value& b, std::optional<DType> dtype) {
+Value multiply_matrices(const Value& a, const Value& b, std::optional<DType> dtype,
+                        const Formula& elements_of_b) {
   State& state = state_of({a, b});
   if (a.ndim() == 0 || b.ndim() == 0) {
     state.fail(ErrorKind::Value, "matmul: an operand is a scalar; use * instead");
@@ -103,7 +109,44 @@ Value matmul(const Value& a, const Value& b, std::optional<DType> dtype) {
   const DType result = dtype.value_or(common == DType::BFloat16 ? DType::Float32 : common);
   require_same_kind(state, a.dtype(), result, "matmul");
   require_same_kind(state, b.dtype(), result, "matmul");
-  return in_dtype(Product(state, a, b, result).compute(), result);
+  return in_dtype(Product(state, a, b, result, elements_of_b).compute(), result);
+}
+
+void name_packing(State& state, const Value& array, std::string_view name) {
+  const ir::Buffer* buffer = load_of(array, position_of(axes_over(extents_of(array))))->buffer;
+  if (buffer->storage != ir::Buffer::Storage::Argument) return;
+  state.function()->signature.arrays[buffer->argument].packing = name;
+}
+
+}  // namespace
+
+Value matmul(const Value& a, const Value& b, std::optional<DType> dtype) {
+  return multiply_matrices(a, b, dtype, nullptr);
+}
+
+Value builder::packed_matmul(const Value& x, const Value& panels,
+                             const std::optional<Value>& scales, i64 first, i64 count, i64 terms) {
+  State& state = state_of({x, panels});
+  name_packing(state, panels, panels.dtype() == DType::UInt8 ? kNibblePanels : kPanels);
+  if (scales) name_packing(state, *scales, kPanelScales);
+  const auto reader = [](const Value& array, const Position& at) {
+    return [&](const Position& place) {
+      Position whole(at.begin(), at.end() - 2);
+      whole.insert(whole.end(), place.begin(), place.end());
+      return load_of(array, whole);
+    };
+  };
+  const auto formula = [&](const Position& at) {
+    const ir::Panels stored{panels.dtype(), reader(panels, at),
+                            reader(scales ? *scales : panels, at)};
+    return stored.element(at.back() + first, at.end()[-2]);
+  };
+  Shape shape = panels.shape();
+  shape.erase(shape.end() - 4, shape.end());
+  shape.insert(shape.end(), {Value(terms), Value(count)});
+  const Value stand_in =
+      make_array(state, state.allocate(scales ? DType::Float32 : panels.dtype(), {}));
+  return multiply_matrices(x, broadcast_to(stand_in, shape), std::nullopt, formula);
 }
 
 Value dot(const Value& a, const Value& b) {

@@ -8,6 +8,7 @@
 #include "codegen/rows_ahead.h"
 #include "cpu/lanes_printer.h"
 #include "cpu/lookups_ahead.h"
+#include "cpu/packed_product.h"
 #include "cpu/select_printer.h"
 #include "ir/lanes.h"
 #include "passes/build.h"
@@ -23,6 +24,7 @@ constexpr i64 kLargestStackBuffer = i64{32} << 10;
 constexpr i64 kStackBudget = i64{256} << 10;
 constexpr i64 kSortSpareBytes = 24;
 static_assert(Compute::kMostRuns <= tile::kMostRuns);
+static_assert(Panels::kWidth == tile::kPanelWidth && Panels::kGroupTerms == tile::kGroupTerms);
 
 constexpr std::string_view kExtendedLibrary =
     "static_cast<const ExtendedLibrary*>(context->library)";
@@ -37,6 +39,8 @@ std::string product_routine(Expr left, Expr right) {
              : stored == DType::Float16 ? "_f16"
                                         : "_bf16");
 }
+
+std::string element_type(Expr load) { return cat("Element(", static_cast<int>(load->dtype), ")"); }
 
 class HostPrinter : public KernelPrinter {
  public:
@@ -100,7 +104,9 @@ class HostPrinter : public KernelPrinter {
   }
 
   void print_compute(const Compute& compute) {
-    if (compute.kind == Compute::Kind::Matmul) {
+    if (const auto packed = packed_operand(compute)) {
+      print_packed_matmul(compute, *packed);
+    } else if (compute.kind == Compute::Kind::Matmul) {
       print_matmul(compute);
     } else if (compute.kind == Compute::Kind::Sort || compute.kind == Compute::Kind::ArgSort) {
       print_sort(compute);
@@ -162,6 +168,28 @@ class HostPrinter : public KernelPrinter {
     line("     ", c, "}, context->workspace);");
   }
 
+  void print_packed_matmul(const Compute& compute, const PackedOperand& right) {
+    const Axis& m = compute.axes[0];
+    const Axis& k = compute.inner[0];
+    const PackedLeft left = PackedLeft::of(compute).value();
+    const std::string sizes = scalars({m.extent, compute.axes[1].extent, k.extent});
+    const std::string a = corner(left.terms, compute, {m, k});
+    std::string a_scales;
+    if (left.scale) {
+      a_scales = corner(left.scale, compute, {m});
+      a_scales += ", " + scalar(left.group_stride);
+    }
+    const std::string panels = corner(right.panels, compute, {});
+    const std::string scales = right.scales ? corner(right.scales, compute, {}) : "nullptr";
+    const std::string first = scalar(right.first);
+    const std::string c = corner(compute.target, compute, {m});
+    source_.schedules.emplace_back("product on packed weights");
+    line(kExtendedLibrary, "->matmul_packed(");
+    line("    {", sizes, ", ", element_type(left.terms), ", {", a, "}, {", a_scales, "},");
+    line("     ", element_type(right.panels), ", ", panels, ", ", scales, ", ", first, ", ", c,
+         "}, context->workspace);");
+  }
+
   void print_sort(const Compute& compute) {
     const Expr count = compute.inner[0].extent;
     open("");
@@ -171,8 +199,8 @@ class HostPrinter : public KernelPrinter {
     const std::string out = corner(compute.target, compute, {});
     source_.schedules.emplace_back("sort by the tile library");
     line("if (!context->library->", compute.kind == Compute::Kind::Sort ? "sort({" : "argsort({",
-         keys, ", Element(", static_cast<int>(compute.operands[0]->dtype), "), ", length, ", ", out,
-         ", ", spare, ", ", compute.kept, ", context->cancelled, context})) return Status::Stop;");
+         keys, ", ", element_type(compute.operands[0]), ", ", length, ", ", out, ", ", spare, ", ",
+         compute.kept, ", context->cancelled, context})) return Status::Stop;");
     close();
   }
 
@@ -187,8 +215,8 @@ class HostPrinter : public KernelPrinter {
     const std::string sizes = scalars({compute.inner[0].extent, operands[1], first, window.extent});
     const std::string out = corner(compute.target, compute, {});
     source_.schedules.emplace_back("merge by the tile library");
-    line(kExtendedLibrary, "->merge({", keys, ", ", labels, ", Element(",
-         static_cast<int>(operands[0]->dtype), "), ", sizes, ", ", out, ", ", spare, "});");
+    line(kExtendedLibrary, "->merge({", keys, ", ", labels, ", ", element_type(operands[0]), ", ",
+         sizes, ", ", out, ", ", spare, "});");
     close();
   }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cpu/packed_product.h"
 #include "passes/digits.h"
 #include "passes/maps.h"
 #include "passes/operands.h"
@@ -87,6 +88,19 @@ bool is_widened_bfloat16(Expr e) {
   return e->op == Op::Cast && e->dtype == DType::Float32 && e->args[0]->dtype == DType::BFloat16;
 }
 
+void call_library_on_panels(Stmt stmt, Writer writer) {
+  Compute& product = *stmt.as<Compute>();
+  const std::vector<Axis> axes = all_axes(stmt);
+  Expr& left = product.operands[0];
+  if (!PackedLeft::of(product)) {
+    const bool is_half = is_widened_bfloat16(left);
+    const Expr stored = is_half ? left->args[0] : left;
+    left = cast(writer.materialise(storage_order(stored, axes), "operand", stored), left->dtype);
+  }
+  const std::vector<Axis> result_axes = product.axes;
+  append_with_adjacent_target(std::move(stmt), result_axes, writer);
+}
+
 void call_library(Stmt stmt, Writer writer) {
   Compute& product = *stmt.as<Compute>();
   const std::vector<Axis> axes = all_axes(stmt);
@@ -147,6 +161,7 @@ Expr try_in_registers(const Stmt& stmt, std::size_t side, Writer writer) {
 void lower_product(Stmt stmt, Block& out, const Writer& outer) {
   const std::vector<Axis>& axes = stmt.as<Compute>()->axes;
   Writer writer = outer.in(open_loops(stmt, std::vector(axes.begin(), axes.end() - 2), out, outer));
+  if (packed_operand(*stmt.as<Compute>())) return call_library_on_panels(std::move(stmt), writer);
   for (const std::size_t side : {1, 0}) {
     If forms;
     forms.condition = try_in_registers(stmt, side, writer.in(forms.yes));

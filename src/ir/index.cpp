@@ -103,18 +103,6 @@ Expr fold(Op op, Expr a, Expr b) {
   return a->pool->constant(evaluate(op, DType::Int64, std::array{a->value, b->value}));
 }
 
-/// `outer * size + inner`. Undoes a split of one index into a quotient and a remainder.
-Expr join_index(Expr outer, Expr size, Expr inner) {
-  for (const auto& [atom, factor] : linear(inner).terms) {
-    if (atom->op != Op::Modulo || atom->args[1] * factor != size) continue;
-    const Expr rest = outer - quotient(atom->args[0], atom->args[1]);
-    if (linear(rest).terms.size() < linear(outer).terms.size()) {
-      return rest * size + inner + (atom->args[0] - atom) * factor;
-    }
-  }
-  return outer * size + inner;
-}
-
 }  // namespace
 
 Expr operator+(Expr a, Expr b) { return linear(b).add(a, 1).build(*a->pool); }
@@ -234,6 +222,17 @@ std::optional<Expr> slope(Expr e, const Var* var) {
     total = total + *part * e->factors[i];
   }
   return total;
+}
+
+Expr join_index(Expr outer, Expr size, Expr inner) {
+  for (const auto& [atom, factor] : linear(inner).terms) {
+    if (atom->op != Op::Modulo || atom->args[1] * factor != size) continue;
+    const Expr rest = outer - quotient(atom->args[0], atom->args[1]);
+    if (linear(rest).terms.size() < linear(outer).terms.size()) {
+      return rest * size + inner + (atom->args[0] - atom) * factor;
+    }
+  }
+  return outer * size + inner;
 }
 
 Expr offset_of(Expr load) {

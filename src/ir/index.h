@@ -45,6 +45,9 @@ Range prove_range(Expr e);
 /// How much `e` grows when `var` grows by 1, where that does not depend on `var`.
 std::optional<Expr> slope(Expr e, const Var* var);
 
+/// `outer * size + inner`. Undoes a split of one index into a quotient and a remainder.
+Expr join_index(Expr outer, Expr size, Expr inner);
+
 /// The distance in elements from element zero of a load's buffer to the element that it names.
 Expr offset_of(Expr load);
 

@@ -8,6 +8,7 @@
 // in memory, and the other operand is rearranged to match, once.
 #include <algorithm>
 
+#include "ir/panels.h"
 #include "passes/aliases.h"
 #include "passes/digits.h"
 #include "passes/maps.h"
@@ -72,7 +73,8 @@ class Composer {
   void run() {
     const auto is_product = [](const Stmt& stmt) {
       const auto* compute = stmt.as<Compute>();
-      return compute && compute->kind == Compute::Kind::Matmul && is_float(compute->target->dtype);
+      return compute && compute->kind == Compute::Kind::Matmul &&
+             is_float(compute->target->dtype) && !packed_operand(*compute);
     };
     if (std::ranges::none_of(block_, is_product)) return;
     for (std::size_t i = 0; i < block_.size(); ++i) {

@@ -13,6 +13,7 @@
 
 #include "ir/clone.h"
 #include "ir/lanes.h"
+#include "ir/panels.h"
 #include "passes/cost.h"
 #include "passes/group.h"
 #include "passes/sweep.h"
@@ -193,6 +194,7 @@ class Cutter {
         return either(both(few, exceeds(length, grain_ / 4)), outgrows);
       }
       case Matmul:
+        if (packed_operand(*compute)) return never;  // Its panels are read whole.
         return settled(below(tasks_of_product(stmt), pool_.integer(kFewResults)),
                        exceeds(length, grain_ / 8));
       case Scan:

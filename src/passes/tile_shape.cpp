@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/panels.h"
 #include "passes/build.h"
 
 namespace tilestitch::passes {
@@ -14,6 +15,8 @@ using namespace ir;
 constexpr i64 kVector = 16;
 constexpr i64 kStrip = 64;
 constexpr i64 kStreamingParts = 4;
+/// Weights that are packed already need no tall tiles.
+constexpr i64 kPackedBand = 64;
 
 class TileShape {
  public:
@@ -122,15 +125,17 @@ class TileShape {
                                 greatest(strips, 1) * unit, fit_axis(lengths, *columns, side));
       return;
     }
+    const bool is_packed = packed_operand(compute).has_value();
     if (rows) {
-      const Expr parts = ceil_quotient(height, pool_.integer(side_));
+      const Expr parts =
+          ceil_quotient(height, pool_.integer(is_packed ? floor(kPackedBand) : side_));
       height = greatest(ceil_quotient(height, greatest(parts, 1)), 1);
       sizes_[*rows] = lengths[*rows] = height;
     }
-    const Expr narrow = fit_axis(lengths, *columns, floor(kVector));
+    const Expr narrow = fit_axis(lengths, *columns, floor(is_packed ? 2 * kVector : kVector));
     const Expr wide = fit_axis(lengths, *columns, floor(kStrip));
-    sizes_[*columns] =
-        by_rows ? wide : choice(at_most(height, pool_.integer(kVector)), narrow, wide);
+    const Expr has_few_rows = at_most(height, pool_.integer(is_packed ? 2 : kVector));
+    sizes_[*columns] = by_rows ? wide : choice(has_few_rows, narrow, wide);
   }
 
   const Group& group_;

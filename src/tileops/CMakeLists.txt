@@ -1,4 +1,4 @@
-add_library(tilestitch_tileops STATIC library/dispatch.cpp)
+add_library(tilestitch_tileops STATIC library/dispatch.cpp library/keeper.cpp)
 target_include_directories(tilestitch_tileops PRIVATE ..)
 
 # The instruction sets to build for, and the flags of each. `dispatch.cpp` chooses among them.

@@ -19,10 +19,35 @@ struct Merging {
   void* spare;  ///< 24 bytes for each key of the window, aligned to 64.
 };
 
+/// Packed weights lie in panels of so many columns. A panel is a run of rows of 32-bit words, one
+/// word for each column, and a word holds as many consecutive terms as fit.
+inline constexpr Index kPanelWidth = 16;
+/// A panel is padded with zeros to whole groups of so many terms. Integers have a scale for each.
+inline constexpr Index kGroupTerms = 32;
+
+/// `c[m, n] = a[m, k] @ b[k, first : first + n]` in float32, where `b` is packed.
+struct PackedProduct {
+  Index m, n, k;
+  Element a_type;  ///< Float32 or BFloat16; or Int8, if `b` holds integers too.
+  Matrix a;
+  Matrix a_scales;  ///< For Int8: a float32 for each row and group.
+  /// Float32, Float16, BFloat16 or Int8; or UInt8, for nibbles that are 8 more than their values.
+  /// The low nibbles of a word are its first four terms.
+  Element b_type;
+  const void* panels;
+  const void* scales;  ///< For integers: a bfloat16 for each panel, group and column.
+  Index first;
+  float* c;
+  Index c_row_stride;
+};
+
+using PackedFunction = void (*)(const PackedProduct& product, void* workspace);
+
 /// Every build of the library is one of these.
 struct ExtendedLibrary : Library {
   void (*merge)(const Merging& merging);
   ProductFunction matmul_bf16;  ///< `a` and `b` are bfloat16, and `c` is float32.
+  PackedFunction matmul_packed;
 };
 
 }  // namespace tilestitch::tile

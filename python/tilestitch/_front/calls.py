@@ -18,6 +18,7 @@ from tilestitch._front import (
     numpy_math,
     object_builtins,
     objects,
+    packed,
     plain_calls,
     python_builtins,
 )
@@ -28,8 +29,9 @@ from tilestitch._front.outside import Reference, is_bound_builtin
 from tilestitch._front.session import current
 from tilestitch._front.table import FUNCTIONS, BoundMethod, Entry, invoke
 from tilestitch._front.traced import UFUNC_OF_OPERATOR, Traced, contains_traced
+from tilestitch._packed import Packed
 
-del composed, numpy_math, object_builtins, python_builtins  # Imported for their entries.
+del composed, numpy_math, object_builtins, packed, python_builtins  # Imported for their entries.
 
 # Builtins that do nothing but call a special method of their first argument.
 _SPECIAL_METHODS: dict[object, str] = {
@@ -82,6 +84,8 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         return method(*args[1:], **kwargs)
     if callee is np.isscalar and len(args) == 1 and not isinstance(args[0], Traced):
         return np.isscalar(args[0])  # It looks only at the class.
+    if callee is np.matmul and len(args) == 2 and not kwargs and Packed in map(type, args):
+        return objects.operate(operator.matmul, *args)
     if entry:
         return _call_entry(callee, entry, args, kwargs)
     if is_hashable and callee in _SYNTAX:

@@ -20,6 +20,7 @@ from tilestitch._front.libraries import instead_of_object, is_library, name_of
 from tilestitch._front.outside import MISSING, class_member, is_collection
 from tilestitch._front.session import NeedsConstantError, current
 from tilestitch._front.traced import Number, RunTimeRange, Traced
+from tilestitch._packed import Packed
 
 IMMUTABLE = (
     Number
@@ -107,6 +108,8 @@ def as_data(obj: Any) -> Any:
     kind = type(obj)
     if _is_atom(obj):
         return obj
+    if kind is Packed:
+        return current().call(Packed.unpack, obj)
     if kind is slice:
         return slice(*map(as_data, (obj.start, obj.stop, obj.step)))
     if kind is np._CopyMode:

@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from tilestitch._front.table import FUNCTIONS, is_composed
+from tilestitch._front.table import FUNCTIONS, is_composed_module
 
 ARRAY_PACKAGES = {"numpy", "ml_dtypes"}
 _FIXED_PACKAGES = {*ARRAY_PACKAGES, "tilestitch", *sys.stdlib_module_names}
@@ -76,8 +76,9 @@ def package_of(obj: object) -> str:
 
 
 def _is_fixed(module: str) -> bool:
-    if module.startswith("tilestitch.") and not module.startswith("tilestitch._"):
-        return False  # The models are written in the language itself.
+    is_model = module.startswith("tilestitch.") and not module.startswith("tilestitch._")
+    if is_model or is_composed_module(module):
+        return False  # They are written in the language itself.
     return module.partition(".")[0] in _FIXED_PACKAGES
 
 
@@ -86,7 +87,7 @@ def is_library(obj: object) -> bool:
     if isinstance(obj, types.FunctionType):
         # `functools.wraps` gives a function the `__module__` of another.
         written_in = str(obj.__globals__.get("__name__"))
-        return not is_composed(obj) and _is_fixed(written_in) and _is_fixed(_module_of(obj))
+        return _is_fixed(written_in) and _is_fixed(_module_of(obj))
     return _is_fixed(_module_of(obj))
 
 

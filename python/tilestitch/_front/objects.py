@@ -20,6 +20,7 @@ from tilestitch._front.libraries import is_library as is_library
 from tilestitch._front.outside import MISSING, Reference, class_member
 from tilestitch._front.session import MAX_UNROLL, NeedsConstantError, current
 from tilestitch._front.traced import Number, RunTimeRange, Traced, wrap
+from tilestitch._packed import Packed
 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
@@ -119,6 +120,8 @@ def delete_item(obj: Any, index: object) -> None:
 
 def _takes_over(obj: object, array: Traced) -> bool:
     """Whether NumPy's `array + obj` leaves the operation to the method of `obj`."""
+    if isinstance(obj, Packed):
+        return True
     if not array.is_array and not isinstance(obj, Number):
         return array.value.kind is _core.Kind.Weak or not hasattr(type(obj), "__array__")
     outside = current().outside

@@ -28,6 +28,7 @@ from tilestitch._front.groups import TracedGroup
 from tilestitch._front.libraries import is_generated, is_library
 from tilestitch._front.parameters import Path, Specialisation
 from tilestitch._front.traced import Number, Traced
+from tilestitch._packed import Packed
 from tilestitch._ranks.group import Group
 
 MISSING = object()
@@ -292,7 +293,9 @@ class Outside:
         step = container._fields[key] if tree.is_named_tuple(container) else str(key)
         access = Access.Item if tree.has_items(container) else Access.Attribute
         name = tree.child_name(owner.name, container, key)
-        read = Read(reference.number, access, key, name, (*owner.path, step), owner.in_argument)
+        # With no path, its axes are never dynamic.
+        path = () if isinstance(container, Packed) else (*owner.path, step)
+        read = Read(reference.number, access, key, name, path, owner.in_argument)
         return self._take(read, obj)
 
     def resolve(self, obj: object) -> Any:

@@ -22,6 +22,8 @@ from tilestitch._front.traced import Traced, value_of, values_of, wrap
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_OTHER_COMPOSED_MODULES = ("tilestitch._packed", "tilestitch._rounding")
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -65,7 +67,11 @@ class Group:
 
 def is_composed(function: object) -> bool:
     """Whether it is one of Tilestitch's that are written in the language itself."""
-    return str(getattr(function, "__module__", "")).startswith("tilestitch._front.composed.")
+    return is_composed_module(str(getattr(function, "__module__", "")))
+
+
+def is_composed_module(name: str) -> bool:
+    return name.startswith("tilestitch._front.composed.") or name in _OTHER_COMPOSED_MODULES
 
 
 def _inlining(function: Any) -> Callable[..., Any]:

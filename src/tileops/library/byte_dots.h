@@ -20,6 +20,18 @@ struct ByteDotsModel {
 
 #if defined(TILESTITCH_AVX2) && !defined(TILESTITCH_VECTOR_BYTES)
 #define TILESTITCH_BYTE_DOTS 1
+#define TILESTITCH_NIBBLE_DOTS 1
+
+/// Stands in for VNNI where the bytes of `left` are below 16, so that pairs fit 16 bits.
+struct NibbleDots {
+  static constexpr int kBias = 128;
+
+  static TILESTITCH_INLINE Wide<i32> add(Wide<i32> sums, Wide<i8> left, Wide<i8> right) {
+    Wide<i16> pairs;
+    asm("vpmaddubsw %2, %1, %0" : "=v"(pairs) : "v"(left), "v"(right));
+    return add_pair_products(pairs, filled<Wide<i16>>(1), sums);
+  }
+};
 
 /// VNNI.
 struct ByteDots {

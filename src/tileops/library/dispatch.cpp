@@ -6,6 +6,8 @@
 
 #ifdef __aarch64__
 extern "C" unsigned long getauxval(unsigned long type) noexcept;
+#else
+extern "C" long syscall(long number, ...) noexcept;
 #endif
 
 namespace tilestitch::tile {
@@ -18,7 +20,8 @@ namespace avx2 {
 extern const ExtendedLibrary kLibrary, kLibraryWithByteDots;
 }
 namespace avx512 {
-extern const ExtendedLibrary kLibrary, kLibraryWithByteDots, kLibraryWithHalfDots;
+extern const ExtendedLibrary kLibrary, kLibraryWithByteDots, kLibraryWithHalfDots,
+    kLibraryWithMatrixUnit;
 }
 #endif
 
@@ -30,13 +33,23 @@ struct Candidate {
 };
 
 #if defined(TILESTITCH_X86_BUILDS)
-/// Bit 4 of EAX, in subleaf 1 of leaf 7 of CPUID. Clang 14 has no name for it.
-bool has_avx_vnni() {
-  const auto cpuid_eax = [](unsigned leaf, unsigned subleaf) {
-    asm("cpuid" : "+a"(leaf), "+c"(subleaf) : : "ebx", "edx");
-    return leaf;
-  };
-  return cpuid_eax(7, 0) >= 1 && (cpuid_eax(7, 1) & 1U << 4) != 0;
+/// A subleaf of leaf 7 of CPUID, which has the bits that Clang 14 has no name for.
+struct Extensions {
+  unsigned eax = 7, edx = 0;
+
+  explicit Extensions(unsigned subleaf) {
+    asm("cpuid" : "+a"(eax), "+c"(subleaf), "=d"(edx) : : "ebx");
+  }
+};
+
+bool has_avx_vnni() { return Extensions(0).eax >= 1 && (Extensions(1).eax & 1U << 4) != 0; }
+
+/// Linux gives a process the tiles only if it asks, and refuses if a signal stack is too small.
+bool acquire_amx() {
+  constexpr unsigned kBfloat16 = 1U << 22, kTiles = 1U << 24, kInt8 = 1U << 25;
+  constexpr long kArchPrctl = 158, kRequestPermission = 0x1023, kTileData = 18;
+  return (~Extensions(0).edx & (kBfloat16 | kTiles | kInt8)) == 0 &&
+         syscall(kArchPrctl, kRequestPermission, kTileData) == 0;
 }
 
 std::vector<Candidate> candidates() {
@@ -55,7 +68,9 @@ std::vector<Candidate> candidates() {
            v3 && has_avx_vnni()},
           {{"avx512", &avx512::kLibrary, 64, 32, "-march=x86-64-v4"}, v4},
           {{"avx512_vnni", &avx512::kLibraryWithByteDots, 64, 32, "-march=x86-64-v4"}, vnni},
-          {{"avx512_bf16", &avx512::kLibraryWithHalfDots, 64, 32, "-march=x86-64-v4"}, bf16}};
+          {{"avx512_bf16", &avx512::kLibraryWithHalfDots, 64, 32, "-march=x86-64-v4"}, bf16},
+          {{"amx", &avx512::kLibraryWithMatrixUnit, 64, 32, "-march=x86-64-v4"},
+           vnni && acquire_amx()}};
 }
 #elif defined(__aarch64__)
 std::vector<Candidate> candidates() {

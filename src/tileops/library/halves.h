@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tileops/library/floats.h"
+#include "tileops/library/flushing.h"
 #include "tileops/library/half_dots.h"
 
 namespace tilestitch::tile::TILESTITCH_TARGET {
@@ -10,9 +11,6 @@ namespace tilestitch::tile::TILESTITCH_TARGET {
 constexpr Index kFewestHalfRows = 4;
 constexpr Index kShortestHalfSum = 32;
 constexpr Index kWidenedRows = 256;
-
-/// The bits of 2 to this power, as a bfloat16.
-constexpr u16 half_power(int exponent) { return (exponent + 127) << 7; }
 
 /// Multiplies with FMA, after converting `a` a block at a time.
 inline void widened_matmul(const Product& product, void* spare) {
@@ -51,56 +49,6 @@ inline Block<const f32> pack(const Block<const SplitPair> from, f32* to, Index s
   return {to, from.rows, from.columns, stride, 1};
 }
 
-/// The bits of the least and the greatest magnitude, zeros aside, in a block of adjacent rows or
-/// columns.
-struct Magnitudes {
-  u32 least, greatest;
-
-  static Magnitudes of(Block<const u16> block) {
-    if (block.column_stride != 1) block = block.transposed();
-    Wide<u16> low = ~Wide<u16>{};
-    Wide<u16> high{};
-    for (Index i = 0; i < block.rows; ++i) {
-      each_vector<kWidth<u16>>(block.columns, [&](Index j, auto count) TILESTITCH_LAMBDA {
-        const Wide<u16> size = read_lanes<Wide<u16>>(block.at(i, j), count) & 0x7fff;
-        low = smaller<Wide<u16>>(low, size - 1);
-        high = larger(high, size);
-      });
-    }
-    Magnitudes all{0x10000, 0};
-    for (int i = 0; i < kWidth<u16>; ++i) {
-      all = {smaller<u32>(all.least, low[i] + 1), larger<u32>(all.greatest, high[i])};
-    }
-    return all;
-  }
-};
-
-inline bool has_result_below(const Block<f32>& c, f32 bound) {
-  Signed<Wide<f32>> found{};
-  for (Index i = 0; i < c.rows; ++i) {
-    each_vector<kWidth<f32>>(c.columns, [&](Index j, auto count) TILESTITCH_LAMBDA {
-      found |= absolute(first_lanes(load_as<f32>(c.at(i, j), count), count, bound)) < bound;
-    });
-  }
-  return any_lane(found);
-}
-
-/// Whether what a unit has flushed to zero is less than the rounding of every result. As a rule
-/// only the smaller operand is read.
-inline bool flushing_was_harmless(const Product& product) {
-  const auto a = block_of<u16>(product.a, product.m, product.k);
-  const auto b = block_of<u16>(product.b, product.k, product.n);
-  const Magnitudes known = Magnitudes::of(product.m <= product.n ? a : b);
-  // Each term has then lost less than 2^-94.
-  if (known.least >= half_power(-126) && known.greatest <= half_power(32) &&
-      !has_result_below(result_of<f32>(product), 0x1p-68F * static_cast<f32>(product.k))) {
-    return true;
-  }
-  // Every term and every sum is then a multiple of 2^-126, so nothing was flushed.
-  return known.least >= half_power(-56) &&
-         Magnitudes::of(product.m <= product.n ? b : a).least >= half_power(-56);
-}
-
 /// Returns false, having done nothing, if the operands do not suit the unit.
 template <class Unit>
 bool multiply_pairs(const Product& product, f32* workspace) {
@@ -126,7 +74,9 @@ bool multiply_pairs(const Product& product, f32* workspace) {
 template <class Unit>
 void half_matmul(const Product& product, void* workspace) {
   if (!multiply_pairs<Unit>(product, static_cast<f32*>(workspace)) ||
-      !flushing_was_harmless(product)) {
+      !flushing_was_harmless(block_of<BF16>(product.a, product.m, product.k),
+                             block_of<BF16>(product.b, product.k, product.n),
+                             result_of<f32>(product))) {
     widened_matmul(product, workspace);
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tileops/library/block.h"
+#include "tileops/library/kept.h"
 
 namespace tilestitch::tile::TILESTITCH_TARGET {
 
@@ -146,33 +147,91 @@ void outer_tiles(const Operands<T, B, Unit>& p, Index panel_stride, Prefetcher& 
   }
 }
 
-/// One block of `b`, which fits `kPackedBytes`.
-template <class T, class B, class Unit>
-void outer_block(const Operands<T, B, Unit>& p, Prefetcher ahead, T* workspace) {
-  constexpr Index kPanel = kPanelColumns<T>;
-  const Index depth = p.b.rows;
-  for (Index j = 0; j < p.b.columns; j += kPanel) {
-    pack(p.b.column_range(j, kPanel), workspace + j * depth, kPanel);
-  }
-  const Operands<T, T, Unit> packed{p.a, {workspace, depth, p.b.columns, kPanel, 1}, p.c, p.adds};
+/// The same, for an `a` with any strides. It leaves the first `kPackedBytes` of the workspace.
+template <class T, class Unit>
+void outer_panels(const Operands<T, T, Unit>& p, Index panel_stride, Prefetcher ahead,
+                  T* workspace) {
   // The columns of a transposed `a` are read in place, unless they would crowd a few cache sets.
   const bool spreads = p.a.row_stride == 1 && p.a.column_stride > 0 &&
                        p.a.column_stride * sizeof(T) % kCrowdedStrideBytes != 0 &&
                        p.a.column_stride * sizeof(T) < kPageBytes;
-  if (p.a.has_adjacent_columns() || spreads) return outer_tiles(packed, kPanel * depth, ahead);
+  if (p.a.has_adjacent_columns() || spreads) return outer_tiles(p, panel_stride, ahead);
   for (Index i = 0, count = 0; i < p.c.rows; i += count) {
     // A kernel of one row adds in another order, which would set mirrored results apart.
     count = p.c.rows - i == kPackedRows + 1 ? kPackedRows - kOuterRows : kPackedRows;
-    Operands<T, T, Unit> rows = packed.row_range(i, count);
+    Operands<T, T, Unit> rows = p.row_range(i, count);
     rows.a = pack(rows.a, workspace + kPackedBytes / sizeof(T), kOuterDepth + kWidth<T>);
-    outer_tiles(rows, kPanel * depth, ahead);
+    outer_tiles(rows, panel_stride, ahead);
   }
+}
+
+template <class T, class B>
+Block<const T> pack_panels(const Block<const B>& b, T* to) {
+  constexpr Index kPanel = kPanelColumns<T>;
+  for (Index j = 0; j < b.columns; j += kPanel) {
+    pack(b.column_range(j, kPanel), to + j * b.rows, kPanel);
+  }
+  return {to, b.rows, b.columns, kPanel, 1};
+}
+
+/// One block of `b`, which fits `kPackedBytes`.
+template <class T, class B, class Unit>
+void outer_block(const Operands<T, B, Unit>& p, Prefetcher ahead, T* workspace) {
+  outer_panels<T, Unit>({p.a, pack_panels(p.b, workspace), p.c, p.adds},
+                        kPanelColumns<T> * p.b.rows, ahead, workspace);
+}
+
+/// The terms of each block that is packed at once.
+template <class T>
+Index outer_depth(Index terms) {
+  return round_up(even_piece(terms, kOuterDepth), kWidth<T>);
+}
+
+/// Multiplies by a strip of a constant, which is packed at its first use and kept in its own type.
+/// The bits are those of packing it each time. Returns false if it cannot be kept.
+template <class T, class B, class Unit>
+bool outer_kept(const Operands<T, B, Unit>& p, T* workspace) {
+  constexpr bool kWidens = kIsHalf<B> || __is_same(B, i8);
+  using Kept = typename Either<kWidens, B, T>::Type;
+  const Index width = round_up(p.b.columns, kPanelColumns<T>);
+  const Index depth = outer_depth<T>(p.b.rows);
+  const auto fill = [&](Kept* to) {
+    for (Index k = 0; k < p.b.rows; k += depth) {
+      const Index count = pack_panels(p.b.row_range(k, depth), workspace).rows * width;
+      for (Index i = 0; i < count; i += kWidth<T>) {
+        store<kWidth<T>>(to + k * width + i, cast<Kept>(load_as<T>(workspace + i, Full{})), Full{});
+      }
+    }
+  };
+  const Kept* const kept = kept_strip<Kept>(p.b, kPanelColumns<T>, p.b.rows * width, fill);
+  if (kept == nullptr) return false;
+  for (Index k = 0; k < p.b.rows; k += depth) {
+    const Operands<T, B, Unit> part = p.depth_range(k, depth);
+    const Index count = part.b.rows * width;
+    const Kept* const block = kept + k * width;
+    Block<const T> panels{workspace, part.b.rows, part.b.columns, kPanelColumns<T>, 1};
+    if constexpr (kWidens) {
+      pack<T, Kept>({block, 1, count, 0, 1}, workspace, 0);
+    } else {
+      panels.data = block;
+    }
+    const Index next = smaller(depth, p.b.rows - k - part.b.rows);
+    const Prefetcher ahead(Block<const Kept>{block + count, next > 0, next * width, 0, 1});
+    outer_panels<T, Unit>({part.a, panels, part.c, part.adds}, kPanelColumns<T> * part.b.rows,
+                          ahead, workspace);
+  }
+  return true;
 }
 
 /// Takes any strides.
 template <class T, class B, class Unit>
-void outer_packed(const Operands<T, B, Unit>& p, T* workspace) {
-  const Index depth = round_up(even_piece(p.b.rows, kOuterDepth), kWidth<T>);
+void outer_packed(Operands<T, B, Unit> p, T* workspace) {
+  constexpr Index kStrip = kKeptColumns * sizeof(f32) / sizeof(T);
+  while (p.b.rows >= kShortestKeptSum && outer_kept(p.column_range(0, kStrip), workspace)) {
+    if (p.c.columns <= kStrip) return;
+    p = p.column_range(kStrip, p.c.columns);
+  }
+  const Index depth = outer_depth<T>(p.b.rows);
   const Index width = kPackedBytes / (sizeof(T) * kPanelColumns<T> * depth) * kPanelColumns<T>;
   for (Index j = 0; j < p.c.columns; j += width) {
     const Operands<T, B, Unit> strip = p.column_range(j, width);
@@ -193,7 +252,7 @@ void outer_packed(const Operands<T, B, Unit>& p, T* workspace) {
 template <class T>
 void outer_symmetric(const Operands<T, T>& p, T* workspace) {
   constexpr Index kPanel = kPanelColumns<T>;
-  const Index depth = round_up(even_piece(p.b.rows, kOuterDepth), kWidth<T>);
+  const Index depth = outer_depth<T>(p.b.rows);
   for (Index k = 0; k < p.b.rows; k += depth) {
     for (Index j = 0; j < p.c.columns; j += kPanel) {
       const Operands<T, T> panel = p.column_range(j, kPanel).row_range(0, j + kPanel);

@@ -27,6 +27,15 @@ constexpr int kWidth = kVectorBytes / sizeof(T);
 template <class T>
 using Wide = Vec<T, kWidth<T>>;
 
+template <bool First, class A, class B>
+struct Either {
+  using Type = A;
+};
+template <class A, class B>
+struct Either<false, A, B> {
+  using Type = B;
+};
+
 template <class Key>
 constexpr Key kLargest = Unsigned<Key>(-1) >> 1;
 

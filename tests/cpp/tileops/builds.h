@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "tileops/library/dispatch.h"
+#include "unit_models.h"
 
 namespace tilestitch::tile {
 
@@ -14,6 +15,16 @@ inline std::vector<Build> builds_of_each_width() {
   };
   builds.erase(std::unique(builds.begin(), builds.end(), same_width), builds.end());
   return builds;
+}
+
+inline const UnitModels& models_for(const Build& build) {
+  if (build.vector_bytes == 16) return baseline::kUnitModels;
+  return build.vector_bytes == 32 ? avx2::kUnitModels : avx512::kUnitModels;
+}
+
+/// Whether it is the first of its width, on which the models are run.
+inline bool has_no_unit(const Build& build) {
+  return build.name == "baseline" || build.name == "avx2" || build.name == "avx512";
 }
 
 }  // namespace tilestitch::tile

@@ -4,26 +4,16 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <memory>
 #include <random>
 #include <vector>
 
 #include "builds.h"
 #include "guarded.h"
+#include "tileops/library/keeper.h"
 #include "tileops/memory.h"
-#include "unit_models.h"
 
 namespace tilestitch::tile {
-
-// A build that this target lacks is never used.
-namespace baseline {
-extern const UnitModels kUnitModels;
-}
-namespace avx2 {
-extern const UnitModels kUnitModels __attribute__((weak));
-}
-namespace avx512 {
-extern const UnitModels kUnitModels __attribute__((weak));
-}
 
 namespace {
 
@@ -139,10 +129,7 @@ class MatmulTest : public testing::TestWithParam<Build> {
     return choices[random_() % choices.size()];
   }
 
-  const UnitModels& models() const {
-    if (GetParam().vector_bytes == 32) return avx2::kUnitModels;
-    return GetParam().name.starts_with("avx512") ? avx512::kUnitModels : baseline::kUnitModels;
-  }
+  const UnitModels& models() const { return models_for(GetParam()); }
 
   const ExtendedLibrary& library_ = *GetParam().library;
   std::minstd_rand random_;
@@ -157,14 +144,21 @@ TEST_P(MatmulTest, Int8Weights) { check_all<f32, i8>(library_.matmul_f32_i8); }
 TEST_P(MatmulTest, Int8UnitsOnModelsOfTheirInstructions) {
   check_all<i32, i8, i8>(models().vnni);
   check_all<i32, i8, i8>(models().neon_dot);
+  check_all<i32, i8, i8>(models().amx_int8);
+  check<i32, i8, i8>(models().amx_int8, {270, 81, 1100}, Order::Columns, Order::Columns);
 }
 
 /// Runs on every build, and so on every unit that the host has.
 class UnitMatmulTest : public MatmulTest {
  protected:
   std::vector<ProductFunction> half_products() const {
-    if (GetParam().name.find('_') != std::string_view::npos) return {library_.matmul_bf16};
-    return {library_.matmul_bf16, models().bf16_dot};
+    if (!has_no_unit(GetParam())) return {library_.matmul_bf16};
+    return {library_.matmul_bf16, models().bf16_dot, models().amx_bf16};
+  }
+
+  std::vector<ProductFunction> products_by_halves() const {
+    if (!has_no_unit(GetParam())) return {library_.matmul_f32_bf16};
+    return {library_.matmul_f32_bf16, models().amx_three_parts};
   }
 };
 
@@ -203,6 +197,66 @@ TEST_P(UnitMatmulTest, BFloat16KeepsSubnormalsAndInfinities) {
         }
       }
     }
+  }
+}
+
+TEST_P(UnitMatmulTest, Float32ByBFloat16) {
+  for (const ProductFunction matmul : products_by_halves()) {
+    for (const Shape shape : {Shape{16, 16, 32}, {17, 33, 34}, {50, 67, 550}, {260, 20, 66}}) {
+      for (const Order order : {Order::Rows, Order::Columns}) {
+        check<f32, BF16, f32>(matmul, shape, any(kOrders), order);
+      }
+    }
+  }
+}
+
+TEST_P(UnitMatmulTest, Float32ByBFloat16LosesNoBit) {
+  constexpr Index kSide = 32;
+  constexpr f32 kInfinity = std::numeric_limits<f32>::infinity();
+  const std::array<f32, 2> kTerms[] = {{0x1.abcdeep0F, 1},
+                                       {-0x1.fffffep127F, 1},
+                                       {0x1.abcdeep-110F, 0x1p90F},
+                                       {0x1.abcp-135F, 1},
+                                       {kInfinity, 2},
+                                       {1, kInfinity},
+                                       {0x1p100F, 0x1p-130F},
+                                       {0x1.abcdeep-60F, 0x1p-60F}};
+  for (const ProductFunction matmul : products_by_halves()) {
+    for (const auto& [left, right] : kTerms) {
+      // Each result has one term that is not zero.
+      std::vector<f32> a(kSide * kSide), c(kSide * kSide);
+      std::vector<BF16> b(kSide * kSide);
+      for (Index i = 0; i < kSide; ++i) a[i * kSide] = left, store(&b[i * kSide], right);
+      matmul({kSide, kSide, kSide, {a.data(), kSide, 1}, {b.data(), 1, kSide}, c.data(), kSide},
+             workspace_.data());
+      EXPECT_EQ(std::ranges::count(c, left * right), kSide * kSide) << left << " x " << right;
+    }
+  }
+}
+
+TEST_P(UnitMatmulTest, AConstantIsPackedOnceWithTheSameBits) {
+  constexpr Index m = 50, n = 70, k = 550;
+  struct alignas(kConstantAlignment) Constant {
+    BF16 weights[n * k];
+  };
+  const auto b = std::make_unique<Constant>();
+  std::vector<f32> a(m * k), plain(m * n), kept(m * n);
+  std::normal_distribution<f32> normal;
+  for (f32& x : a) x = normal(random_);
+  for (BF16& x : b->weights) store(&x, normal(random_));
+  for (const ProductFunction matmul : products_by_halves()) {
+    const auto multiply = [&](std::vector<f32>& c) {
+      matmul({m, n, k, {a.data(), k, 1}, {b->weights, 1, k}, c.data(), n}, workspace_.data());
+    };
+    multiply(plain);
+    const Keeper keeper(b->weights, sizeof b->weights);
+    multiply(kept);
+    const Index bytes = keeper.kept_bytes();
+    EXPECT_GT(bytes, n * k * 2);
+    EXPECT_EQ(kept, plain);
+    multiply(kept);
+    EXPECT_EQ(keeper.kept_bytes(), bytes);
+    EXPECT_EQ(kept, plain);
   }
 }
 
