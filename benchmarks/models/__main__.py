@@ -3,35 +3,44 @@
 import argparse
 from functools import partial
 
-import torch
-import transformers
-
 import tilestitch as ts
 
-from .. import timing, torch_build
-from . import embedding, generation, startup
+from .. import timing
+from . import embedding, generation, isolation, startup
+from .generation import MIXTURE, MODEL, QUANTISED, time_work
+
+# The peers run in the checkpoint's dtype, and in the others that they favour.
+IN_FLOAT32 = ["transformers float32", "llama.cpp F32", "llama.cpp F16"]
+IN_ANY = ["transformers float32", "transformers bfloat16", "llama.cpp F16", "llama.cpp BF16"]
+WORKS = {"decode1": 1, "decode16": 16, "prefill": "prefill"}
+HALVES = (None, "bfloat16")
 
 PARTS = {
-    "check": generation.check,
-    "decode1": partial(generation.decode, 1),
-    "decode16": partial(generation.decode, 16),
-    "prefill": generation.prefill,
-    "int8": generation.int8,
+    "check": partial(generation.check, MODEL),
+    "decode1": partial(time_work, 1, MODEL, IN_ANY, ()),
+    "decode16": partial(time_work, 16, MODEL, IN_ANY, ()),
+    "prefill": partial(time_work, "prefill", MODEL, IN_FLOAT32, ()),
+    "bfloat16-decode16": partial(time_work, 16, MODEL, IN_ANY, HALVES),
+    "bfloat16-prefill": partial(time_work, "prefill", MODEL, IN_ANY, HALVES),
+    **{
+        f"{bits}-{name}": partial(time_work, work, MODEL, [f"llama.cpp {kind}"], (bits, "int8"))
+        for bits, kind in QUANTISED.items()
+        for name, work in WORKS.items()
+    },
+    "granite-check": partial(generation.check, MIXTURE),
+    **{f"granite-{n}": partial(time_work, work, MIXTURE, IN_ANY, ()) for n, work in WORKS.items()},
     "embed": embedding.embed,
-    "startup": lambda *_: startup.startup(generation.MODEL),
+    "perplexity": generation.perplexities,
+    "startup": lambda *_: startup.startup(MODEL),
 }
 PEERS = ["transformers", "llama.cpp", "onnxruntime"]
 
 
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.models", description=__doc__)
-    args = timing.parse_arguments(parser, PARTS, PEERS, rounds=3)
-    timing.keep_freed_memory()
-    torch_build.choose()
-    torch.set_num_threads(timing.THREADS)
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    print(f"Medians on {timing.THREADS} threads.\n")
+    args = timing.parse_arguments(parser, PARTS, PEERS, rounds=7)
+    isolation.prepare_process()
+    print(f"Medians on {timing.THREADS} threads of {timing.processor()}.\n")
     timing.print_heading("Work", "Engine", "Tokens/s", "Tilestitch's speed-up")
     with ts.options(threads=timing.THREADS):
         for name in args.names:

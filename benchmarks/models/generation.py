@@ -1,4 +1,4 @@
-"""SmolLM2: agreement with transformers, speed against the peers, and the cost of int8."""
+"""Decoders: agreement with transformers, speed against the peers, and the cost of rounding."""
 
 import math
 import time
@@ -7,15 +7,14 @@ from functools import cache, partial
 import numpy as np
 import torch
 
-from tilestitch.models._batching import pages_for
-from tilestitch.models._llama_step import PAGE, Batch
-
 from .. import timing
 from . import corpus
 from .engines import Tilestitch, Transformers, answers
+from .isolation import CrashError, Isolated
 from .report import report
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MIXTURE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 QUESTIONS = [
     "Why is the sky blue?",
     "Write a Python function that returns the n-th Fibonacci number.",
@@ -24,38 +23,40 @@ QUESTIONS = [
     "them dislikes anything very sweet. Suggest something to cook, and list the steps in order.",
 ]
 NEW_TOKENS = 32
+TITLES = {MODEL: "", MIXTURE: "Granite: "}
+QUANTISED = {"int8": "Q8_0", "int4": "Q4_0"}
 
 
 @cache
-def ours(quantize=None):
-    return Tilestitch(MODEL, quantize)
+def ours(model, quantize=None, activations=None):
+    return Tilestitch(model, quantize, activations)
 
 
-@cache
-def transformers_in(dtype):
-    return Transformers(MODEL, getattr(torch, dtype))
-
-
-@cache
-def llama_cpp_in(weights):
+def llama_cpp(model, weights):
     from .llama_cpp_engine import LlamaCpp
 
-    return LlamaCpp(MODEL, weights)
-
-
-def engines(peers):
-    """Ours first. Peers run both in the checkpoint's dtype and in the other that they favour."""
-    chosen = {"Tilestitch": ours()}
-    if "transformers" in peers:
-        chosen |= {f"transformers {t}": transformers_in(t) for t in ("float32", "bfloat16")}
-    if "llama.cpp" in peers:
-        chosen |= {f"llama.cpp {t}": llama_cpp_in(t) for t in ("F16", "BF16")}
-    return chosen
+    return LlamaCpp(model, weights)
 
 
 @cache
-def passages(count, length):
-    ids = ours().model.encode(" ".join(corpus.words()[: count * length]), raw=True)
+def peer(model, name):
+    library, form = name.split()
+    return Isolated(name, Transformers if library == "transformers" else llama_cpp, model, form)
+
+
+def engines(model, peers, names, own=()):
+    """Ours first, in the mode `own`."""
+    chosen = {name: peer(model, name) for name in names if name.split()[0] in peers}
+    return {"Tilestitch": ours(model, *own), **chosen}
+
+
+def apply(function, engine):
+    return engine.apply(function) if isinstance(engine, Isolated) else function(engine)
+
+
+@cache
+def passages(model, count, length):
+    ids = ours(model).model.encode(" ".join(corpus.words()[: count * length]), raw=True)
     return [ids[i * length : (i + 1) * length] for i in range(count)]
 
 
@@ -69,62 +70,80 @@ def decode_seconds(engine, prompts):
     return clock[-1] - clock[0]
 
 
+def unless_crashed(function, engine):
+    try:
+        return apply(function, engine)
+    except CrashError:
+        return math.nan
+
+
 def race(title, rivals, measure, tokens, rounds):
     """Before any timing, each engine must finish a sentence as ours does."""
-    probe = [ours().model.encode("One, two, three, four, five, six,", raw=True)]
-    want = answers(ours(), probe, 4)
+    probe = [rivals["Tilestitch"].model.encode("One, two, three, four, five, six,", raw=True)]
+    want = answers(rivals["Tilestitch"], probe, 4)
     for name, engine in rivals.items():
-        if not np.array_equal(answers(engine, probe, 4), want):
+        got = unless_crashed(partial(answers, prompts=probe, count=4), engine)
+        if got is not math.nan and not np.array_equal(got, want):
             raise SystemExit(f"{name} gives other tokens than Tilestitch")
-    times = timing.race({name: partial(measure, e) for name, e in rivals.items()}, rounds)
-    report(title, tokens, times)
+    turns = {name: partial(unless_crashed, measure, engine) for name, engine in rivals.items()}
+    report(title, tokens, timing.race(turns, rounds))
 
 
-def check(_, rounds):
+def check(model, _, rounds):
     """Four prompts of different lengths in one batch give the tokens of float32 transformers."""
-    model, reference = ours().model, transformers_in("float32")
-    prompts = [model.encode(question) for question in QUESTIONS]
-    got = answers(ours(), prompts, NEW_TOKENS)
+    rivals = engines(model, ["transformers"], ["transformers float32"])
+    own, reference = rivals.values()
+    prompts = [own.model.encode(question) for question in QUESTIONS]
+    got = answers(own, prompts, NEW_TOKENS)
     for question, prompt, row in zip(QUESTIONS, prompts, got, strict=True):
-        (want,) = answers(reference, [prompt], NEW_TOKENS)
+        (want,) = reference.apply(partial(answers, prompts=[prompt], count=NEW_TOKENS))
         if not np.array_equal(row, want):
             raise SystemExit(f"{question}\nTilestitch:   {row}\ntransformers: {want}")
-    if (compilations := model.step.stats.compilations) != 1:
+    if (compilations := own.model.step.stats.compilations) != 1:
         raise SystemExit(f"the step was compiled {compilations} times")
-    rivals = {"Tilestitch": ours(), "transformers float32": reference}
     measure = partial(whole_seconds, prompts=prompts, count=NEW_TOKENS)
-    race("4 ragged prompts, 32 equal tokens each", rivals, measure, got.size, rounds)
+    race(
+        f"{TITLES[model]}4 ragged prompts, 32 equal tokens each", rivals, measure, got.size, rounds
+    )
 
 
-def decode(sequences, peers, rounds):
-    measure = partial(decode_seconds, prompts=passages(sequences, 32))
-    race(f"Decode of {sequences}", engines(peers), measure, sequences * NEW_TOKENS, rounds)
+def time_work(work, model, names, own, peers, rounds):
+    """`work` is a number of sequences to decode, or "prefill"."""
+    rivals = engines(model, peers, names, own)
+    kinds = zip(("weights", "activations"), own, strict=False)
+    mode = "".join(f", {form} {kind}" for kind, form in kinds if form)
+    if work == "prefill":
+        measure = partial(whole_seconds, prompts=passages(model, 1, 512), count=1)
+        race(f"{TITLES[model]}Prefill of 512{mode}", rivals, measure, 512, rounds)
+    else:
+        measure = partial(decode_seconds, prompts=passages(model, work, 32))
+        race(f"{TITLES[model]}Decode of {work}{mode}", rivals, measure, work * NEW_TOKENS, rounds)
 
 
-def prefill(peers, rounds):
-    measure = partial(whole_seconds, prompts=passages(1, 512), count=1)
-    race("Prefill of 512", engines(peers), measure, 512, rounds)
-
-
-def int8(peers, rounds):
-    rivals = {"Tilestitch int8": ours("int8"), "Tilestitch bfloat16": ours()}
-    if "llama.cpp" in peers:
-        rivals["llama.cpp Q8_0"] = llama_cpp_in("Q8_0")
-    change = perplexity(ours("int8").model) / perplexity(ours().model) - 1
-    measure = partial(decode_seconds, prompts=passages(1, 32))
-    race(f"Decode of 1 in int8, perplexity {change:+.2%}", rivals, measure, NEW_TOKENS, rounds)
-
-
-def perplexity(model):
-    """The step gives only a sequence's last logits, so each prefix is a sequence of its own."""
-    length = 256
-    at, pages = np.arange(length), pages_for(length)
-    table = np.zeros((length, pages_for(model._sizes.context)), np.int64)
-    table[:, :pages] = np.arange(pages)
-    losses = []
-    for ids in np.array(passages(8, length + 1)):
-        batch = Batch(ids[:-1], at, at // PAGE, np.arange(length + 1), at + 1, table)
-        logits = model.step(model._weights, model._new_cache(pages), batch)
-        loss = torch.nn.functional.cross_entropy(torch.tensor(logits), torch.tensor(ids[1:]))
-        losses.append(loss.item())
+def perplexity(engine, texts):
+    losses = [
+        torch.nn.functional.cross_entropy(
+            torch.tensor(engine.all_logits(ids[:-1])), torch.tensor(ids[1:])
+        ).item()
+        for ids in texts
+    ]
     return math.exp(np.mean(losses))
+
+
+def perplexities(peers, _):
+    """Of each rounded mode, beside llama.cpp's matching format."""
+    measure = partial(perplexity, texts=passages(MODEL, 32, 257))
+    print()
+    timing.print_heading("Weights", "Activations", "Perplexity", "llama.cpp", "Its perplexity")
+    for own, weights in [
+        ((), None),
+        ((None, "bfloat16"), "BF16"),
+        *(((bits, x), kind) for bits, kind in QUANTISED.items() for x in (None, "int8")),
+    ]:
+        theirs = ["", ""]
+        if weights and "llama.cpp" in peers:
+            found = unless_crashed(measure, peer(MODEL, f"llama.cpp {weights}"))
+            theirs = [weights, "crashed" if math.isnan(found) else f"{found:.2f}"]
+        quantize, activations = own or (None, None)
+        cells = [quantize or "bfloat16", activations or "float32"]
+        timing.print_row([*cells, f"{measure(ours(MODEL, *own)):.2f}", *theirs])

@@ -29,7 +29,7 @@ def peak_bytes():
 
 
 def bytes_in(tree):
-    if dataclasses.is_dataclass(tree):
+    if dataclasses.is_dataclass(tree) and not hasattr(tree, "nbytes"):
         return sum(map(bytes_in, vars(tree).values()))
     return getattr(tree, "nbytes", 0)
 

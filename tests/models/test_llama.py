@@ -86,10 +86,28 @@ def test_other_layouts_agree(tmp_path, monkeypatch, changes, dtype, shards):
         assert worst_error(monkeypatch, Llama(tmp_path), config, tensors, random_prompts(9)) < 5e-4
 
 
-def test_int8_is_close(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("quantize", "activations", "most"),
+    [("int8", None, 0.15), ("int8", "int8", 0.2), ("int4", "int8", 2), (None, "bfloat16", 0.1)],
+)
+def test_a_rounded_mode_is_close(tmp_path, monkeypatch, quantize, activations, most):
     tensors = write_llama(tmp_path)
-    model = Llama(tmp_path, quantize="int8")
-    assert 1e-3 < worst_error(monkeypatch, model, LLAMA, tensors, random_prompts(5, 70)) < 0.15
+    model = Llama(tmp_path, quantize=quantize, activations=activations)
+    error = worst_error(monkeypatch, model, LLAMA, tensors, random_prompts(5, 70))
+    assert most / 150 < error < most
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"quantize": "int2"}, "quantize must be"),
+        ({"activations": "float16"}, "activations must be"),
+        ({"activations": "int8"}, "need integer weights"),
+    ],
+)
+def test_a_mode_that_does_not_exist_is_refused_before_any_file_is_read(options, message):
+    with pytest.raises(ValueError, match=message):
+        Llama("no such folder", **options)
 
 
 def test_a_waiting_prompt_joins_when_another_finishes(tiny):

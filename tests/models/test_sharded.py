@@ -21,7 +21,7 @@ from tilestitch.models.llama import Llama, Sampling
 group = ts.dist.Group()
 whole, shard = Llama(sys.argv[1]), Llama(sys.argv[1], group=group)
 for name in ("qkv", "output", "gate", "up", "down", "head"):
-    own, everything = (getattr(model._weights, name).weight.nbytes for model in (shard, whole))
+    own, everything = (np.prod(getattr(m._weights, name).weight.shape) for m in (shard, whole))
     assert own == everything / 2 or name in ("gate", "up", "down") and own < 0.7 * everything
     assert group.all_reduce(own) == everything
 unseeded = [t.id for t in shard.generate([[1, 2]], max_tokens=20, sampling=Sampling(5.0))]
@@ -36,7 +36,7 @@ from tilestitch.models import llama
 group, seen = ts.dist.Group(), []
 llama.choose = lambda logits, *_: seen.append(logits) or 0
 for folder in sys.argv[1:]:
-    for quantize in (None, "int8"):
+    for quantize in (None, "int8", "int4"):
         for ranks in (None, group):
             model = llama.Llama(folder, quantize=quantize, group=ranks)
             with ts.options(interpret=True):

@@ -141,7 +141,12 @@ def _add_generate_options(command: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print one JSON object a line for each prompt")
     add("--max-tokens", type=_count, default=256, metavar="N", help="an answer (default: 256)")
     add("--batch-size", type=_count, default=16, metavar="N", help="prompts at once (default: 16)")
-    add("--quantize", choices=["int8"], help="store the weights in 8 bits")
+    add("--quantize", choices=["int8", "int4"], help="store the weights in 8 or 4 bits")
+    add(
+        "--activations",
+        choices=["bfloat16", "int8"],
+        help="round what the weights multiply; int8 needs --quantize (default: float32)",
+    )
     add("--device", default="cpu", help="cpu (the default), cuda, or such as cuda:1")
     add = command.add_argument_group("sampling").add_argument
     add("--temperature", type=float, metavar="T", help="default: 0, which is greedy")

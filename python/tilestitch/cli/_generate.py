@@ -37,7 +37,13 @@ def answer(args: argparse.Namespace, prompts: list[Prompt], group: ts.dist.Group
         sampling = GREEDY  # The default itself, so the model says if its checkpoint has another.
     silent = group is not None and group.rank > 0
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, quiet=silent)
-    model = Llama(args.model, quantize=args.quantize, group=group, device=args.device)
+    model = Llama(
+        args.model,
+        quantize=args.quantize,
+        activations=args.activations,
+        group=group,
+        device=args.device,
+    )
     huge = [model._huge_error(index, prompt) for index, prompt in enumerate(prompts)]
     # With no tokens, a huge prompt is refused as well, and the others keep their numbers.
     encoded = [

@@ -16,10 +16,9 @@ import numpy as np
 import numpy.typing as npt
 import safetensors
 
-import tilestitch as ts
-
 from . import _hub
 from ._layers import Array, Linear
+from ._storage import AS_READ, Storage
 
 Number = TypeVar("Number", int, float)
 Unreachable = Literal["raise", "warn", "ignore"]
@@ -36,13 +35,6 @@ def aligned_empty(shape: Sequence[int], dtype: npt.DTypeLike) -> Array:
     raw = np.empty(size + CACHE_LINE, np.uint8)
     skip = -raw.ctypes.data % CACHE_LINE
     return raw[skip : skip + size].view(dtype).reshape(shape)
-
-
-def quantize_rows(rows: Array) -> tuple[Array, Array]:
-    """Symmetric int8 values, and for each row the scale that restores it."""
-    rows = rows.astype(np.float32)
-    scale = np.maximum(np.abs(rows).max(axis=1) / 127, np.finfo(np.float32).tiny)
-    return np.rint(rows / scale[:, None]).astype(np.int8), scale
 
 
 class Stored(NamedTuple):
@@ -178,7 +170,7 @@ class Checkpoint:
         *,
         experts: int | None = None,
         bias: bool = False,
-        int8: bool = False,
+        storage: Storage = AS_READ,
         rows: Sequence[range] | None = None,
         columns: range | None = None,
     ) -> Linear:
@@ -189,32 +181,28 @@ class Checkpoint:
         """
         rows = [range(outputs) for outputs in parts.values()] if rows is None else rows
         columns = range(inputs) if columns is None else columns
-        kept = np.s_[:, columns.start : columns.stop]
+        columns, own = storage.widened(columns, inputs)
         each = experts or 1
-        shape = (layers * each, sum(map(len, rows)))
         names = [f"{part}.weight".format(layer) for part in parts for layer in range(layers)]
-        weight = np.empty((*shape, len(columns)), np.int8 if int8 else self._common_dtype(names))
-        scale = np.empty(shape, np.float32) if int8 else None
-        for index in range(len(weight)):
+        shape = (layers * each, sum(map(len, rows)), len(columns))
+        stack = storage.stack(shape, self._common_dtype(names))
+        for index in range(layers * each):
             layer, expert = divmod(index, each)
             lead, within = ((experts,), (expert,)) if experts else ((), ())
             first = 0
             for (part, outputs), wanted in zip(parts.items(), rows, strict=True):
                 name = f"{part}.weight".format(layer)
                 for _, piece in self._pieces(name, (*lead, outputs, inputs), wanted, within):
-                    at = index, slice(first, first + len(piece))
-                    if scale is not None:
-                        piece, scale[at] = quantize_rows(piece)
-                    weight[at] = piece[kept]
+                    stack.put((index,), first, piece[:, columns.start : columns.stop])
                     first += len(piece)
-        weight = ts.constant(weight)
-        if not bias:
-            return Linear(weight, scale)
+        weight, scale = stack.finish(), getattr(stack, "scale", None)
         biases = [
             self.vectors(f"{part}.bias", layers, outputs)[:, wanted.start : wanted.stop]
             for (part, outputs), wanted in zip(parts.items(), rows, strict=True)
+            if bias
         ]
-        return Linear(weight, scale, np.concatenate(biases, axis=1))
+        joined = np.concatenate(biases, axis=1) if bias else None
+        return Linear(weight, scale, joined, storage.activations, own)
 
     @cached_property
     def _tensors(self) -> dict[str, Stored]:

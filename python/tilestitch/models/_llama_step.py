@@ -18,6 +18,7 @@ from ._layers import (
     look_up,
     merge_attention,
     project,
+    rounded,
     start_attention,
 )
 
@@ -155,7 +156,8 @@ def self_attention(
 
 
 def mlp(weights: Weights, index: int, x: Array) -> Array:
-    h = ts.silu(project(x, weights.gate, index)) * project(x, weights.up, index)
+    shared = rounded(x, weights.gate.activations)
+    h = ts.silu(project(shared, weights.gate, index)) * project(shared, weights.up, index)
     return project(h, weights.down, index)
 
 

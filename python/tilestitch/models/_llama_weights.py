@@ -1,14 +1,17 @@
 """Reads a decoder's weights, or one rank's share of them."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import tilestitch as ts
+from tilestitch._packed import GROUP
 
 from ._checkpoint import Checkpoint
 from ._families import Family, Sizes, read_frequencies, read_multipliers
 from ._layers import Array, Linear
 from ._llama_step import Weights
+from ._storage import Storage
 
 LAYER = "model.layers.{}."
 ATTENTION, MLP, MIXTURE = f"{LAYER}self_attn.", f"{LAYER}mlp.", f"{LAYER}block_sparse_moe."
@@ -43,13 +46,17 @@ def share_of(sizes: Sizes, group: ts.dist.Group | None) -> Share:
     tokens = -(-sizes.vocabulary // ranks)
     return Share(
         part(sizes.kv_heads),
-        part(sizes.inner, 16),
+        part(sizes.inner, GROUP),
         range(sizes.vocabulary)[rank * tokens :][:tokens],
     )
 
 
 def read_weights(
-    checkpoint: Checkpoint, family: Family, sizes: Sizes, group: ts.dist.Group | None, *, int8: bool
+    checkpoint: Checkpoint,
+    family: Family,
+    sizes: Sizes,
+    group: ts.dist.Group | None,
+    storage: Storage,
 ) -> Weights:
     # Whatever may be refused comes before the first use of the weights, which downloads them.
     frequencies = read_frequencies(checkpoint, sizes)
@@ -62,19 +69,19 @@ def read_weights(
         range(share.kv_heads.start * width, share.kv_heads.stop * width)
         for width in (q // sizes.kv_heads, sizes.dim)
     )
-    linear = partial(checkpoint.linear, int8=int8)
+    linear = partial(checkpoint.linear, storage=storage)
 
     def head_norm(module: str) -> Array | None:
         name = f"{ATTENTION}{module}.weight"
         return checkpoint.vectors(name, layers, sizes.dim) if family.has_head_norms else None
 
-    # A stack exists twice while it is made a constant, so the large ones come first.
-    gate, up, down = _read_mlp(checkpoint, sizes, share, int8=int8)
-    embedding, head = _read_embedding_and_head(checkpoint, sizes, share, int8=int8)
+    gate, up, down = _read_mlp(checkpoint, sizes, share, storage)
+    embedding, head = _read_embedding_and_head(checkpoint, sizes, share, storage)
     router = None
     if sizes.experts:
         # Never rounded: it is small, and a slightly other score can choose another expert.
-        router = checkpoint.linear({f"{MIXTURE}router.layer": sizes.experts}, layers, hidden)
+        exact = Storage(packed=storage.packed)
+        router = linear({f"{MIXTURE}router.layer": sizes.experts}, layers, hidden, storage=exact)
     qkv = {f"{ATTENTION}q_proj": q, f"{ATTENTION}k_proj": kv, f"{ATTENTION}v_proj": kv}
     return Weights(
         frequencies=frequencies,
@@ -99,26 +106,26 @@ def read_weights(
 
 
 def _read_embedding_and_head(
-    checkpoint: Checkpoint, sizes: Sizes, share: Share, *, int8: bool
+    checkpoint: Checkpoint, sizes: Sizes, share: Share, storage: Storage
 ) -> tuple[Linear, Linear | None]:
-    table = partial(checkpoint.linear, layers=1, inputs=sizes.hidden, int8=int8)
+    # In 4 bits these would cost more accuracy than all the layers.
+    storage = replace(storage, bits=storage.bits and 8)
+    table = partial(checkpoint.linear, layers=1, inputs=sizes.hidden, storage=storage)
     embedding = table({"model.embed_tokens": sizes.vocabulary})
     is_tied = checkpoint.config.get("tie_word_embeddings", False)
     if not is_tied or checkpoint.differs("lm_head.weight", "model.embed_tokens.weight"):
         return embedding, table({"lm_head": sizes.vocabulary}, rows=[share.vocabulary])
     if len(share.vocabulary) == sizes.vocabulary:
         return embedding, None
-    own = slice(None), slice(share.vocabulary.start, share.vocabulary.stop)
-    scale = None if embedding.scale is None else embedding.scale[own]
-    return embedding, Linear(embedding.weight[own], scale)
+    return embedding, table({"model.embed_tokens": sizes.vocabulary}, rows=[share.vocabulary])
 
 
 def _read_mlp(
-    checkpoint: Checkpoint, sizes: Sizes, share: Share, *, int8: bool
+    checkpoint: Checkpoint, sizes: Sizes, share: Share, storage: Storage
 ) -> tuple[Linear, Linear, Linear]:
     """The gate, up and down projections, of every expert if there are any."""
     hidden, inner, own = sizes.hidden, sizes.inner, share.inner
-    linear = partial(checkpoint.linear, layers=sizes.layers, experts=sizes.experts, int8=int8)
+    linear = partial(checkpoint.linear, layers=sizes.layers, experts=sizes.experts, storage=storage)
     if sizes.experts is None:
         return (
             linear({f"{MLP}gate_proj": inner}, inputs=hidden, rows=[own]),

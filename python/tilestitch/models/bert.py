@@ -15,6 +15,7 @@ from ._bert_encoder import ACTIVATIONS, Batch, Norm, Weights, encode
 from ._checkpoint import Checkpoint
 from ._layers import Array
 from ._sentence import read_pipeline
+from ._storage import Storage
 from ._tokenizer import read_settings, read_tokenizer, shortened
 
 __all__ = ["Bert"]
@@ -134,7 +135,7 @@ def _read_weights(checkpoint: Checkpoint) -> Weights:
     if not isinstance(activation, str) or activation not in ACTIVATIONS:
         raise checkpoint.error(f"hidden_act = {json.dumps(activation)} is not supported")
     table = partial(checkpoint.linear, layers=1, inputs=hidden)
-    dense = partial(checkpoint.linear, layers=layers, bias=True)
+    dense = partial(checkpoint.linear, layers=layers, bias=True, storage=Storage(packed=True))
 
     def norm(module: str, count: int) -> Norm:
         weight = checkpoint.vectors(f"{module}.LayerNorm.weight", count, hidden)

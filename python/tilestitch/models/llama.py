@@ -15,11 +15,12 @@ from ._chat import ChatTemplate, Prompt, conversation
 from ._checkpoint import Checkpoint, aligned_empty
 from ._families import FAMILIES, read_family, read_sizes
 from ._generation import Rules
-from ._layers import Array
+from ._layers import Activations, Array
 from ._llama_step import PAGE, Cache, Weights, step
 from ._llama_weights import published_name, read_weights, share_of
 from ._sampling import Sampling, choose
 from ._stopping import TextStream, before_stop, special_ids, stop_strings
+from ._storage import storage_for
 from ._tokenizer import read_settings, read_tokenizer, shortened
 
 __all__ = ["Llama", "Sampling", "Token"]
@@ -36,6 +37,7 @@ class Token(NamedTuple):
 class Llama:
     """A model by its name on the Hugging Face Hub, or from a folder.
 
+    `quantize` rounds the weights, and `activations` what is multiplied by them.
     With a `group`, each rank holds a share of the layers' weights, and all make the same calls.
     A `device` such as "cuda" holds the weights and the cache, and runs the step.
     """
@@ -44,15 +46,15 @@ class Llama:
         self,
         model: str | Path,
         *,
-        quantize: Literal["int8"] | None = None,
+        quantize: Literal["int8", "int4"] | None = None,
+        activations: Activations = None,
         group: ts.dist.Group | None = None,
         device: str = "cpu",
     ) -> None:
         self._gpu = None if ordinal_of(device) is None else device
         if self._gpu and group is not None:
             raise ValueError("a model that is sharded among ranks cannot run on a GPU")
-        if quantize not in (None, "int8"):
-            raise ValueError(f"quantize must be 'int8' or None, not {quantize!r}")
+        storage = storage_for(quantize, activations, on_gpu=bool(self._gpu))
         checkpoint = Checkpoint(model, FAMILIES, published_name)
         family = read_family(checkpoint)
         self._sizes = read_sizes(checkpoint, family)
@@ -63,7 +65,7 @@ class Llama:
         self.tokenizer = read_tokenizer(checkpoint, settings)
         self.tokenizer.no_truncation()
         self._share = share_of(self._sizes, group)
-        weights = read_weights(checkpoint, family, self._sizes, group, int8=quantize == "int8")
+        weights = read_weights(checkpoint, family, self._sizes, group, storage)
         self._weights: Weights = self._placed(replace(weights, on_gpu=bool(self._gpu)))
         #: Each model has its own, so that its sizes stay constants beside another model's.
         self.step = ts.jit(
