@@ -36,10 +36,11 @@ const std::vector<std::string> kFlags{"-std=c++20",
 /// would refuse this as a flag.
 constexpr std::string_view kPragma = "#pragma GCC optimize(\"predictive-commoning\")\n";
 #if defined(__x86_64__)
-constexpr const char* kThisProcessor = "-march=native";
+constexpr bool kIsX86 = true;
 #else
-constexpr const char* kThisProcessor = "-mcpu=native";
+constexpr bool kIsX86 = false;
 #endif
+constexpr const char* kThisProcessor = kIsX86 ? "-march=native" : "-mcpu=native";
 const std::vector<std::string> kLinkFlags{"-shared", "-nodefaultlibs", "-lm", "-lc", "-lgcc"};
 
 /// Less source than this does not pay for a compiler of its own.
@@ -89,6 +90,18 @@ std::vector<std::string> operator+(std::vector<std::string> a, const std::vector
   return a;
 }
 
+/// GCC 12 moves a vector's worth of constants as one integer, and takes {1, 1, 0, 0} for four ones.
+/// It is right if such integers have at most 128 bits. Other compilers refuse these flags.
+std::vector<std::string> workarounds(const std::vector<std::string>& command, const fs::path& log,
+                                     const InterruptCheck& interrupted) {
+  if (!kIsX86) return {};
+  run_together({command + std::vector<std::string>{"-dumpversion"}}, log, interrupted);
+  int major = 0;
+  std::ifstream(log) >> major;
+  if (major != 12) return {};
+  return {"-mmove-max=128", "-mstore-max=128"};
+}
+
 }  // namespace
 
 Compiler::Compiler(const std::string& command, std::string_view processor) {
@@ -128,19 +141,20 @@ fs::path Compiler::build(const Sources& sources, const fs::path& folder,
   const std::vector<std::string> units = make_units(sources);
   std::vector<std::vector<std::string>> commands;
   std::vector<std::string> inputs;
+  const auto command =
+      command_ + kFlags + workarounds(command_, folder / "version.txt", interrupted);
   for (const std::string& unit : units) {
     const std::string source = folder / cat("unit", inputs.size(), ".cpp");
     if (!(std::ofstream(source) << unit << std::flush)) {
       throw Error(ErrorKind::Compile, "cannot write " + source);
     }
     inputs.push_back(units.size() == 1 ? source : source + ".o");
-    commands.push_back(command_ + kFlags +
-                       std::vector<std::string>{"-c", source, "-o", inputs.back()});
+    commands.push_back(command + std::vector<std::string>{"-c", source, "-o", inputs.back()});
   }
   const fs::path log = folder / "log.txt";
   if (units.size() > 1) run_together(commands, log, interrupted);
-  run_together({command_ + kFlags + inputs + kLinkFlags + std::vector<std::string>{"-o", library}},
-               log, interrupted);
+  run_together({command + inputs + kLinkFlags + std::vector<std::string>{"-o", library}}, log,
+               interrupted);
   return library;
 }
 

@@ -8,6 +8,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(tilestitch_tileops PRIVATE TILESTITCH_X86_BUILDS)
 endif()
 set(flags_avx2 -mavx2 -mfma -mf16c -mbmi2)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
+  list(APPEND flags_avx2 -mmove-max=128 -mstore-max=128)  # See `workarounds` in codegen.
+endif()
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
 set(TILESTITCH_TILE_OPTIMISATION -O2 CACHE STRING "The tile library's, in every type of build")

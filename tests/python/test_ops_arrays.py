@@ -48,6 +48,14 @@ def test_creation(case, n):
     agree(case, sample(4, 5, dtype=np.int16), n, ulps=2)
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.int32, np.float64, np.float32, np.int8])
+def test_a_constant_vector_whose_upper_lanes_are_zero_is_no_broadcast(dtype):
+    def steps():
+        return [(np.arange(n) < n // part).astype(dtype) for n in (4, 8, 16, 64) for part in (2, 4)]
+
+    np.testing.assert_equal(ts.jit(steps)(), steps())
+
+
 def test_compiled_creation():
     agree_compiled(CREATION, sample(4, 5), 3, ulps=2)
 
