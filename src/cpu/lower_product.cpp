@@ -124,6 +124,22 @@ void call_library(Stmt stmt, Writer writer) {
   append_with_adjacent_target(std::move(stmt), result_axes, writer);
 }
 
+/// Takes bits out of narrow integers in the lanes that they have as floats, so that the pieces of
+/// one element share its widening.
+Expr with_wide_bit_fields(Expr e) {
+  const std::function<Expr(Expr)> widened = [&](Expr field) {
+    const bool takes_bits = field->op == Op::And || field->op == Op::RightShift;
+    if (!takes_bits || field->args[1].constant().value_or(-1) < 0) return cast(field, DType::Int32);
+    return apply(field->op, {widened(field->args[0]), cast(field->args[1], DType::Int32)});
+  };
+  return transform(e, [&](Expr node) {
+    if (node->op != Op::Cast || node->dtype != DType::Float32) return node;
+    const Expr field = node->args[0];
+    const bool is_narrow = is_integer(field->dtype) && size_of(field->dtype) < 4;
+    return is_narrow ? cast(widened(field), DType::Float32) : node;
+  });
+}
+
 /// When operand `side` is better multiplied in registers, which is then written by `writer`.
 Expr try_in_registers(const Stmt& stmt, std::size_t side, Writer writer) {
   const Compute& product = *stmt.as<Compute>();
@@ -151,7 +167,8 @@ Expr try_in_registers(const Stmt& stmt, std::size_t side, Writer writer) {
   summed.pop_back();
   const std::vector<Axis> results{product.axes[side], product.axes[1 - side], lanes};
   const Expr partial = writer.allocate_over(results, "partial sums", product.target->dtype);
-  writer.add(Compute{Compute::Kind::Reduce, results, summed, partial, {terms}});
+  writer.add(
+      Compute{Compute::Kind::Reduce, results, summed, partial, {with_wide_bit_fields(terms)}});
   writer.add(Compute{Compute::Kind::Reduce, product.axes, {lanes}, product.target, {partial}});
   return is_better;
 }

@@ -16,7 +16,7 @@ constexpr i64 kVector = 16;
 constexpr i64 kStrip = 64;
 constexpr i64 kStreamingParts = 4;
 /// Weights that are packed already need no tall tiles.
-constexpr i64 kPackedBand = 64;
+constexpr i64 kPackedBand = 72;
 
 class TileShape {
  public:
@@ -128,13 +128,14 @@ class TileShape {
     const bool is_packed = packed_operand(compute).has_value();
     if (rows) {
       const Expr parts =
-          ceil_quotient(height, pool_.integer(is_packed ? floor(kPackedBand) : side_));
+          ceil_quotient(height, pool_.integer(is_packed ? std::min(side_, kPackedBand) : side_));
       height = greatest(ceil_quotient(height, greatest(parts, 1)), 1);
       sizes_[*rows] = lengths[*rows] = height;
     }
     const Expr narrow = fit_axis(lengths, *columns, floor(is_packed ? 2 * kVector : kVector));
     const Expr wide = fit_axis(lengths, *columns, floor(kStrip));
-    const Expr has_few_rows = at_most(height, pool_.integer(is_packed ? 2 : kVector));
+    // From a few rows on, a task that is too narrow spends much of its time on the left operand.
+    const Expr has_few_rows = at_most(height, pool_.integer(is_packed ? 2 : kVector / 2));
     sizes_[*columns] = by_rows ? wide : choice(has_few_rows, narrow, wide);
   }
 

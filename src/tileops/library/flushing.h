@@ -17,19 +17,22 @@ struct Magnitudes {
   template <class T>
   static Magnitudes of(Block<const T> block) {
     using Bits = typename Integers<sizeof(T)>::Unsigned;
+    constexpr Bits kSize = Bits(-1) >> 1;
     if (block.column_stride != 1) block = block.transposed();
     Wide<Bits> low = ~Wide<Bits>{};
     Wide<Bits> high{};
-    for (Index i = 0; i < block.rows; ++i) {
-      each_vector<kWidth<T>>(block.columns, [&](Index j, auto count) TILESTITCH_LAMBDA {
-        const auto* bits = reinterpret_cast<const Bits*>(block.at(i, j));
-        const Wide<Bits> size =
-            read_strided<Wide<Bits>>(bits, block.column_stride, count) & (Bits(-1) >> 1);
-        low = smaller<Wide<Bits>>(low, size - 1);
-        high = larger(high, size);
-      });
-    }
-    Bits least = Bits(-1) >> 1;
+    const auto scan = [&](Index stride) TILESTITCH_LAMBDA {
+      for (Index i = 0; i < block.rows; ++i) {
+        const auto* row = reinterpret_cast<const Bits*>(block.at(i, 0));
+        each_vector<kWidth<T>>(block.columns, [&](Index j, auto count) TILESTITCH_LAMBDA {
+          const auto size = read_strided<Wide<Bits>>(row + j * stride, stride, count) & kSize;
+          low = smaller<Wide<Bits>>(low, size - 1);
+          high = larger<Wide<Bits>>(high, size);
+        });
+      }
+    };
+    block.column_stride == 1 ? scan(1) : scan(block.column_stride);
+    Bits least = kSize;
     Bits greatest = 0;
     for (int i = 0; i < kWidth<T>; ++i) {
       least = smaller(least, low[i]);

@@ -223,10 +223,26 @@ bool outer_kept(const Operands<T, B, Unit>& p, T* workspace) {
   return true;
 }
 
+/// Whether its rows are short, near each other, and whole vectors that straddle no cache line.
+template <class T>
+bool is_as_good_as_packed(const Block<const T>& b) {
+  return b.column_stride == 1 && b.columns % kWidth<T> == 0 && b.row_stride % kWidth<T> == 0 &&
+         b.row_stride > 0 && b.row_stride * sizeof(T) <= kKeptColumns * sizeof(f32) &&
+         reinterpret_cast<u64>(b.data) % kVectorBytes == 0;
+}
+
 /// Takes any strides.
 template <class T, class B, class Unit>
 void outer_packed(Operands<T, B, Unit> p, T* workspace) {
   constexpr Index kStrip = kKeptColumns * sizeof(f32) / sizeof(T);
+  if constexpr (__is_same(T, B)) {
+    if (is_as_good_as_packed(p.b)) {
+      for (Index k = 0, depth = outer_depth<T>(p.b.rows); k < p.b.rows; k += depth) {
+        outer_panels(p.depth_range(k, depth), kPanelColumns<T>, Prefetcher(), workspace);
+      }
+      return;
+    }
+  }
   while (p.b.rows >= kShortestKeptSum && outer_kept(p.column_range(0, kStrip), workspace)) {
     if (p.c.columns <= kStrip) return;
     p = p.column_range(kStrip, p.c.columns);

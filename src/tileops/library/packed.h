@@ -11,11 +11,11 @@ namespace tilestitch::tile::TILESTITCH_TARGET {
 constexpr Index kPieceRows = 72;
 constexpr Index kPieceGroups = 64;
 constexpr Index kPieceStride = kPieceGroups * kGroupTerms + kLineBytes;
-/// A block of the panels of one kernel stays in the first-level cache while the rows pass over it.
-constexpr Index kPanelBlockBytes = 24 << 10;
+/// Several passes of rows go over so many groups, while the next are prefetched.
+constexpr Index kBlockGroups = 16;
+constexpr Index kWidenedGroups = 8;
 /// How far a single pass prefetches in each panel.
 constexpr Index kPanelLeadBytes = 2 << 10;
-constexpr Index kWidenedGroups = 8;
 
 /// Part of a product, whose columns start at a panel's first.
 template <class B>
@@ -37,10 +37,12 @@ void each_block(const PanelProduct<B>& p, Index most, Multiply multiply) {
     for (Index group = 0; group < p.groups; group += depth) {
       const bool is_last = group + depth >= p.groups;
       const Panels<B> next = is_last ? p.b.from(j + width, 0) : p.b.from(j, group + depth);
+      const Ahead ahead{reinterpret_cast<const char*>(next.words),
+                        next.groups * Panels<B>::kGroupBytes};
       multiply(PanelTile<B>{p.a.template from<Method>(0, group), p.b.from(j, group),
                             smaller(depth, p.groups - group), p.c.column_range(j, width),
-                            p.adds || group > 0, reinterpret_cast<const char*>(next.words), 0},
-               depth * Panels<B>::kGroupWords * sizeof(u32));
+                            p.adds || group > 0, ahead},
+               depth * Panels<B>::kGroupBytes);
     }
   }
 }
@@ -48,25 +50,21 @@ void each_block(const PanelProduct<B>& p, Index most, Multiply multiply) {
 /// Takes the terms out of their words in registers, once for each pass of rows.
 template <class Method, class B>
 void multiply_in_place(const PanelProduct<B>& p) {
-  constexpr Index kGroupBytes = Panels<B>::kGroupWords * sizeof(u32);
-  constexpr Index kPanels = divide_up(kPanelVectors<Method> * kWidth<f32>, kPanelWidth);
   const bool is_one_pass = p.c.rows <= kPanelRows<Method>;
-  each_block<Method>(p, is_one_pass ? p.groups : kPanelBlockBytes / kPanels / kGroupBytes,
-                     [&](PanelTile<B> tile, Index bytes) {
-                       if (is_one_pass) {
-                         tile.ahead = reinterpret_cast<const char*>(tile.b.words) + kPanelLeadBytes;
-                       }
-                       pass_rows<Method>(tile, bytes);
-                     });
+  each_block<Method>(p, is_one_pass ? p.groups : kBlockGroups, [&](PanelTile<B> tile, Index bytes) {
+    if (is_one_pass) {
+      tile.ahead.next = reinterpret_cast<const char*>(tile.b.words) + kPanelLeadBytes;
+    }
+    pass_rows<Method>(tile, bytes);
+  });
 }
 
 /// Multiplies by the very float32s that the weights stand for, a block at a time.
 template <class B>
 void multiply_widened(const PanelProduct<B>& p, f32* block) {
-  each_block<ByFma<f32>>(p, kWidenedGroups, [&](const PanelTile<B>& tile, Index /*bytes*/) {
+  each_block<ByFma<f32>>(p, kWidenedGroups, [&](const PanelTile<B>& tile, Index bytes) {
     const Panels<f32> wide = widen(tile.b, tile.c.columns, tile.groups, block);
-    pass_rows<ByFma<f32>>(
-        {tile.a, wide, tile.groups, tile.c, tile.adds, reinterpret_cast<const char*>(block), 0}, 0);
+    pass_rows<ByFma<f32>>({tile.a, wide, tile.groups, tile.c, tile.adds, tile.ahead}, bytes);
   });
 }
 
@@ -117,10 +115,11 @@ class PackedMatmul {
                .from(product.first, 0)),
         c_{product.c, product.m, product.n, product.c_row_stride, 1} {}
 
-  void by_fma() const {
+  /// If `decodes_freely`, other pipes than those of FMA take the terms out of their words.
+  void by_fma(bool decodes_freely) const {
     // Beyond so many rows, storing the float32s costs less than making them again for each pass.
-    constexpr Index kFewRows = __is_same(B, BF16) ? 36 : 6;
-    if (__is_same(B, f32) || c_.rows <= kFewRows) {
+    constexpr Index kFewRows = __is_same(B, BF16) ? 36 : __is_same(B, F16) ? 6 : 12;
+    if (__is_same(B, f32) || c_.rows <= kFewRows || (decodes_freely && !__is_same(B, F16))) {
       each_piece([&](PanelProduct<B> p, Index row, Index k) {
         p.a = floats(p, row, k);
         multiply_in_place<ByFma<B>>(p);
@@ -278,6 +277,9 @@ struct PackedProducts {
   }
 
  private:
+  /// Only AMD's processors are given the unit for halves.
+  static constexpr bool kDecodesFreely = kHas<HalfUnit>;
+
   static PackedProduct rows_from(PackedProduct p, Index row) {
     const Index size = p.a_type == Element::Float32 ? 4 : p.a_type == Element::BFloat16 ? 2 : 1;
     p.m = smaller(kPieceRows, p.m - row);
@@ -288,8 +290,8 @@ struct PackedProducts {
 
   static void from_panel(const PackedProduct& product, void* workspace) {
     switch (product.b_type) {
-      case Element::Float32: return PackedMatmul<f32>(product, workspace).by_fma();
-      case Element::Float16: return PackedMatmul<F16>(product, workspace).by_fma();
+      case Element::Float32: return PackedMatmul<f32>(product, workspace).by_fma(kDecodesFreely);
+      case Element::Float16: return PackedMatmul<F16>(product, workspace).by_fma(kDecodesFreely);
       case Element::BFloat16: return by_halves(product, workspace);
       case Element::Int8: return by_integers<i8, ByteUnit>(product, workspace);
       default: return by_integers<Nibble, NibbleUnit>(product, workspace);
@@ -308,7 +310,7 @@ struct PackedProducts {
     } else if constexpr (kHas<HalfUnit>) {
       if (is_half && product.m >= kFewestHalfRows && p.template try_half_dots<HalfUnit>()) return;
     }
-    p.by_fma();
+    p.by_fma(kDecodesFreely);
   }
 
   template <class B, class Unit>
@@ -317,7 +319,7 @@ struct PackedProducts {
     if constexpr (kHas<Unit>) {
       if (product.a_type == Element::Int8 && p.template try_byte_dots<Unit>()) return;
     }
-    p.by_fma();
+    p.by_fma(kDecodesFreely);
   }
 };
 

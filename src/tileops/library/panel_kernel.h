@@ -34,6 +34,15 @@ constexpr int kPanelVectors = kHasScales<typename Method::Term> ? 2 : kRegisters
 template <class Method>
 constexpr int kPanelRows = kHasScales<typename Method::Term>&& kRegisters == 16 ? 3 : 6;
 
+constexpr int kWordsAtOnce = 4;
+
+/// What to prefetch next in each of a kernel's panels.
+struct Ahead {
+  const char* next;
+  Index stride;   ///< The bytes from one panel to the next.
+  Index advance;  ///< The bytes by which `next` moves for each `kWordsAtOnce`.
+};
+
 template <class B>
 struct PanelTile {
   Left a;
@@ -41,11 +50,8 @@ struct PanelTile {
   Index groups;
   Block<f32> c;
   bool adds;
-  const char* ahead;  ///< What to prefetch next, and at the same place in the following panels.
-  Index advance;      ///< The bytes by which that moves for each `kWordsAtOnce`.
+  Ahead ahead;
 };
-
-constexpr int kWordsAtOnce = 4;
 
 template <class Method, int Rows, int Vectors>
 void panel_kernel(PanelTile<typename Method::Term>& tile) {
@@ -58,26 +64,25 @@ void panel_kernel(PanelTile<typename Method::Term>& tile) {
   const Index groups = tile.groups;
   const Index panel_words = tile.b.groups * Panels<B>::kGroupWords;
   const Index row_bytes = tile.a.row_bytes;
-  const Index advance = tile.advance;
   const char* a = tile.a.data;
   const u32* b = tile.b.words;
-  const char* ahead = tile.ahead;
+  Ahead ahead = tile.ahead;
   Sums sums[kChains][Rows][Vectors] = {};
   Wide<f32> totals[Rows][Vectors] = {};
 
   const auto prefetch = [&](int line) TILESTITCH_LAMBDA {
     TILESTITCH_UNROLL
     for (int j = 0; j < Vectors * kStep; j += kPanelWidth) {
-      __builtin_prefetch(ahead + j / kPanelWidth * panel_words * sizeof(u32) + line * kLineBytes);
+      __builtin_prefetch(ahead.next + j / kPanelWidth * ahead.stride + line * kLineBytes);
     }
   };
   const auto add_words = [&]() TILESTITCH_LAMBDA {
     prefetch(0);
-    if (advance > kLineBytes) {
+    if (ahead.advance > kLineBytes) {
       TILESTITCH_UNROLL
       for (int line = 1; line < kWordsAtOnce; ++line) prefetch(line);
     }
-    ahead += advance;
+    ahead.next += ahead.advance;
     TILESTITCH_UNROLL
     for (int word = 0; word < kWordsAtOnce; ++word, b += kPanelWidth) {
       TILESTITCH_UNROLL
@@ -175,13 +180,14 @@ Index next_columns(Index left) {
 }
 
 /// Passes all the rows over some groups of the columns of one kernel, and shares among the passes
-/// the fetching of `bytes` of each panel from `ahead`.
+/// the fetching of `bytes` of each panel from `tile.ahead`.
 template <class Method>
 void pass_rows(PanelTile<typename Method::Term> tile, Index bytes) {
   constexpr Index kRounds = kGroupTerms / kTermsInWord<typename Method::Term> / kWordsAtOnce;
   const Left a = tile.a;
   const Block<f32> c = tile.c;
-  tile.advance = divide_up(bytes, divide_up(c.rows, kPanelRows<Method>) * tile.groups * kRounds);
+  tile.ahead.advance =
+      divide_up(bytes, divide_up(c.rows, kPanelRows<Method>) * tile.groups * kRounds);
   for (Index i = 0; i < c.rows; i += tile.c.rows) {
     tile.a = a.from<Method>(i, 0);
     tile.c = c.row_range(i, next_rows(c.rows - i, kPanelRows<Method>));

@@ -19,6 +19,7 @@ constexpr bool kHasScales = __is_same(B, Nibble) || __is_same(B, i8);
 template <class B>
 struct Panels {
   static constexpr Index kGroupWords = kGroupTerms / kTermsInWord<B> * kPanelWidth;
+  static constexpr Index kGroupBytes = kGroupWords * sizeof(u32);
 
   const u32* words;
   const BF16* scales;
