@@ -1,4 +1,5 @@
-// Chooses how to compute a product of floats, from its extents and strides alone.
+// Chooses how to compute a product of floats, from its extents and strides, and whether `b` is a
+// constant.
 #pragma once
 
 #include "tileops/library/dot.h"
@@ -14,10 +15,16 @@ constexpr Index kMostDotRows = 40;
 /// A product narrower than a vector passes over `b` once for each row, if they are so few.
 constexpr Index kNarrowRows = 4;
 
-/// A dot product pays for each result, and transposing `b` for each of its elements.
-template <class T>
-bool has_few_rows(Index rows, Index depth) {
-  return rows <= smaller(kMostDotRows, kDotRows + depth / kWidth<T>);
+/// A dot product pays for each result, and transposing `b` for each of its elements, unless it is a
+/// constant, whose panels are kept and read as they are.
+template <class T, class B, class Unit>
+bool has_few_rows(const Operands<T, B, Unit>& p) {
+  constexpr Index kFewestKeptRows = 9;
+  if (__is_same(T, B) && p.c.rows >= kFewestKeptRows && p.c.columns >= kPanelColumns<T> &&
+      Keeper::of(p.b.data) != nullptr) {
+    return false;
+  }
+  return p.c.rows <= smaller(kMostDotRows, kDotRows + p.b.rows / kWidth<T>);
 }
 
 /// Dot products, after copying a thin operand that does not run along the summed axis.
@@ -56,7 +63,7 @@ void multiply_blocks(const Operands<T, B>& p, T* workspace) {
   const Index rows = p.c.rows;
   const Index depth = p.b.rows;
   const bool a_runs = p.a.has_adjacent_columns();
-  const bool few_rows = has_few_rows<T>(rows, depth);
+  const bool few_rows = has_few_rows(p);
   // Outer products would leave half of the lanes empty.
   const bool few_columns = 2 * p.c.columns <= kWidth<T> && depth >= 4 * kWidth<T>;
   if (rows == 1 && 2 * depth <= kWidth<T> && p.b.column_stride != 1) return outer_rows(p);

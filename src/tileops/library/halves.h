@@ -61,8 +61,7 @@ bool multiply_pairs(const Product& product, f32* workspace) {
   if (b.row_stride == 1 && b.column_stride % 2 == 0) {
     const auto right = block_of<f32>({b.data, 1, b.column_stride / 2}, k / 2, n);
     const Operands<f32, f32, Unit> p{left, right, result_of<f32>(product), false};
-    has_few_rows<f32>(m, k / 2) || 2 * n <= kWidth<f32> ? dot_products(p)
-                                                        : outer_packed(p, workspace);
+    has_few_rows(p) || 2 * n <= kWidth<f32> ? dot_products(p) : outer_packed(p, workspace);
     return true;
   }
   if (b.column_stride != 1 || m <= 2 * kOuterRows) return false;

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <bit>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <new>
 #include <vector>
@@ -15,21 +16,30 @@ constexpr std::align_val_t kAlignment{64};
 /// Each strip counts for at least this much, which bounds their number.
 constexpr Index kLeastStripBytes = 4096;
 
-/// Of one granule of `kConstantAlignment` bytes. A constant owns its granules, so whoever finds the
-/// granule of an operand here is using that constant, and its keeper is alive.
-struct Owner {
-  std::atomic<std::uintptr_t> granule;
-  std::atomic<Keeper*> keeper;
-};
-
-/// Granules 64 GiB apart share an entry. The later is then packed at each use, like any array.
-std::array<Owner, 1 << 18> owners;
+/// The keeper of each granule of `kConstantAlignment` bytes, in tables that are made as needed and
+/// never freed. A constant owns its granules, so whoever finds a keeper for an operand is using
+/// that constant, and the keeper is alive.
+using Table = std::array<Keeper*, 1 << 18>;
+std::array<std::atomic<Table*>, 1 << 16> tables;  // They cover addresses of 52 bits.
 
 std::uintptr_t granule_of(const void* address) {
   return reinterpret_cast<std::uintptr_t>(address) / kConstantAlignment;
 }
 
-Owner& owner_of(std::uintptr_t granule) { return owners[granule % owners.size()]; }
+std::atomic<Table*>& table_of(std::uintptr_t granule) {
+  return tables[granule / std::tuple_size_v<Table> % tables.size()];
+}
+
+Keeper*& entry_of(Table& table, std::uintptr_t granule) { return table[granule % table.size()]; }
+
+void provide_table(std::uintptr_t granule) {
+  if (table_of(granule) != nullptr) return;
+  // Unlike `new`, this leaves the pages untouched.
+  auto* const made = static_cast<Table*>(std::calloc(1, sizeof(Table)));
+  if (made == nullptr) throw std::bad_alloc();
+  if (Table* none = nullptr; !table_of(granule).compare_exchange_strong(none, made))
+    std::free(made);
+}
 
 }  // namespace
 
@@ -45,35 +55,34 @@ struct Keeper::State {
   /// Open addressing. It is never more than half full, and an entry is written once.
   std::vector<std::atomic<Strip*>> strips;
   std::atomic<Index> used = 0;
+
+  void assign(Keeper* keeper) const {
+    for (std::uintptr_t granule = first; granule <= last; ++granule) {
+      entry_of(*table_of(granule), granule) = keeper;
+    }
+  }
 };
 
 Keeper::Keeper(const void* data, Index bytes) {
+  const std::uintptr_t first = granule_of(data);
+  const std::uintptr_t last = granule_of(static_cast<const char*>(data) + bytes - 1);
+  for (std::uintptr_t granule = first; granule <= last; ++granule) provide_table(granule);
   // A weight may be multiplied from either side, and strips are padded.
   const Index budget = bytes * 9 / 4 + kConstantAlignment;
   const std::size_t entries = std::bit_ceil<std::size_t>(2 * budget / kLeastStripBytes);
-  state_ = new State{granule_of(data), granule_of(static_cast<const char*>(data) + bytes - 1),
-                     budget, std::vector<std::atomic<Strip*>>(entries)};
-  for (std::uintptr_t granule = state_->first; granule <= state_->last; ++granule) {
-    Keeper* none = nullptr;
-    Owner& owner = owner_of(granule);
-    if (owner.keeper.compare_exchange_strong(none, this)) owner.granule = granule;
-  }
+  state_ = new State{first, last, budget, std::vector<std::atomic<Strip*>>(entries)};
+  state_->assign(this);
 }
 
 Keeper::~Keeper() {
-  for (std::uintptr_t granule = state_->first; granule <= state_->last; ++granule) {
-    Owner& owner = owner_of(granule);
-    if (owner.keeper != this) continue;
-    owner.granule = 0;
-    owner.keeper = nullptr;
-  }
+  state_->assign(nullptr);
   for (const auto& strip : state_->strips) operator delete(strip.load(), kAlignment);
   delete state_;
 }
 
 Keeper* Keeper::of(const void* address) {
-  const Owner& owner = owner_of(granule_of(address));
-  return owner.granule == granule_of(address) ? owner.keeper.load() : nullptr;
+  Table* const table = table_of(granule_of(address));
+  return table != nullptr ? entry_of(*table, granule_of(address)) : nullptr;
 }
 
 const void* Keeper::strip(const StripKey& key, Index bytes, void (*fill)(const void*, void*),
