@@ -10,7 +10,7 @@ import torch
 from .. import timing
 from . import corpus
 from .engines import Tilestitch, Transformers, answers
-from .isolation import CrashError, Isolated
+from .isolation import Isolated, unless_crashed
 from .report import report
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -50,10 +50,6 @@ def engines(model, peers, names, own=()):
     return {"Tilestitch": ours(model, *own), **chosen}
 
 
-def apply(function, engine):
-    return engine.apply(function) if isinstance(engine, Isolated) else function(engine)
-
-
 @cache
 def passages(model, count, length):
     ids = ours(model).model.encode(" ".join(corpus.words()[: count * length]), raw=True)
@@ -68,13 +64,6 @@ def decode_seconds(engine, prompts):
     """Leaves out the prefill, which gives the first token."""
     clock = [time.perf_counter() for _ in engine.steps(prompts, 1 + NEW_TOKENS)]
     return clock[-1] - clock[0]
-
-
-def unless_crashed(function, engine):
-    try:
-        return apply(function, engine)
-    except CrashError:
-        return math.nan
 
 
 def race(title, rivals, measure, tokens, rounds):

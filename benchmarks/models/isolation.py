@@ -1,5 +1,6 @@
 """Runs a peer in a process of its own, so that its crash ends only its own figures."""
 
+import math
 import multiprocessing
 import os
 import sys
@@ -54,3 +55,11 @@ class Isolated:
                 print(f"{self._name} has crashed, and is left out.", file=sys.stderr)
             self._has_crashed = True
             raise CrashError(self._name) from None
+
+
+def unless_crashed(function, engine):
+    """`function(engine)`, wherever the engine is, or NaN."""
+    try:
+        return engine.apply(function) if isinstance(engine, Isolated) else function(engine)
+    except CrashError:
+        return math.nan

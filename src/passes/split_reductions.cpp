@@ -38,12 +38,17 @@ bool adds_rows(const Stmt& product) {
   return !matrices.empty() && !is_contiguous(matrices[0], compute.inner[0]);
 }
 
+bool streams_rows(const Stmt& product) {
+  const std::vector<Axis>& axes = product.as<Compute>()->axes;
+  return (axes.back().extent.is(1) || axes.end()[-2].extent.is(1)) && adds_rows(product);
+}
+
 /// Roughly how many tasks the results of a product make.
 Expr tasks_of_product(const Stmt& product) {
   constexpr i64 kTallTile = 256;
   constexpr i64 kWideTile = 64;
   constexpr i64 kDotProducts = 8;
-  constexpr i64 kStreamedColumns = 1024;
+  constexpr i64 kStreamedColumns = 2048;
   const std::vector<Axis>& axes = product.as<Compute>()->axes;
   Pool& pool = *axes[0].extent->pool;
   const auto tiles = [&](Expr length, i64 size) {
@@ -195,8 +200,9 @@ class Cutter {
       }
       case Matmul:
         if (packed_operand(*compute)) return never;  // Its panels are read whole.
+        // Parts of whole rows read memory in order, where tiles of columns would skip through it.
         return settled(below(tasks_of_product(stmt), pool_.integer(kFewResults)),
-                       exceeds(length, grain_ / 8));
+                       exceeds(length, grain_ / (streams_rows(stmt) ? 64 : 8)));
       case Scan:
         // Regrouping a product of floats could meet zero times infinity.
         if (compute->combine == Op::Multiply && is_float(compute->target->dtype)) return never;

@@ -15,6 +15,8 @@ using namespace ir;
 constexpr i64 kVector = 16;
 constexpr i64 kStrip = 64;
 constexpr i64 kStreamingParts = 4;
+constexpr i64 kStreamedColumns = 1024;
+constexpr i64 kStreamedTasks = 8;
 /// Weights that are packed already need no tall tiles.
 constexpr i64 kPackedBand = 72;
 
@@ -136,7 +138,11 @@ class TileShape {
     const Expr wide = fit_axis(lengths, *columns, floor(kStrip));
     // From a few rows on, a task that is too narrow spends much of its time on the left operand.
     const Expr has_few_rows = at_most(height, pool_.integer(is_packed ? 2 : kVector / 2));
-    sizes_[*columns] = by_rows ? wide : choice(has_few_rows, narrow, wide);
+    // Memory gives its bandwidth only to runs of a page or so.
+    const Expr share =
+        quotient(column_axis.extent, pool_.integer(kStreamedTasks * kStrip)) * kStrip;
+    const Expr long_runs = greatest(wide, least(share, std::min(kStreamedColumns, grain_)));
+    sizes_[*columns] = choice(has_few_rows, by_rows ? long_runs : narrow, wide);
   }
 
   const Group& group_;

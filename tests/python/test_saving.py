@@ -92,6 +92,50 @@ def test_the_version_1_file_opens(interpret):
         program(ours[0], np.array([0, 100]), *ours[2:])
 
 
+@pytest.mark.parametrize("interpret", [False, True])
+def test_the_version_2_file_opens(interpret, capsys):
+    source = runpy.run_path(str(FIXTURES / "version2.py"))
+    with ts.options(interpret=interpret):
+        program = ts.load(FIXTURES / "version2.tsp")
+    for rows in (1, 9):
+        arguments = source["arguments"](rows)
+        np.testing.assert_array_equal(program(*arguments), source["expected"](*arguments))
+    assert main(["inspect", str(FIXTURES / "version2.tsp")]) == 0
+    shown = capsys.readouterr().out
+    assert all(f"packed as panels16{kind}," in shown for kind in ("", ".nibbles", ".scales"))
+
+
+def test_packed_weights_may_be_arguments_of_a_loaded_program(reloaded):
+    w = ts.pack(np.arange(40 * X.shape[1], dtype=np.float32).reshape(40, -1), bits=8)
+    program = reloaded(ts.jit(lambda x, w: x @ w.T), X, w)
+    np.testing.assert_array_equal(program(X, w), X @ w.T)
+    with pytest.raises(TypeError, match="compiled for range"):
+        program(X, w[1:])
+
+
+def test_large_weights_are_mapped_and_outlive_their_file(path, run):
+    w = ts.pack(np.ones((4096, 4096), np.float32))
+    ts.jit(lambda x: x @ w.T).compile(np.ones(4096, np.float32)).save(path)
+    printed = run(f"""
+        import os, re
+        def private():
+            return int(re.search(r"RssAnon:\\s*(\\d+)", open("/proc/self/status").read())[1])
+        before = private()
+        program = ts.load({str(path)!r})
+        grown = private() - before
+        os.remove({str(path)!r})
+        print(grown < 8000, program(np.ones(4096, np.float32)).min())
+    """)
+    assert printed == "True 4096.0"
+
+
+def test_an_unknown_layout_is_refused_by_name(path):
+    whole = (FIXTURES / "version2.tsp").read_bytes().replace(b"panels16.scales", b"panels99.scales")
+    path.write_bytes(whole[:-4] + zlib.crc32(whole[:-4]).to_bytes(4, "little"))
+    with pytest.raises(ValueError, match=r"packed layout.*panels99"):
+        ts.load(path)
+
+
 def test_containers_defaults_and_constants(reloaded):
     def f(batch, more, /, count=2, *, kind=np.float64, names=("a",)):
         x = (batch.x * batch.scale + more["bias"][0]).astype(kind)
