@@ -27,9 +27,9 @@ PARTS = {
         for bits, kind in QUANTISED.items()
         for name, work in WORKS.items()
     },
+    "embed": embedding.embed,
     "granite-check": partial(generation.check, MIXTURE),
     **{f"granite-{n}": partial(time_work, work, MIXTURE, IN_ANY, ()) for n, work in WORKS.items()},
-    "embed": embedding.embed,
     "perplexity": generation.perplexities,
     "startup": lambda *_: startup.startup(MODEL),
 }

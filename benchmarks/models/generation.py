@@ -25,6 +25,7 @@ QUESTIONS = [
 NEW_TOKENS = 32
 TITLES = {MODEL: "", MIXTURE: "Granite: "}
 QUANTISED = {"int8": "Q8_0", "int4": "Q4_0"}
+_PEERS = {}
 
 
 @cache
@@ -38,10 +39,15 @@ def llama_cpp(model, weights):
     return LlamaCpp(model, weights)
 
 
-@cache
 def peer(model, name):
-    library, form = name.split()
-    return Isolated(name, Transformers if library == "transformers" else llama_cpp, model, form)
+    """Those of another model are ended, since they would not all fit in memory."""
+    for key in [key for key in _PEERS if key[0] != model]:
+        _PEERS.pop(key).close()
+    if (model, name) not in _PEERS:
+        library, form = name.split()
+        make = Transformers if library == "transformers" else llama_cpp
+        _PEERS[model, name] = Isolated(name, make, model, form)
+    return _PEERS[model, name]
 
 
 def engines(model, peers, names, own=()):

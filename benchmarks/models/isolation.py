@@ -1,5 +1,6 @@
 """Runs a peer in a process of its own, so that its crash ends only its own figures."""
 
+import ctypes
 import math
 import multiprocessing
 import os
@@ -34,6 +35,7 @@ def _apply(make, arguments, function):
     global _engine
     if _engine is None:
         _engine = make(*arguments)
+        ctypes.CDLL(None).malloc_trim(0)  # What loading has freed would stay with the process.
     result = function(_engine)
     timing.wait_until_idle()
     return result
@@ -45,6 +47,9 @@ class Isolated:
     def __init__(self, name, make, *arguments, prepare=prepare_process):
         self._name, self._recipe, self._has_crashed = name, (make, arguments), False
         self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), prepare)
+
+    def close(self):
+        self._process.shutdown()
 
     def apply(self, function):
         """`function(engine)`. It is run, and so timed, in that process."""
