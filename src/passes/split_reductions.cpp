@@ -35,7 +35,9 @@ Expr points_of(Pool& pool, const std::vector<Axis>& axes) {
 bool adds_rows(const Stmt& product) {
   const Compute& compute = *product.as<Compute>();
   const std::vector<Expr> matrices = streams_of(product);
-  return !matrices.empty() && !is_contiguous(matrices[0], compute.inner[0]);
+  const auto lies_along = [&](const Axis& axis) { return is_contiguous(matrices[0], axis); };
+  return !matrices.empty() && !lies_along(compute.inner[0]) &&
+         std::ranges::any_of(compute.axes, lies_along);
 }
 
 bool streams_rows(const Stmt& product) {

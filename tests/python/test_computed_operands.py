@@ -84,6 +84,12 @@ def test_quantised_weights_are_never_unpacked_whole(product):
             np.testing.assert_array_equal(compiled(x, q, scales), product(x, q, scales))
 
 
+def test_quantised_rows_are_read_whole():
+    q, scales = integers(2048, 2048, dtype=np.uint8, low=0, high=256), integers(2048, 128)
+    program = ts.jit(neighbours_in_a_byte).compile(integers(1, 4096), q, scales)
+    assert "cut along its inner axis" not in program.explain()
+
+
 def changes_its_input_first(x, w):
     columns = sliding_window_view(x, (3, 3), axis=(1, 2)).copy().reshape(-1, w[..., 0].size)
     x[0] = 0
