@@ -61,7 +61,7 @@ lint: $(VENV)/build-tools
 	"$(BIN)/python" tools/check_folders.py
 	clang-format --dry-run --Werror $(CXX_SOURCES)
 	cmake --preset dev -B build/lint -DTILESTITCH_PYTHON=ON -DTILESTITCH_BENCHMARKS=ON \
-		-DPython_EXECUTABLE="$(BIN)/python" -DCMAKE_UNITY_BUILD=ON
+		-DPython_EXECUTABLE="$(BIN)/python" -DCMAKE_UNITY_BUILD=ON -DTILESTITCH_GCC12_FLAGS=
 	run-clang-tidy -quiet -j $(JOBS) -p build/lint '^(?!.*(nanobind|prelude.cpp))'
 
 # Hours of random inputs, unless COUNT is small. It is the number of random programs, and the other

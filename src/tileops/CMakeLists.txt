@@ -9,7 +9,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 set(flags_avx2 -mavx2 -mfma -mf16c -mbmi2)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
-  list(APPEND flags_avx2 -mmove-max=128 -mstore-max=128)  # See `workarounds` in codegen.
+  # See `workarounds` in codegen. `make lint` clears them, since clang-tidy does not know them.
+  set(TILESTITCH_GCC12_FLAGS -mmove-max=128 -mstore-max=128 CACHE STRING "Against a miscompilation")
+  list(APPEND flags_avx2 ${TILESTITCH_GCC12_FLAGS})
 endif()
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
