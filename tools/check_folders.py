@@ -20,6 +20,7 @@ MAY_INCLUDE = {
     "src/ir": [*BASE, *CONTRACT],
     "src/program": BASE,
     "src/builder": [*BASE, *CONTRACT, "ir/"],
+    "src/composite": [*BASE, "builder/"],
     "src/passes": [*BASE, "ir/"],
     "src/runtime": [*BASE, "program/", "tileops/library.h"],
     "src/trace": [*BASE, "program/", "runtime/"],
@@ -37,7 +38,7 @@ MAY_INCLUDE = {
     "python/bindings": [
         *("tilestitch/", "builder/front_end.h", "os/process.h", "cuda/gpu.h", "cuda/staging.h"),
         *("driver/contents.h", "driver/result_shapes.h", "program/saved_program.h"),
-        "tileops/library/keeper.h",
+        *("tileops/library/keeper.h", "program/limits.h", "composite/table.h"),
     ],
     "python/mpi": ["tilestitch/", "dist/session.h", "mpi/turns.h", "os/process.h"],
 }

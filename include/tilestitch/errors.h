@@ -20,6 +20,8 @@ enum class ErrorKind : std::uint8_t {
   Interrupt,
   Timeout,
   Runtime,
+  Key,
+  LinAlg,
 };
 
 /// A fault in the user's program, its arguments or its environment.

@@ -3,6 +3,7 @@
 
 #include "tilestitch/array.h"
 #include "tilestitch/builder.h"
+#include "tilestitch/composite.h"
 #include "tilestitch/dist.h"
 #include "tilestitch/errors.h"
 #include "tilestitch/ops.h"

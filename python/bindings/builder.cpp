@@ -9,6 +9,7 @@
 #include "builder/front_end.h"
 #include "module.h"
 #include "numpy.h"
+#include "program/limits.h"
 #include "tilestitch/dist.h"
 #include "tilestitch/flow.h"
 #include "tilestitch/ops.h"
@@ -130,6 +131,8 @@ void bind_operations(nb::module_& module) {
   module.def("diagonal", builder::diagonal);
   module.def("sliding_windows", builder::sliding_windows);
   module.def("packed_matmul", builder::packed_matmul);
+  module.attr("RESERVED_BYTES") = kReservedBytes;
+  module.def("forbid_changes", builder::forbid_changes);
   module.def("watcher_of", builder::watcher_of);
 
   // clang-format off

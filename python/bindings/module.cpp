@@ -26,6 +26,8 @@ PyObject* exception_type(ErrorKind kind, PyObject* compile_error) {
     case ErrorKind::Interrupt: return PyExc_KeyboardInterrupt;
     case ErrorKind::Timeout: return PyExc_TimeoutError;
     case ErrorKind::Runtime: return PyExc_RuntimeError;
+    case ErrorKind::Key: return PyExc_KeyError;
+    case ErrorKind::LinAlg: return nb::module_::import_("numpy.linalg").attr("LinAlgError").ptr();
   }
   return PyExc_RuntimeError;
 }
@@ -58,6 +60,10 @@ void bind_errors(nb::module_& module) {
       .value("TypeError", ErrorKind::Type)
       .value("ZeroDivisionError", ErrorKind::ZeroDivision)
       .value("OverflowError", ErrorKind::Overflow)
+      .value("KeyError", ErrorKind::Key)
+      .value("LinAlgError", ErrorKind::LinAlg)
+      .value("MemoryError", ErrorKind::Memory)
+      .value("RuntimeError", ErrorKind::Runtime)
       .value("AssertionError", ErrorKind::Assertion);
 }
 
@@ -86,6 +92,7 @@ NB_MODULE(_core, module) {
   python::bind_keeper(module);
   python::bind_values(module);
   python::bind_operations(module);
+  python::bind_composites(module);
   python::bind_flow(module);
   python::bind_device_array(module);
   python::bind_calls(module);

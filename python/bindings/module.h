@@ -9,6 +9,7 @@ class Variant;
 
 void bind_values(nanobind::module_& module);
 void bind_operations(nanobind::module_& module);
+void bind_composites(nanobind::module_& module);
 void bind_flow(nanobind::module_& module);
 void bind_device_array(nanobind::module_& module);
 void bind_calls(nanobind::module_& module);

@@ -8,11 +8,12 @@ import re
 import threading
 import types
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from tilestitch import _core, _gpu, _interface, _pickling, _progress
+from tilestitch._front import numba_names
 from tilestitch._front.control import printable
 from tilestitch._front.parameters import Dynamic, Specialisation, binder_for
 from tilestitch._front.session import Ambiguities
@@ -290,23 +291,32 @@ class BoundJitted:
 
 @overload
 def jit(
-    f: Callable[P, R], *, dynamic: Dynamic = None, static: str | Iterable[str] = ()
+    f: Callable[P, R], *, dynamic: Dynamic = None, static: str | Iterable[str] = (), **numba: Any
 ) -> Jitted[P, R]: ...
 @overload
 def jit(
-    f: None = None, *, dynamic: Dynamic = None, static: str | Iterable[str] = ()
+    f: str | Sequence[object] | None = None,
+    *,
+    dynamic: Dynamic = None,
+    static: str | Iterable[str] = (),
+    **numba: Any,
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 def jit(
-    f: Callable[P, R] | None = None, *, dynamic: Dynamic = None, static: str | Iterable[str] = ()
-) -> Jitted[P, R] | Callable[[Callable[P, R]], Jitted[P, R]]:
+    f: Any = None, *, dynamic: Dynamic = None, static: str | Iterable[str] = (), **numba: Any
+) -> Any:
     """Compiles a NumPy function. Also a decorator, with or without arguments.
 
     Args:
-        f: The function or method.
+        f: The function or method. A signature of Numba's in its place changes nothing.
         dynamic: The axes whose length may differ between calls without a new compilation, as
             `{"name": axis or axes}`, or True for all. A name may be a path, as in "batch.tokens".
         static: The scalar arguments that are compiled in as constants, by name or path.
+        numba: The options of `numba.jit`, which change nothing.
     """
-    if f is None:
-        return lambda function: Jitted(function, dynamic, static)
-    return Jitted(f, dynamic, static)
+    if unknown := sorted(numba.keys() - numba_names.OPTIONS):
+        raise TypeError(f"jit() got an unexpected keyword argument {unknown[0]!r}")
+
+    def decorate(function: Any) -> Any:
+        return Jitted(numba_names.plain_function(function), dynamic, static)
+
+    return decorate if f is None or numba_names.is_signature(f) else decorate(f)

@@ -57,7 +57,7 @@ class Observer {
       begin();
       return;
     }
-    if (copy_.names.empty()) return;
+    if (assumed_.lasts ? source_.names.empty() : copy_.names.empty()) return;
     for (const Expr load : ir::reads_of(stmt)) read(load->buffer);
     if (compute != nullptr) write(compute->target->buffer, stmt.place);
     if (const auto* exchange = stmt.as<ir::Exchange>()) {
@@ -95,7 +95,7 @@ class Observer {
 
   void begin() {
     // Unless a slot still holds the copy of an earlier iteration, that one no longer matters.
-    if (copy_.names.empty()) source_ = copy_ = {};
+    if (copy_.names.empty() && !assumed_.lasts) source_ = copy_ = {};
     copy_.names.insert(assumed_.copy);
     const Buffer* source = memory_of(assumed_.source);
     ir::BufferSet memories = held_[source];
@@ -117,6 +117,7 @@ class Observer {
   void write(const Buffer* name, const std::string& place) {
     const Buffer* buffer = memory_of(name);
     if (source_.names.contains(buffer)) source_.written_at = place;
+    if (source_.names.contains(buffer) && assumed_.lasts) note(place);
     if (!copy_.names.contains(buffer)) return;
     copy_.written_at = place;
     if (source_.has(Storage::Argument)) note(place);
@@ -144,6 +145,11 @@ std::optional<std::string> telling_write(const AssumedCopy& copy, const ir::Bloc
 void check_unobserved(const AssumedCopy& copy, const ir::Block& body, const ViewNames& views) {
   const std::optional<std::string> place = telling_write(copy, body, views);
   if (!place) return;
+  if (copy.lasts) {
+    throw Error(ErrorKind::Compile,
+                copy.what + " is held as a copy, so it may not be changed, as it is at " + *place +
+                    ". Use a .copy() of it.");
+  }
   throw Error(ErrorKind::Compile,
               copy.what + " is a copy here but may be a view in NumPy, and the write " +
                   (place->empty() ? "after it" : "at " + *place) +

@@ -12,6 +12,8 @@ struct AssumedCopy {
   const ir::Buffer* source = nullptr;
   const ir::Buffer* copy = nullptr;
   std::string what;  ///< The place and the operation, for the error.
+  /// The copy is only a mark, after which no write to the source is allowed.
+  bool lasts = false;
 };
 
 /// Buffers that are only other names for views, each with the buffer that it is a view of.

@@ -1,7 +1,6 @@
 #include "builder/carry.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
 
 #include "tilestitch/ops.h"
@@ -38,8 +37,9 @@ Message type_text(const Value& value) {
 
 Message mismatch(const std::string& name, const Value& a, const Value& b) {
   return name + " is " + type_text(a) + " on one path and " + type_text(b) +
-         " on another; a carried array keeps its dtype and shape. Give it its final dtype and "
-         "shape before the loop or branch, and write into it.";
+         " on another; a carried array keeps its dtype and rank, and lengths that come from the "
+         "arguments. Give it its final dtype and shape before the loop or branch, and write into "
+         "it.";
 }
 
 /// A value that is not a whole buffer reaches its slot as a new, dense one.
@@ -75,7 +75,7 @@ ir::ExprSet matched_with(const State& state, Expr length) {
 /// so it is not done for lengths that broadcasting has matched (`h = h + y`), or that both come
 /// from the arguments' shapes (`h = w @ h`): those are only checked.
 bool may_differ(const State& state, Expr a, Expr b) {
-  if (ir::same(a, b).constant()) return false;
+  if (const auto is_same = ir::same(a, b).constant()) return *is_same == 0;
   const auto is_given = [](Expr length) {
     return length.constant() ||
            (length->var != nullptr && length->var->kind == ir::Var::Kind::Size);
@@ -83,18 +83,6 @@ bool may_differ(const State& state, Expr a, Expr b) {
   const ir::ExprSet like_a = matched_with(state, a);
   return !like_a.contains(b) && !(std::ranges::any_of(like_a, is_given) &&
                                   std::ranges::any_of(matched_with(state, b), is_given));
-}
-
-/// For lengths on that axis that are not equal.
-Message change_of_length(const std::string& name, const Value& before, const Value& after,
-                         std::size_t axis) {
-  const Expr length = extents_of(before)[axis];
-  const std::optional<ir::i64> growth = (extents_of(after)[axis] - length).constant();
-  if (!growth || length.constant()) return mismatch(name, before, after);
-  return name + (*growth > 0 ? " grows by " : " shrinks by ") + std::to_string(std::abs(*growth)) +
-         " along axis " + std::to_string(axis) +
-         ", but a carried array keeps its shape. Allocate it at its largest size before the loop "
-         "or branch, write into it, and slice it afterwards.";
 }
 
 /// A strided argument brings its own strides to a slot, and those are NumPy's.
@@ -306,11 +294,9 @@ const ir::Buffer* Carrier::source_for_slot(State& state, const std::optional<Val
   for (std::size_t axis = 0; axis < lengths.size(); ++axis) {
     if (lengths_.contains(axis)) continue;
     const Expr is_kept = ir::same(lengths[axis], buffer_->shape[axis]);
-    const Message changed = lengths_.empty()
-                                ? change_of_length(name_, make_array(state, buffer_), *value, axis)
-                                : name_ + " must have the same length along axis " +
-                                      std::to_string(axis) + " on every path";
-    if (is_kept.is(0)) state.fail(ErrorKind::Compile, changed);
+    const Message changed = lengths_.empty() ? mismatch(name_, make_array(state, buffer_), *value)
+                                             : name_ + " must have the same length along axis " +
+                                                   std::to_string(axis) + " on every path";
     state.check(is_kept, ErrorKind::Value, changed);
   }
   if (const ir::Buffer* whole = whole_buffer(*value)) return whole;

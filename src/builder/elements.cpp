@@ -1,5 +1,7 @@
 #include "builder/elements.h"
 
+#include "builder/front_end.h"
+
 #include <algorithm>
 
 #include "ir/overflow.h"
@@ -192,6 +194,12 @@ Value watcher_of(const std::vector<Value>& arrays, const std::string& what) {
     state.assume_copy(array.data().view.buffer, whole_buffer(watcher), what);
   }
   return watcher;
+}
+
+void forbid_changes(const Value& array, const std::string& what) {
+  State& state = state_of({array});
+  const Value mark = as_array(state, adopt(state, 0.0));
+  state.assume_copy(array.data().view.buffer, whole_buffer(mark), what, true);
 }
 
 Value diagonal(const Value& x) {

@@ -21,6 +21,8 @@ Value ordered_like(const Value& result, const std::vector<Value>& operands);
 /// A new array of rank 0 that stands for a scalar which may, in NumPy, be one of these arrays. The
 /// program is refused if reads and writes of it could tell. It must take no part in any result.
 Value watcher_of(const std::vector<Value>& arrays, const std::string& what);
+/// Refuses the program if it may write the memory of the array from here on.
+void forbid_changes(const Value& array, const std::string& what);
 /// The read-only view of `x[i, i]`, with that axis last.
 Value diagonal(const Value& x);
 /// The read-only view of each run of `length` elements along `axis`, as a new last axis.

@@ -149,8 +149,9 @@ void State::roll_back(const Mark& mark) {
   std::erase_if(open_.back().checked, is_dropped);
 }
 
-void State::assume_copy(const ir::Buffer* source, const ir::Buffer* copy, std::string what) {
-  copies_.push_back({source, copy, placed(place, what)});
+void State::assume_copy(const ir::Buffer* source, const ir::Buffer* copy, std::string what,
+                        bool lasts) {
+  copies_.push_back({source, copy, placed(place, what), lasts});
 }
 
 std::shared_ptr<ir::Function> State::finish() {

@@ -119,7 +119,8 @@ class State : public std::enable_shared_from_this<State> {
 
   /// Notes that `copy`, which one Map fills, stands in for what NumPy may make a view of `source`.
   /// If a later write could tell the difference, `finish` fails. `what` names the operation.
-  void assume_copy(const ir::Buffer* source, const ir::Buffer* copy, std::string what);
+  void assume_copy(const ir::Buffer* source, const ir::Buffer* copy, std::string what,
+                   bool lasts = false);
 
   /// Checks the assumed copies, and moves the outermost block into the function.
   std::shared_ptr<ir::Function> finish();

@@ -5,6 +5,7 @@
 
 #include "ir/linear.h"
 #include "ir/range.h"
+#include "program/limits.h"
 #include "tilestitch/errors.h"
 
 namespace tilestitch::ir {
@@ -233,6 +234,10 @@ Expr join_index(Expr outer, Expr size, Expr inner) {
     }
   }
   return outer * size + inner;
+}
+
+bool is_reservation(const Buffer* buffer) {
+  return buffer->shape.size() == 1 && buffer->shape[0].is(kReservedBytes / size_of(buffer->dtype));
 }
 
 Expr offset_of(Expr load) {

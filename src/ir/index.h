@@ -51,6 +51,9 @@ Expr join_index(Expr outer, Expr size, Expr inner);
 /// The distance in elements from element zero of a load's buffer to the element that it names.
 Expr offset_of(Expr load);
 
+/// Whether it has `kReservedBytes`, and so must never be copied whole.
+bool is_reservation(const Buffer* buffer);
+
 /// Inclusive symbolic bounds; a null end is no bound.
 struct Interval {
   Expr low, high;

@@ -7,6 +7,8 @@
 
 #include "ir/evaluate.h"
 #include "ir/printer.h"
+#include "os/memory.h"
+#include "program/limits.h"
 
 namespace tilestitch::ir {
 namespace {
@@ -15,6 +17,7 @@ static_assert(std::endian::native == std::endian::little);
 
 /// New memory is NaN or -1 throughout, so that reading it by mistake shows.
 constexpr int kPoison = 0xff;
+constexpr std::size_t kPoisonedOfReservation = 4096;
 
 template <class T>
 T& grown_at(std::vector<T>& items, int id) {
@@ -27,11 +30,16 @@ Array new_array(DType dtype, const std::vector<i64>& shape) {
   for (const i64 length : shape) bytes *= static_cast<double>(length);
   const auto size = static_cast<std::size_t>(std::clamp(bytes, 1.0, 0x1p62));
   Array array;
-  array.owner.reset(std::malloc(size), std::free);
+  const bool is_reserved = size == kReservedBytes;
+  if (!is_reserved) {
+    array.owner.reset(std::malloc(size), std::free);
+  } else if (std::byte* const reserved = os::reserve(kReservedBytes)) {
+    array.owner.reset(reserved, [](void* data) { os::unmap(data, kReservedBytes); });
+  }
   if (!array.owner) {
     throw Error(ErrorKind::Memory, "cannot allocate " + std::to_string(size) + " bytes");
   }
-  array.data = std::memset(array.owner.get(), kPoison, size);
+  array.data = std::memset(array.owner.get(), kPoison, is_reserved ? kPoisonedOfReservation : size);
   array.dtype = dtype;
   array.rank = static_cast<int>(shape.size());
   std::uint64_t stride = 1;

@@ -17,6 +17,20 @@ std::byte* map_huge_pages(std::int64_t bytes) {
   return data;
 }
 
+std::byte* reserve(std::int64_t bytes) {
+  constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  void* const mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, kFlags, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  madvise(mapping, bytes, MADV_DONTDUMP);
+  auto* const data = static_cast<std::byte*>(mapping);
+  // Short contents stay on small pages.
+  madvise(data, kHugePage, MADV_NOHUGEPAGE);
+  madvise(data + kHugePage, bytes - kHugePage, MADV_HUGEPAGE);
+  return data;
+}
+
+void discard(void* data, std::int64_t bytes) { madvise(data, bytes, MADV_DONTNEED); }
+
 void unmap(void* data, std::int64_t bytes) { munmap(data, bytes); }
 
 std::optional<double> room_for_shared_memory() {

@@ -11,6 +11,10 @@ inline constexpr std::int64_t kHugePage = std::int64_t{2} << 20;
 
 /// Aligned to a huge page, and on such pages where the system allows. Null if it has no memory.
 std::byte* map_huge_pages(std::int64_t bytes);
+/// Addresses that take memory only once they are written. Null if the system has none to give.
+std::byte* reserve(std::int64_t bytes);
+/// Gives whole pages back to the system. They then read as zeros.
+void discard(void* data, std::int64_t bytes);
 void unmap(void* data, std::int64_t bytes);
 
 /// The bytes that are free for memory that processes share, if that is known.

@@ -67,7 +67,7 @@ void replace_by_copies(const Rebind& rebind, Writer writer) {
 bool can_own_buffers(const Stmt& stmt, const Aliases& aliases, const VarSet& in_scope) {
   const Effects effects = Effects::of(stmt);
   bool possible = std::ranges::all_of(effects.rebound, [&](const Buffer* slot) {
-    return copy_is_invisible(slot, stmt, effects, aliases) &&
+    return !is_reservation(slot) && copy_is_invisible(slot, stmt, effects, aliases) &&
            (effects.declared.contains(slot) || shape_is_known(slot, in_scope));
   });
   VarSet bound = in_scope;

@@ -17,9 +17,9 @@ constexpr int kLongArgument = 24;
 constexpr int kDeepest = 2000;
 
 /// In the order of `ErrorKind`.
-constexpr std::array<std::string_view, 11> kErrorKinds{
-    "compile", "index",     "value",     "type",    "zero_division", "overflow",
-    "memory",  "assertion", "interrupt", "timeout", "runtime"};
+constexpr std::array<std::string_view, 13> kErrorKinds{
+    "compile",   "index",     "value",   "type",    "zero_division", "overflow", "memory",
+    "assertion", "interrupt", "timeout", "runtime", "key",           "linalg"};
 
 void write_head(std::string& out, Major major, std::uint64_t argument) {
   if (argument < kLongArgument) {

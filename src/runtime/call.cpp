@@ -174,7 +174,7 @@ void Call::finish_recording(std::optional<Snapshot> snapshot) {
   recording->stats.replayed_tasks = recording->stats.tasks;
   recording->stats.windows = std::min<std::int64_t>(recording->stats.tasks, 1);
 
-  // A block needs memory of its own if it may be returned.
+  // A block needs memory of its own if it may be returned, or is a reservation.
   std::unordered_set<std::int64_t> returned;
   for (const Returned& result : state_.returned) {
     if (const auto* view = std::get_if<ReturnedView>(&result)) returned.insert(view->memory);
@@ -182,6 +182,7 @@ void Call::finish_recording(std::optional<Snapshot> snapshot) {
   for (const auto& block : engine_.pool.blocks()) {
     Recording::Placement& placement =
         recording->blocks.emplace_back(Recording::Placement{block->bytes});
+    if (block->bytes == kReservation) continue;
     if (snapshot ? block->in_use : returned.contains(block->number)) continue;
     placement.arena_offset = recording->arena_bytes;
     recording->arena_bytes += block->bytes;

@@ -18,16 +18,26 @@ int class_shift(std::int64_t bytes) {
 }
 
 std::byte* system_allocate(std::int64_t bytes) {
+  if (bytes == kReservation) return os::reserve(kReservedBytes);
   if (bytes >= os::kHugePage) return os::map_huge_pages(bytes);
   return static_cast<std::byte*>(std::aligned_alloc(kAlignment, bytes));
 }
 
 void system_free(void* data, std::int64_t bytes) {
-  if (bytes >= os::kHugePage) {
+  if (bytes == kReservation) {
+    os::unmap(data, kReservedBytes);
+  } else if (bytes >= os::kHugePage) {
     os::unmap(data, bytes);
   } else {
     std::free(data);
   }
+}
+
+/// So much of a reservation keeps its pages in the cache.
+constexpr std::int64_t kKeptOfReservation = std::int64_t{16} << 20;
+
+std::int64_t weight_of(std::int64_t bytes) {
+  return bytes == kReservation ? kKeptOfReservation : bytes;
 }
 
 /// Keeps its lists in the cached memory itself, so giving back never allocates, and results may
@@ -45,7 +55,7 @@ class Cache {
     Shelf& shelf = shelf_of(bytes);
     shelf.top = new (data) Header{shelf.top, bytes};
     shelf.last_put = ++clock_;
-    bytes_ += bytes;
+    bytes_ += weight_of(bytes);
   }
 
   /// Frees from the size classes that have gone unused for longest.
@@ -72,6 +82,7 @@ class Cache {
   };
 
   Shelf& shelf_of(std::int64_t bytes) {
+    if (bytes == kReservation) return shelves_[0];
     const int shift = class_shift(bytes);
     return shelves_[4 * shift + (bytes >> shift)];
   }
@@ -79,7 +90,7 @@ class Cache {
   std::byte* pop(Shelf& shelf) {
     Header* header = shelf.top;
     shelf.top = header->below;
-    bytes_ -= header->bytes;
+    bytes_ -= weight_of(header->bytes);
     return reinterpret_cast<std::byte*>(header);
   }
 
@@ -93,6 +104,7 @@ constinit Cache cache;
 }  // namespace
 
 std::int64_t size_class(std::int64_t bytes) {
+  if (bytes == kReservation) return bytes;
   bytes = std::max<std::int64_t>(bytes, 1);
   const int shift = class_shift(bytes);
   return (((bytes - 1) >> shift) + 1) << shift;
@@ -114,6 +126,9 @@ Memory acquire_memory(std::int64_t bytes) {
 void ReturnToCache::operator()(std::byte* data) const noexcept {
   if (heap != nullptr) return heap->give_back(data, bytes);
   if (bytes > kMostCachedBytes) return system_free(data, bytes);
+  if (bytes == kReservation) {
+    os::discard(data + kKeptOfReservation, kReservedBytes - kKeptOfReservation);
+  }
   const auto lock = lock_process();
   cache.put(data, bytes);
   cache.shrink_to(kMostCachedBytes);

@@ -5,12 +5,18 @@
 #include <cstdint>
 #include <memory>
 
+#include "program/limits.h"
+
 namespace tilestitch::runtime {
 
 inline constexpr std::int64_t kAlignment = 64;
 inline constexpr std::int64_t kMostCachedBytes = std::int64_t{512} << 20;
 /// No larger request can succeed, and sums of sizes below this do not overflow.
 inline constexpr std::int64_t kMostBytes = std::int64_t{1} << 52;
+
+/// What a reservation of `kReservedBytes` counts for. Nothing else has this size, which is no
+/// multiple of the alignment.
+inline constexpr std::int64_t kReservation = (std::int64_t{1} << 20) + 1;
 
 class Heap;
 
@@ -33,7 +39,15 @@ class Heap {
   ~Heap() = default;
 };
 
-/// Rounds up to a multiple of the alignment, of which there are four to each doubling.
+/// What to ask for, for a temporary of so many bytes.
+inline std::int64_t counted_size(std::int64_t bytes) {
+  if (bytes > kMostBytes) return bytes;
+  return bytes == kReservedBytes ? kReservation
+                                 : (bytes + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+/// Rounds up to a multiple of the alignment, of which there are four to each doubling. A
+/// reservation is a class of its own.
 std::int64_t size_class(std::int64_t bytes);
 
 /// Aligned memory with undefined contents, or null if the system has none.

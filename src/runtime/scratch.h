@@ -14,11 +14,13 @@ class Scratch {
   void* get(int site, std::int64_t bytes) {
     if (site >= std::ssize(sites_)) sites_.resize(site + 1);
     Memory& memory = sites_[site];
-    if (!memory || capacity_of(memory) < bytes) {
-      bytes_ -= capacity_of(memory);
+    bytes = counted_size(bytes);
+    if (!memory || capacity_of(memory) < bytes ||
+        (bytes == kReservation) != (capacity_of(memory) == kReservation)) {
+      bytes_ -= weight_of(capacity_of(memory));
       memory.reset();
       memory = acquire_memory(bytes);
-      bytes_ += capacity_of(memory);
+      bytes_ += weight_of(capacity_of(memory));
     }
     return memory.get();
   }
@@ -32,6 +34,11 @@ class Scratch {
 
  private:
   static constexpr std::int64_t kMostKeptBytes = std::int64_t{16} << 20;
+
+  /// It is not known how much of a reservation was written.
+  static std::int64_t weight_of(std::int64_t bytes) {
+    return bytes == kReservation ? kMostKeptBytes + 1 : bytes;
+  }
 
   std::vector<Memory> sites_;
   std::int64_t bytes_ = 0;

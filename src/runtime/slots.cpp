@@ -64,7 +64,7 @@ Buffer& Slots::create(int element_bytes, std::span<const Index> shape) {
     elements = capped_product(elements, buffer.shape[axis]);
   }
   const Index bytes = std::max<Index>(capped_product(elements, element_bytes), 1);
-  buffer.bytes = (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  buffer.bytes = counted_size(bytes);
   return buffer;
 }
 

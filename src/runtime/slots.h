@@ -27,7 +27,7 @@ struct Buffer {
   bool tracked = false;    ///< Something may write it.
   bool computed = false;   ///< A task emitted so far may have written it.
   TaskId fence = 0;        ///< Finishes after every access to the block's earlier contents.
-  std::int64_t bytes = 0;  ///< A multiple of the alignment, or more than `kMostBytes`.
+  std::int64_t bytes = 0;  ///< Its `counted_size`, or more than `kMostBytes`.
   std::array<Index, kMaxRank> shape{};
   std::array<Index, kMaxRank> strides{};
   Hazards hazards;

@@ -209,29 +209,10 @@ def a_complex_number(x, ids, n):
 
 
 @refused
-def a_list_that_grows_in_a_loop(x, ids, n):
-    rows = []
-    for i in range(n):
-        rows.append(x * i)  # cannot change a Python list under run-time control.*ts.unroll
-
-
-@refused
-def a_dict_that_changes_after_a_return(x, ids, n):
-    seen = {}
-    for i in ts.unroll(3):
-        if ids[i] > 1:
-            break
-        seen[i] = 1  # cannot change a Python dict under run-time control
-    return len(seen)
-
-
-@refused
-def a_list_that_another_path_returns(x, ids, n):
-    rows = [x]
-    if n > 0:
-        return rows
-    rows[0] = -x  # cannot change a Python list under run-time control
-    return rows
+def a_list_of_strings_that_grows_in_a_loop(x, ids, n):
+    names = []
+    for _ in range(n):
+        names.append("row")  # cannot change a Python list under run-time control.*ts.unroll
 
 
 @refused
@@ -242,32 +223,6 @@ def a_global_list(x, ids, n):
 @refused
 def a_list_of_arrays_at_a_run_time_index(x, ids, n):
     return [x, x.T][n]  # n is known only at run time.*ts.unroll
-
-
-@refused
-def a_comprehension_of_run_time_length(x, ids, n):
-    return [x * i for i in range(n)]  # cannot unroll over a range.*`for` statement
-
-
-@refused
-def an_enumeration_of_run_time_length(x, ids, n):
-    for i, row in enumerate(x[:n]):  # cannot unroll over x\[:n\].*range\(len
-        row[0] = i
-
-
-@refused
-def a_shape_that_changes(x, ids, n):
-    for _ in range(n):  # x is float32\[4, 3\] on one path and float32\[8, 3\] on another
-        x = np.concatenate([x, x])
-    return x
-
-
-@refused
-def an_array_that_grows(x, ids, n):
-    rows = x[:n] * 2
-    for _ in ids:  # rows grows by 1 along axis 0.*Allocate it at its largest size
-        rows = np.concatenate([rows, x[:1]])
-    return rows
 
 
 @refused

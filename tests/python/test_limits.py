@@ -40,7 +40,7 @@ def test_iterations_of_an_unrolled_loop():
 
 def test_operations_of_an_unrolled_program():
     def f(x):
-        return [np.var(x, 0) for _ in range(4000) for _ in range(4000)]
+        return [np.var(x, 0) for _ in ts.unroll(4000) for _ in ts.unroll(4000)]
 
     with pytest.raises(ts.CompileError, match="more than 50000 operations"):
         interpreted(f, np.ones((2, 2)))

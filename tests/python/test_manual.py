@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tilestitch._front import table
+from tilestitch._front import composites, table
 
 MANUAL = Path(__file__).parents[2] / "docs" / "language.md"
 GENERATED = re.compile(r"(?<=test_manual\.py\. -->\n).*?(?=<!-- End)", re.DOTALL)
@@ -11,10 +11,15 @@ GENERATED = re.compile(r"(?<=test_manual\.py\. -->\n).*?(?=<!-- End)", re.DOTALL
 
 def function_table():
     groups = {}
-    for entry in (*table.FUNCTIONS.values(), *table.METHODS.values()):
+    for entry in (
+        *table.FUNCTIONS.values(),
+        *table.METHODS.values(),
+        *composites.OF_SCIPY.values(),
+    ):
         groups.setdefault(entry.group, set()).add(entry.name)
     del groups[""]
-    groups["Attributes"] = {f".{name}" for name in table.ATTRIBUTES}
+    groups["Attributes"] = {f".{name}" for name in (*table.ATTRIBUTES, "flat")}
+    groups["Creation"] |= {"np.c_", "np.mgrid", "np.ogrid", "np.r_"}
     rows = ["| Group | Supported |", "|---|---|"]
     for title, names in sorted(groups.items()):
         listed = sorted(names, key=lambda name: (name.startswith("."), name))

@@ -8,8 +8,10 @@ from typing import Any
 
 from tilestitch import _core
 from tilestitch._core import CompileError
-from tilestitch._front import tensors, tree
+from tilestitch._front import numba_names, tensors, tree
+from tilestitch._front.composed.arrays import Flat
 from tilestitch._front.groups import TracedGroup
+from tilestitch._front.growing import Growing
 from tilestitch._front.libraries import ARRAY_PACKAGES, is_generated, is_library, package_of
 from tilestitch._front.outside import MISSING, Reference, class_member, is_collection
 from tilestitch._front.session import NeedsConstantError, current
@@ -57,6 +59,8 @@ def _declared(obj: object, name: str) -> Any:
 
 def user_method(obj: object, name: str) -> Callable[..., Any] | None:
     """A special method that the user's class defines, ready to be inlined."""
+    if isinstance(obj, Growing):
+        return obj.method(name)
     kind = type(_subject(obj))
     if is_library(kind):
         return None
@@ -86,9 +90,13 @@ def attribute(obj: Any, name: str) -> Any:
     outside = current().outside
     if isinstance(obj, Traced):
         outside.look_at_class(obj, name)
+        if name == "flat" and obj.is_array:
+            return current().call(Flat, obj)
         return tensors.attribute(obj, name)
-    if isinstance(obj, TracedGroup):
+    if isinstance(obj, TracedGroup | Growing):
         return obj.attribute(name)
+    if numba_names.is_collection_class(obj):
+        return numba_names.constructor(obj, name)
     if isinstance(obj, super):
         return _inherited(obj, name)
     if isinstance(obj, RunTimeRange) and name not in ("start", "stop", "step"):

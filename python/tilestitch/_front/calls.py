@@ -13,8 +13,11 @@ from tilestitch import _core
 from tilestitch._front import (
     attributes,
     composed,
+    composites,
     data,
     instances,
+    iteration,
+    numba_names,
     numpy_math,
     object_builtins,
     objects,
@@ -23,10 +26,11 @@ from tilestitch._front import (
     python_builtins,
 )
 from tilestitch._front.attributes import is_users, user_method
+from tilestitch._front.composed import sequences
 from tilestitch._front.groups import TracedGroup
 from tilestitch._front.libraries import is_generated, is_key, is_library
 from tilestitch._front.outside import Reference, is_bound_builtin
-from tilestitch._front.session import current
+from tilestitch._front.session import NeedsConstantError, current
 from tilestitch._front.table import FUNCTIONS, BoundMethod, Entry, invoke
 from tilestitch._front.traced import UFUNC_OF_OPERATOR, Traced, contains_traced
 from tilestitch._packed import Packed
@@ -65,6 +69,8 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(callee, Traced):
             raise TypeError(f"{callee.label} is not callable")
         return callee(*args, **kwargs)
+    if numba_names.is_numbas(callee):
+        return call(numba_names.equivalent(callee), *args, **kwargs)
     if method := user_method(callee, "__call__"):
         return method(*args, **kwargs)
     if isinstance(callee, _core.Dispatcher):
@@ -73,12 +79,14 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(callee, types.MethodType) or type(callee).__module__ == "tilestitch._jit":
         return _call_method(callee, args, kwargs)
     is_hashable = is_key(callee)
-    entry = FUNCTIONS.get(callee) if is_hashable else None
+    entry = (FUNCTIONS.get(callee) if is_hashable else None) or composites.entry_of_scipy(callee)
     if not entry and is_users(callee):
         return session.inlined(callee)(*args, **kwargs)
 
     # Only a function that is inlined can leave its `self` unread.
     args = tuple(map(session.outside.resolve, args))
+    if is_hashable and args and (instead := iteration.composed_form(callee, args)):
+        return call(instead, *args, **kwargs)
     special = is_hashable and args and _SPECIAL_METHODS.get(callee)
     if special and (method := user_method(args[0], special)):
         return method(*args[1:], **kwargs)
@@ -86,6 +94,8 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         return np.isscalar(args[0])  # It looks only at the class.
     if callee is np.matmul and len(args) == 2 and not kwargs and Packed in map(type, args):
         return objects.operate(operator.matmul, *args)
+    if entry and callee in (min, max) and "key" in kwargs and list(map(type, args)) == [range]:
+        return _extreme_by_key(callee, entry, args, kwargs)
     if entry:
         return _call_entry(callee, entry, args, kwargs)
     if is_hashable and callee in _SYNTAX:
@@ -116,6 +126,16 @@ def _call_entry(callee: Any, entry: Entry, args: tuple[Any, ...], kwargs: dict[s
     if callee in (min, max):
         args, kwargs = plain_calls.for_ordering(args, kwargs)
     return current().control.ownership.made_if_mutable(invoke(entry, *args, **kwargs))
+
+
+def _extreme_by_key(callee: Any, entry: Entry, args: Any, kwargs: dict[str, Any]) -> Any:
+    """A constant if the keys are, and otherwise a loop."""
+    roll_back = current().control.checkpoint()
+    try:
+        return _call_entry(callee, entry, args, kwargs)
+    except NeedsConstantError:
+        roll_back()
+    return call(sequences.least if callee is min else sequences.greatest, *args, **kwargs)
 
 
 def _parts_of(obj: object, *names: str, lazily: bool = False) -> list[Any]:

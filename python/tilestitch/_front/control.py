@@ -6,18 +6,21 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from numpy.linalg import LinAlgError
+
 from tilestitch import _core
 from tilestitch._core import CompileError, ErrorKind, Value
 from tilestitch._front import tree
 from tilestitch._front.loop_history import LoopHistory
 from tilestitch._front.merge import Merge, Variables
 from tilestitch._front.ownership import Ownership
-from tilestitch._front.session import MAX_NESTING
+from tilestitch._front.session import MAX_NESTING, current
 from tilestitch._front.traced import Traced, value_of, wrap
 
 # An operation that is certain to raise one of these raises it only if a run gets there.
 _DEFERRED = {
     IndexError: ErrorKind.IndexError,
+    LinAlgError: ErrorKind.LinAlgError,
     ValueError: ErrorKind.ValueError,
     ZeroDivisionError: ErrorKind.ZeroDivisionError,
     OverflowError: ErrorKind.OverflowError,
@@ -131,6 +134,8 @@ class Control:
 
     def leave(self, meeting: Meeting, variables: Variables) -> NoReturn:
         """Takes the present path to the end of a construct."""
+        if meeting is self.function:
+            variables = {name: current().growth.finished(x) for name, x in variables.items()}
         self._flow.leave(meeting.level)
         meeting.paths.append(variables)
         meeting.last_decision = self.ownership.tick()
@@ -234,6 +239,14 @@ class Control:
     def within(self, step: object) -> AbstractContextManager[None]:
         """Tells apart the loops of two calls of a helper, or of two unrolled iterations."""
         return self._loops.within(step)
+
+    def steps(self) -> tuple[object, ...]:
+        """The calls and the unrolled iterations that lead here."""
+        return self._loops.steps()
+
+    def depth(self) -> int:
+        """How many run-time loops and branches this is in."""
+        return self._open[-1].depth
 
     def _close_loop(self, assumed: Merge, found: Merge) -> list[Value | None] | None:
         if [leaf.name for leaf in assumed.leaves] != [leaf.name for leaf in found.leaves]:

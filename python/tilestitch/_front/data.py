@@ -14,8 +14,10 @@ from typing import Any
 import numpy as np
 
 from tilestitch._core import CompileError
-from tilestitch._front import tree
+from tilestitch._front import numba_names, tree
 from tilestitch._front.attributes import is_users, user_method
+from tilestitch._front.composed.arrays import Flat
+from tilestitch._front.growing import Growing
 from tilestitch._front.libraries import instead_of_object, is_library, name_of
 from tilestitch._front.outside import MISSING, class_member, is_collection
 from tilestitch._front.session import NeedsConstantError, current
@@ -91,6 +93,8 @@ def contents(obj: Any) -> Any:
     """The object itself, or a container of what a collection from outside holds."""
     if is_observable(obj):
         return observed(obj, dict if isinstance(obj, Mapping) else list, "")
+    if isinstance(obj, Growing):
+        raise obj.needs_length()
     require_transparent(obj)
     return obj
 
@@ -108,6 +112,12 @@ def as_data(obj: Any) -> Any:
     kind = type(obj)
     if _is_atom(obj):
         return obj
+    if numba_names.is_type(obj):
+        return numba_names.dtype_of(obj)
+    if isinstance(obj, Growing):
+        return obj.as_array()
+    if kind is Flat:
+        return current().call(Flat.copy, obj)
     if kind is Packed:
         return current().call(Packed.unpack, obj)
     if kind is slice:

@@ -12,12 +12,13 @@ from types import FunctionType
 from typing import Any, NoReturn
 
 from tilestitch._core import CompileError, ErrorKind
-from tilestitch._front import attributes, calls, data, objects
+from tilestitch._front import attributes, calls, comprehensions, data, iteration, objects
+from tilestitch._front.comprehensions import Comprehension, Use
 from tilestitch._front.libraries import is_library, is_third_party
 from tilestitch._front.liveness import Names, assigned_in
 from tilestitch._front.merge import MaybeBound, Variables
 from tilestitch._front.outside import MISSING
-from tilestitch._front.session import current
+from tilestitch._front.session import NeedsConstantError, current
 from tilestitch._front.source import Definition, file_of
 from tilestitch._front.table import is_composed
 from tilestitch._front.traced import Traced, named
@@ -55,9 +56,14 @@ _INSTEAD: dict[type, str] = {
     ast.YieldFrom: "generators are not supported; return a list",
     ast.Match: "`match` is not supported; use `if` and `elif`",
     ast.ClassDef: "a class cannot be defined here; define it outside the function",
-    ast.NamedExpr: "`:=` is not supported; assign in a statement of its own",
+    ast.NamedExpr: "`:=` is not supported in a comprehension, or in a part of an expression that a "
+    "run-time value may skip; assign in a statement of its own",
 }
 _LONGEST_NAME = 40
+_MAKERS = (
+    *(ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp),
+    *(ast.Call, ast.BinOp, ast.Subscript),
+)
 
 text_of = functools.lru_cache(maxsize=4096)(ast.unparse)
 
@@ -85,6 +91,8 @@ class Expressions:
         self._path = file_of(frame.function)
         self._file = os.path.basename(self._path)
         self._is_ours = is_composed(frame.function)
+        self._statement_depth: int | None = None
+        """Where the statement that is being executed began, among run-time loops and branches."""
         # Errors in code that the user did not write name the caller's line and variables.
         self._is_quiet = self._is_ours or is_third_party(frame.function, self.session.home)
 
@@ -125,11 +133,28 @@ class Expressions:
 
     def _evaluate(self, node: ast.expr) -> Any:
         """Leaves a container from outside as a `Reference`, in case only a part is wanted."""
+        if not isinstance(node, _MAKERS):
+            return self._compute(node)
+        made = self.control.ownership.count()
+        value = self._compute(node)
+        if type(value) in (list, dict, set) and self.control.ownership.is_new(value, made):
+            return self.session.growth.born(value, node)
+        return value
+
+    def _compute(self, node: ast.expr) -> Any:
         match node:
             case ast.Constant():
                 return node.value
             case ast.Name():
                 return self._load(node)
+            case ast.NamedExpr():
+                if self.control.depth() != self._statement_depth:
+                    self.at(node)
+                    refuse(node)
+                self.assign(node.target, self.evaluate(node.value))
+                return self.frame.variables[node.target.id]
+            case ast.ListComp() | ast.SetComp() | ast.DictComp():
+                return self._consume(node, comprehensions.collector(node), self._unrolled)
             case ast.Attribute():
                 owner = self._evaluate(node.value)
                 self.at(node)
@@ -188,7 +213,44 @@ class Expressions:
         return value if is_fixed else outside.attribute(builtins, name)
 
     def _call(self, node: ast.Call) -> Any:
-        callee, args = self.evaluate(node.func), self._items(node.args)
+        callee = self.evaluate(node.func)
+        first = node.args[0] if node.args else None
+        if isinstance(first, ast.GeneratorExp) and (use := comprehensions.consumer(callee, node)):
+            return self._consume(first, use, functools.partial(self._call_lazily, callee, node))
+        return self._call_with(callee, self._items(node.args), node)
+
+    def _call_lazily(self, callee: Any, call: ast.Call, node: Comprehension, items: Any) -> Any:
+        return self._call_with(
+            callee, [self._unrolled(node, items), *self._items(call.args[1:])], call
+        )
+
+    def _consume(
+        self, node: Comprehension, use: Use, unroll: Callable[[Comprehension, Any], Any]
+    ) -> Any:
+        """Unrolls a comprehension, or else compiles the loops that it stands for."""
+        items = self.evaluate(node.generators[0].iter)
+        growth, length = self.session.growth, iteration.constant_length(items)
+        if not iteration.has_run_time_length(items) and growth.should_unroll(length):
+            roll_back, place = self.control.checkpoint(), self.control.place
+            rewind = iteration.checkpoint(items)
+            try:
+                with growth.unrolling(length):
+                    return unroll(node, items)
+            except NeedsConstantError:
+                if rewind is None:
+                    raise
+                roll_back()
+                rewind()
+                self.control.set_place(place)
+        with self.control.within(node):
+            found = self.define(comprehensions.as_function(node, use.template))(items)
+        return (
+            self._call_with(use.then, [found, *self._items(use.call.args[1:])], use.call)
+            if use.call
+            else found
+        )
+
+    def _call_with(self, callee: Any, args: list[Any], node: ast.Call) -> Any:
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
@@ -290,17 +352,19 @@ class Expressions:
                     else:
                         result |= self._mapping(self.evaluate(value))
                 return result
-            case ast.DictComp():
-                scopes = self._comprehension(node.generators)
-                return {data.as_key(s.evaluate(node.key)): s.evaluate(node.value) for s in scopes}
-            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp():
-                items = (scope.evaluate(node.elt) for scope in self._comprehension(node.generators))
-                if isinstance(node, ast.GeneratorExp):
-                    return self._keeping_place(items)
-                is_list = isinstance(node, ast.ListComp)
-                return list(items) if is_list else set(map(data.as_key, items))
+            case ast.GeneratorExp():
+                return self._unrolled(node, self.evaluate(node.generators[0].iter))
         self.at(node)
         refuse(node)
+
+    def _unrolled(self, node: Comprehension, first: Any) -> Any:
+        scopes, made = self._comprehension(node.generators, first), self.control.ownership.made
+        if isinstance(node, ast.DictComp):
+            return made({data.as_key(s.evaluate(node.key)): s.evaluate(node.value) for s in scopes})
+        items = (scope.evaluate(node.elt) for scope in scopes)
+        if isinstance(node, ast.GeneratorExp):
+            return made(self._keeping_place(items))
+        return made(list(items) if isinstance(node, ast.ListComp) else set(map(data.as_key, items)))
 
     def _keeping_place(self, items: Iterator[Any]) -> Iterator[Any]:
         """Errors after an item is taken belong to the line that took it."""
@@ -314,11 +378,13 @@ class Expressions:
                 return
             yield item
 
-    def _comprehension(self, clauses: list[ast.comprehension]) -> Iterator["Expressions"]:
-        """Yields its scope for each element. Only its first iterable is evaluated now."""
+    def _comprehension(
+        self, clauses: list[ast.comprehension], items: Any
+    ) -> Iterator["Expressions"]:
+        """Yields its scope for each element. `items` is its first iterable."""
         names = assigned_in(*(clause.target for clause in clauses))
         scope = type(self)(Frame(self.frame.function, names, self.frame))
-        first = objects.iterate(self.evaluate(clauses[0].iter))
+        first = objects.iterate(items)
 
         def unroll(position: int) -> Iterator[Expressions]:
             clause = clauses[position]

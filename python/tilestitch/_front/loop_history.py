@@ -114,6 +114,9 @@ class LoopHistory:
         finally:
             self._steps.pop()
 
+    def steps(self) -> tuple[object, ...]:
+        return tuple(self._steps)
+
     @contextmanager
     def visit(self, place: str) -> Iterator[Visit]:
         outer, key = self._open[-1] if self._open else Visit(), (place, *self._steps)

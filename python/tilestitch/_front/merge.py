@@ -19,6 +19,7 @@ from tilestitch._front.either import (
     promoted,
 )
 from tilestitch._front.ownership import Ownership
+from tilestitch._front.session import current
 from tilestitch._front.traced import Number, Traced, is_array
 
 Variables = dict[str, Any]
@@ -131,6 +132,7 @@ class Merge:
             ):
                 return self._numeric(name, objects, present, changes)
         if tree.is_container(first) or self._ownership.is_record(first):
+            current().growth.before_merge(present)
             return self._container(name, objects, present)
         if all(isinstance(obj, slice) for obj in present):
             return self._slice(name, objects)

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from tilestitch import _core
 from tilestitch._core import CompileError, Value
-from tilestitch._front.composed.arrays import diagonal_matrix, repeat_each
+from tilestitch._front.composed.arrays import repeat_each
 from tilestitch._front.session import current
 from tilestitch._front.table import (
     DTYPES,
@@ -149,7 +149,11 @@ def _diagonal(a: Any, offset: Any) -> Value:
 def _diag(v: Any, k: Any = 0) -> Any:
     if value_of(v).ndim not in (1, 2):
         raise ValueError(f"np.diag needs one or two axes, not {value_of(v).ndim}")
-    return _diagonal(v, k) if value_of(v).ndim == 2 else current().inlined(diagonal_matrix)(v, k)
+    return (
+        _diagonal(v, k)
+        if value_of(v).ndim == 2
+        else current().call(np.diagflat, Traced(value_of(v)), k)
+    )
 
 
 @Group("Reductions")("trace", ".trace")

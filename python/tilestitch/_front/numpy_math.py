@@ -8,8 +8,10 @@ import numpy as np
 
 from tilestitch import _core, _extras
 from tilestitch._core import CompileError, Reduction, Ufunc, Value
+from tilestitch._front.composed import sequences
 from tilestitch._front.either import ufunc_operands
 from tilestitch._front.numpy_arrays import nonzero
+from tilestitch._front.session import current
 from tilestitch._front.table import (
     FUNCTIONS,
     Group,
@@ -115,6 +117,8 @@ def _item(a: Any, *index: Any) -> Value:
 
 @elementwise(".tolist")
 def _to_list(a: Any) -> Any:
+    if a.value.ndim and isinstance(a.length(), Traced):
+        return current().call(sequences.to_list, a)
     return [_to_list(part) for part in a] if a.value.ndim else _core.item(a.value)
 
 

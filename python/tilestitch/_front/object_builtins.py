@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tilestitch import _core, dist
-from tilestitch._front import attributes, data, objects, tensors
+from tilestitch._front import attributes, data, iteration, objects, tensors
 from tilestitch._front.groups import TracedGroup
+from tilestitch._front.growing import Growing, GrowingList
 from tilestitch._front.libraries import is_library
 from tilestitch._front.outside import MISSING
 from tilestitch._front.session import current
 from tilestitch._front.table import Group
-from tilestitch._front.traced import Rows, RunTimeRange, Traced, is_array, wrap
+from tilestitch._front.traced import Rows, RunTimeRange, RunTimeRows, Traced, is_array, wrap
 
 always = Group("Builtins", also_constants=True)
 
@@ -32,6 +33,8 @@ def _reversed(sequence: Any) -> Any:
         return RunTimeRange(last, start - step, -step)
     if isinstance(sequence, range) or is_array(sequence):
         return sequence[::-1]
+    if isinstance(sequence, GrowingList):
+        return iteration.backwards(sequence)
     return reversed(data.contents(sequence))
 
 
@@ -43,7 +46,9 @@ def _rows_of(items: Any) -> Rows | None:
     return None
 
 
-def _zip(*iterables: Any, strict: bool = False) -> Iterator[Any]:
+def _zip(*iterables: Any, strict: bool = False) -> Iterator[Any] | RunTimeRows:
+    if any(map(iteration.has_run_time_length, iterables)):
+        return iteration.zipped(iterables, strict=strict)
     columns = [rows for rows in map(_rows_of, iterables) if rows]
     lengths = {len(rows.left) for rows in columns}
     if not columns or len(columns) < len(iterables) or (strict and len(lengths) > 1):
@@ -60,8 +65,10 @@ def _as_int(number: Any) -> Any:
     return wrap(_core.to_int(number.exactly()))
 
 
-def _enumerate(iterable: Any, start: Any = 0) -> Iterator[Any]:
+def _enumerate(iterable: Any, start: Any = 0) -> Iterator[Any] | RunTimeRows:
     start = _as_int(data.as_data(start))
+    if iteration.has_run_time_length(iterable):
+        return iteration.enumerated(iterable, start)
     rows = iterable if isinstance(iterable, Rows) else _rows_of(iterable)
     if rows is None or rows.left.start:
         return ((start + i, item) for i, item in enumerate(objects.iterate(iterable)))
@@ -91,6 +98,8 @@ def _class_of(obj: Any) -> type:
         return obj.python_type()
     if isinstance(obj, TracedGroup):
         return dist.Group
+    if isinstance(obj, Growing):
+        return obj.python_type
     return range if isinstance(obj, RunTimeRange) else type(obj)
 
 

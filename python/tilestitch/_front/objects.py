@@ -14,7 +14,9 @@ from tilestitch import _core
 from tilestitch._core import CompileError
 from tilestitch._front import data, tensors, traced, tree
 from tilestitch._front.attributes import attribute, is_same_array, is_users, user_method
+from tilestitch._front.composed import arrays, sequences, tables
 from tilestitch._front.data import as_data, as_key
+from tilestitch._front.growing import Growing
 from tilestitch._front.libraries import is_generated
 from tilestitch._front.libraries import is_library as is_library
 from tilestitch._front.outside import MISSING, Reference, class_member
@@ -23,6 +25,12 @@ from tilestitch._front.traced import Number, RunTimeRange, Traced, wrap
 from tilestitch._packed import Packed
 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_INDEXED = {
+    id(np.r_): arrays.joined_rows,
+    id(np.c_): arrays.joined_columns,
+    id(np.ogrid): arrays.open_grid,
+    id(np.mgrid): arrays.dense_grid,
+}
 
 
 def item(obj: Any, index: Any) -> Any:
@@ -44,6 +52,8 @@ def item(obj: Any, index: Any) -> Any:
 def default_item(obj: Any, index: Any) -> Any:
     if obj is np.s_:
         return index
+    if id(obj) in _INDEXED:
+        return current().call(_INDEXED[id(obj)], as_data(index))
     hook = class_member(obj, "__class_getitem__") if isinstance(obj, type) else None
     if isinstance(hook, classmethod) and is_users(hook.__func__):
         return current().call(attribute(obj, "__class_getitem__"), index)
@@ -55,6 +65,8 @@ def default_item(obj: Any, index: Any) -> Any:
     if isinstance(index, Traced) and _is_table(obj) and index.value.constant() is None:
         return _look_up(obj, index)
     data.require_transparent(obj)
+    if type(obj) is dict and traced.is_unknown(index):
+        return current().call(tables.look_up, obj, index)
     if isinstance(obj, defaultdict) and obj.default_factory and index not in obj:
         if current().outside.origin(obj):
             raise CompileError(f"reading {index!r} would add it to the defaultdict; use `.get`")
@@ -98,6 +110,7 @@ def set_item(obj: Any, index: object, value: object) -> None:
         index = as_key(index) if isinstance(obj, Mapping) else as_data(index)
         if _holds_already(obj, index, value):
             return
+        current().growth.before_change(obj, "__setitem__", (index, value))
         if not isinstance(obj, tuple):
             current().control.check_change(obj)
         obj[index] = list(iterate(value)) if isinstance(index, slice) else value
@@ -107,20 +120,27 @@ def _holds_already(obj: Any, index: Any, value: object) -> bool:
     """`table[key] += 1` has changed the array, and then puts it where it already is."""
     if isinstance(obj, list) and tree.has_items(obj) and type(index) is int:
         return -len(obj) <= index < len(obj) and is_same_array(obj[index], value)
-    return isinstance(obj, dict) and tree.has_items(obj) and is_same_array(obj.get(index), value)
+    return (
+        isinstance(obj, dict)
+        and tree.has_items(obj)
+        and traced.is_array(value)
+        and not traced.is_unknown(index)
+        and is_same_array(obj.get(index), value)
+    )
 
 
 def delete_item(obj: Any, index: object) -> None:
     if method := user_method(obj, "__delitem__"):
         method(index)
     else:
+        current().growth.before_change(obj, "__delitem__", (index,))
         current().control.check_change(obj)
         del obj[as_key(index) if isinstance(obj, Mapping) else as_data(index)]
 
 
 def _takes_over(obj: object, array: Traced) -> bool:
     """Whether NumPy's `array + obj` leaves the operation to the method of `obj`."""
-    if isinstance(obj, Packed):
+    if isinstance(obj, Packed | Growing):
         return True
     if not array.is_array and not isinstance(obj, Number):
         return array.value.kind is _core.Kind.Weak or not hasattr(type(obj), "__array__")
@@ -140,6 +160,8 @@ def _by_user(name: str, left: Any, right: Any) -> Any:
     reflected = f"__{_MIRRORED.get(name, f'r{name}')}__"
     is_reflected = name in _MIRRORED or type(left) is not type(right)
     backward = user_method(right, reflected) if is_reflected else None
+    if isinstance(right, Growing) and traced.is_array(left):
+        return NotImplemented  # It is an operand of NumPy's.
     if backward and isinstance(left, Traced) and not _takes_over(right, left):
         if not isinstance(right, Number) and not hasattr(type(right), "__array__"):
             raise CompileError(
@@ -197,6 +219,10 @@ def operate(function: Callable[..., Any], *operands: Any) -> Any:
             return method()
     elif (result := _by_user(name, *operands)) is not NotImplemented:
         return result
+    if name == "mul" and {type(operand) for operand in operands} == {list, Traced}:
+        items, count = sorted(operands, key=lambda operand: isinstance(operand, Traced))
+        if count.python_type() is int or (not count.is_array and count.value.dtype.kind in "iu"):
+            return current().call(sequences.repeated, items, count)
     if any(isinstance(operand, Traced) for operand in operands):
         if name in ("pow", "lshift") and _is_python_int(operands[0]):
             keep_length_constant(operands[1])
@@ -397,6 +423,11 @@ def iterate(obj: Any, *, limit: int | None = MAX_UNROLL) -> Iterator[Any]:
     if step := user_method(obj, "__next__"):
         control.check_change(obj)
         items = _until_missing(lambda: control.attempt(step, StopIteration, MISSING))
+    elif isinstance(obj, traced.RunTimeRows):
+        raise NeedsConstantError(
+            "cannot unroll over items whose number is known only at run time; use them in a `for` "
+            "statement or a comprehension"
+        )
     elif isinstance(obj, Iterator):
         items = control.consume(obj)
     else:

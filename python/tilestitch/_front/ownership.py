@@ -18,6 +18,7 @@ class Ownership:
         self.clock = 1
         # Holding each object keeps its id from being reused.
         self._births: dict[int, tuple[object, int]] = {}
+        self._serials: dict[int, int] = {}
         self._copies: set[int] = set()
         self._outsiders: set[int] = set()
         self._instances: dict[int, object] = {}
@@ -31,7 +32,15 @@ class Ownership:
         """Notes that the function has made the object, unless it is already known."""
         if id(obj) not in self._outsiders:
             self._births.setdefault(id(obj), (obj, self.clock))
+            self._serials.setdefault(id(obj), len(self._serials))
         return obj
+
+    def count(self) -> int:
+        return len(self._serials)
+
+    def is_new(self, obj: object, count: int) -> bool:
+        """Whether the function has made it since `count` was asked."""
+        return self._serials.get(id(obj), -1) >= count and id(obj) not in self._copies
 
     def attributes_of(self, obj: object) -> dict[str, object]:
         """The `__dict__` of an instance that the function has made. To change one changes both."""

@@ -14,6 +14,7 @@ import numpy as np
 from tilestitch._core import CompileError
 from tilestitch._front import data, decorators, objects
 from tilestitch._front.attributes import user_method
+from tilestitch._front.composed import tables
 from tilestitch._front.libraries import (
     ARRAY_PACKAGES,
     instead_of_function,
@@ -25,7 +26,7 @@ from tilestitch._front.libraries import (
 from tilestitch._front.outside import MISSING, is_collection
 from tilestitch._front.session import NeedsConstantError, current
 from tilestitch._front.table import BoundMethod
-from tilestitch._front.traced import contains_traced, is_array
+from tilestitch._front.traced import contains_traced, is_array, is_unknown
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -69,7 +70,7 @@ _KEYED_METHODS = _names(
 #   m  takes its keys and values      k  calls it for a key
 # None of them looks into an item in any other way.
 _ROLES: dict[object, str] = {
-    **dict.fromkeys((list, tuple, set, frozenset, sorted, iter, itertools.cycle), "ii"),
+    **dict.fromkeys((list, tuple, set, frozenset, iter, itertools.cycle), "ii"),
     **dict.fromkeys((itertools.chain, itertools.product, itertools.zip_longest), "i"),
     **dict.fromkeys((itertools.combinations, itertools.permutations, itertools.islice), "id"),
     **dict.fromkeys((itertools.combinations_with_replacement, itertools.tee), "id"),
@@ -177,8 +178,6 @@ def _call_moving(callee: Any, args: Args, kwargs: Kwargs) -> Any:
         args = (*args, kwargs.pop("func" if callee is itertools.accumulate else "key", None))
     if callee is iter and len(args) == 2:
         roles = "cd"
-    if callee is sorted:
-        kwargs = kwargs | {"key": _ordering_key(kwargs.get("key"))}
     given = [_in_role(roles[min(i, len(roles) - 1)], arg) for i, arg in enumerate(args)]
     if given and callee in (set, frozenset, dict.fromkeys):
         given[0] = map(data.as_key, given[0])
@@ -316,6 +315,10 @@ def call_method(function: Any, owner: Any, args: Args, kwargs: Kwargs) -> Any:
     method = types.MethodType(function, owner)
     if isinstance(owner, np.ufunc | np.generic):
         return _call_numpy(method, name_of(method), args, kwargs)
+    if type(owner) is dict and name == "get" and args and is_unknown(args[0]):
+        return current().call(tables.get, owner, *args)
+    if name in _CHANGING_METHODS:
+        current().growth.before_change(owner, name, args)
     if (name in _CHANGING_METHODS and is_collection(owner)) or isinstance(owner, Iterator):
         control.check_change(owner)
     if data.is_observable(owner):
@@ -325,7 +328,12 @@ def call_method(function: Any, owner: Any, args: Args, kwargs: Kwargs) -> Any:
     if isinstance(owner, type) or not data.is_transparent(owner):
         _refuse(method)
     if isinstance(owner, list | dict | set | frozenset | tuple):
-        return _call_on_container(method, args, kwargs)
+        try:
+            return _call_on_container(method, args, kwargs)
+        except NeedsConstantError:
+            if name in ("sort", "remove"):
+                current().growth.grow(owner)
+            raise
     if isinstance(owner, Iterator):
         return control.ownership.made_if_mutable(method(*args, **kwargs))
     return data.run(function, owner, *_listed(args), **kwargs)

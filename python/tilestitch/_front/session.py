@@ -11,6 +11,7 @@ from tilestitch import _core
 
 if TYPE_CHECKING:
     from tilestitch._front.control import Control
+    from tilestitch._front.growth import Growth
     from tilestitch._front.outside import Outside
 
 MAX_UNROLL = 4096
@@ -43,6 +44,7 @@ class Session:
     home: str
     """The package of the jitted function."""
     ambiguities: Ambiguities
+    growth: "Growth"
 
 
 active: ContextVar[Session] = ContextVar("active")

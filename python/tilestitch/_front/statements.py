@@ -13,7 +13,7 @@ import numpy as np
 
 from tilestitch import _core
 from tilestitch._core import CompileError, ErrorKind, Value
-from tilestitch._front import attributes, calls, objects, traced
+from tilestitch._front import attributes, calls, comprehensions, iteration, objects, traced
 from tilestitch._front.control import Meeting, PathEnded
 from tilestitch._front.expressions import OPERATORS, Expressions, Frame, refuse, text_of
 from tilestitch._front.liveness import Liveness, locals_of
@@ -21,7 +21,15 @@ from tilestitch._front.merge import Variables
 from tilestitch._front.session import MAX_CALL_DEPTH, MAX_UNROLL, NeedsConstantError, current
 from tilestitch._front.source import Definition, definition_of
 from tilestitch._front.table import is_composed
-from tilestitch._front.traced import Number, Rows, RunTimeRange, Traced, named, values_of
+from tilestitch._front.traced import (
+    Number,
+    Rows,
+    RunTimeRange,
+    RunTimeRows,
+    Traced,
+    named,
+    values_of,
+)
 
 RESULT = "the result"
 Loop = ast.For | ast.While
@@ -155,6 +163,7 @@ class Statements(Expressions):
     def execute(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
             self.at(statement)
+            self._statement_depth = self.control.depth()
             getattr(self, f"_{type(statement).__name__.lower()}", refuse)(statement)
 
     # Simple statements.
@@ -346,33 +355,66 @@ class Statements(Expressions):
         items = self.evaluate(node.iter)
 
         def run(end: Meeting) -> NoReturn:
-            if isinstance(items, Traced):
-                self._count(node, end, RunTimeRange(0, items.length(), 1), items.__getitem__)
-            elif isinstance(items, range | RunTimeRange):
+            if isinstance(items, RunTimeRange):
                 self._count(node, end, items, lambda index: index)
-            elif not (isinstance(items, Rows) and self._loop_over_rows(node, end, items)):
-                for position, item in enumerate(objects.iterate(items)):
-                    self.assign(node.target, item)
-                    with self.control.within(position):
-                        self._iteration(node, end)
+            elif iteration.has_run_time_length(items):
+                self._loop_over_rows(node, end, iteration.rows_of(items))
+            elif not self._try_real_loop(node, end, items):
+                self._unroll(node, end, items)
             self._finish(node, end)
 
         self.at(node)
         self._resume(node, self.control.scope(run))
 
-    def _loop_over_rows(self, node: ast.For, end: Meeting, rows: Rows) -> bool:
-        """Makes a long `zip` or `enumerate` of arrays a real loop, if its body allows that."""
-        if not isinstance(node.iter, ast.Call) or len(rows.left) <= _LONGEST_UNROLLED_ROWS:
+    def _unroll(self, node: ast.For, end: Meeting, items: Any) -> None:
+        for position, item in enumerate(objects.iterate(items)):
+            self.assign(node.target, item)
+            with self.control.within(position):
+                self._iteration(node, end)
+
+    def _try_real_loop(self, node: ast.For, end: Meeting, items: Any) -> bool:
+        """Of a constant length. False if the items are to be unrolled instead."""
+        excused: type[Exception] = NeedsConstantError
+        if isinstance(items, Traced):
+            span, item = range(items.length()), items.__getitem__
+        elif isinstance(items, range):
+            span, item = items, lambda index: index
+        elif (
+            isinstance(items, Rows)
+            and len(items.left) > _LONGEST_UNROLLED_ROWS
+            and comprehensions.is_fresh(node.iter)
+        ):
+            span, item, excused = items.left, items.row, CompileError
+        else:
             return False
+        can_unroll = len(span[: MAX_UNROLL + 1]) <= MAX_UNROLL
         roll_back, before = self.control.checkpoint(), dict(self.frame.variables)
         try:
-            self._count(node, end, rows.left, rows.row)
-        except CompileError:
+            with self.session.growth.in_loop_of(span):
+                self._count(node, end, span, item)
+        except excused:
+            if not can_unroll:
+                raise
             roll_back()
             self._resume(node, before)
             self.at(node)
             return False
         return True
+
+    def _loop_over_rows(self, node: ast.For, end: Meeting, rows: RunTimeRows) -> None:
+        def begin(index: Any) -> None:
+            if rows.may_change:
+                before = dict(self.frame.variables)
+                self.control.choose(
+                    index < rows.count(), lambda: None, lambda: self._finish(node, end)
+                )
+                self._resume(node, before)
+            self.assign(node.target, rows.row(index))
+
+        stop = _core.RESERVED_BYTES if rows.may_change else rows.count()
+        self._real_loop(node, end, _core.Range(*values_of([0, stop, 1])), begin)
+        if rows.may_change:
+            self.control.fail(MemoryError, ["a list has no end"])
 
     def _count(
         self, node: ast.For, end: Meeting, span: range | RunTimeRange, item: Callable[[Any], Any]
@@ -402,10 +444,9 @@ class Statements(Expressions):
         self._resume(node, self.control.scope(run))
 
     def _test(self, node: ast.While, end: Meeting) -> None:
-        before = dict(self.frame.variables)
-        self.control.choose(
-            self.condition(node.test), lambda: None, lambda: self._finish(node, end)
-        )
+        self._statement_depth = self.control.depth()
+        condition, before = self.condition(node.test), dict(self.frame.variables)
+        self.control.choose(condition, lambda: None, lambda: self._finish(node, end))
         self._resume(node, before)
 
     def _only_counts(self, node: ast.While) -> bool:
@@ -420,8 +461,12 @@ class Statements(Expressions):
     def _unroll_while(self, node: ast.While, end: Meeting) -> None:
         """Returns only if the loop has not ended on constants."""
         for position in range(MAX_UNROLL):
+            self._statement_depth = self.control.depth()
+            roll_back, before = self.control.checkpoint(), dict(self.frame.variables)
             condition = self.condition(node.test)
             if isinstance(condition, Traced):
+                roll_back()  # The real loop will evaluate it again.
+                self._resume(node, before)
                 return
             if not condition:
                 self._finish(node, end)

@@ -106,6 +106,8 @@ ATTRIBUTES: dict[str, Callable[[Value], Any]] = {
     "dtype": lambda x: x.dtype,
     "itemsize": lambda x: x.dtype.itemsize,
     "nbytes": lambda x: wrap(x.size()) * x.dtype.itemsize,
+    "real": lambda x: x,
+    "imag": lambda x: _core.call_named(current().flow, "np.imag", [x], {}),
     "T": lambda x: _core.transpose(x, None),
     "mT": lambda x: _core.swapaxes(x, -1, -2),
 }

@@ -14,6 +14,7 @@ from tilestitch import _core, _interop
 from tilestitch._core import CompileError, Kind
 from tilestitch._front import attributes, calls, data, session, third_party, tree
 from tilestitch._front.control import Control
+from tilestitch._front.growth import Growth, Lessons, Retrace
 from tilestitch._front.libraries import is_library
 from tilestitch._front.merge import Merge, Variables
 from tilestitch._front.outside import Outside, is_bound_builtin
@@ -51,18 +52,20 @@ def trace(
 ) -> Trace:
     """Adds to `ambiguities` the places that PyTorch would read otherwise, even if it fails."""
     found = {} if ambiguities is None else ambiguities
-    may_forget = True
+    may_forget, lessons = True, Lessons()
     while True:
         held = specialisation.held
         try:
-            return _trace(function, signature, arguments, specialisation, found)
-        except Exception:
-            if specialisation.held != held:
+            return _trace(function, signature, arguments, specialisation, found, lessons)
+        except Retrace:
+            continue
+        except Exception as error:
+            if specialisation.held != held or lessons.try_without(error):
                 continue
             # The function may need the length of an axis that is dynamic only because it changed.
             if not (may_forget and specialisation.forget_lengths()):
-                raise
-            may_forget = False
+                raise (lessons.first_error or error) from None
+            may_forget, lessons = False, Lessons()
 
 
 def _trace(
@@ -71,6 +74,7 @@ def _trace(
     arguments: tuple[object, ...],
     specialisation: Specialisation,
     ambiguities: session.Ambiguities,
+    lessons: Lessons,
 ) -> Trace:
     flow = _core.Flow()
     control = Control(flow, Ownership())
@@ -79,7 +83,7 @@ def _trace(
     home = str(getattr(plain if isinstance(plain, _NAMED) else type(plain), "__module__", ""))
     ways_to_call = third_party.inlined, calls.call, data.repeated
     now = session.Session(
-        flow, control, outside, *ways_to_call, home.partition(".")[0], ambiguities
+        flow, control, outside, *ways_to_call, home.partition(".")[0], ambiguities, Growth(lessons)
     )
     try:
         if isinstance(plain, FunctionType | MethodType) and hasattr(plain, "__code__"):
@@ -143,7 +147,7 @@ def _is_global(obj: object) -> bool:
 def _check_result(obj: Any, seen: set[int]) -> None:
     """Each call makes its result anew. Only what is immutable, or from outside, may be shared."""
     now = session.current()
-    if id(obj) in seen or isinstance(obj, Traced):
+    if id(obj) in seen or isinstance(obj, Traced | tree.Composite):
         return
     seen.add(id(obj))
     is_record = now.control.ownership.is_record(obj) and (

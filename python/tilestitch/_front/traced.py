@@ -190,6 +190,16 @@ class Rows:
         return self.row(position)
 
 
+@dataclass(eq=False)
+class RunTimeRows:
+    """An iterator whose length is known only at run time. Only one real loop can go through it."""
+
+    count: Callable[[], Any]
+    row: Callable[[Any], Any]
+    may_change: bool = False
+    """Whether the loop may change the count, as by appending to the list."""
+
+
 def wrap(value: Value) -> Any:
     """A Python number where the value is a known one, else a `Traced`."""
     number = value.constant() if value.kind is Kind.Weak else None
@@ -207,6 +217,12 @@ def is_array(obj: object) -> bool:
 
 def contains_traced(obj: object) -> bool:
     return any(isinstance(leaf, Traced) for leaf in tree.leaves(obj))
+
+
+def is_unknown(obj: object) -> bool:
+    """Whether it holds a value that is known only at run time."""
+    leaves = tree.leaves(obj)
+    return any(isinstance(leaf, Traced) and leaf.value.constant() is None for leaf in leaves)
 
 
 def value_of(obj: object) -> Value:

@@ -11,6 +11,16 @@ from typing import Any
 _DICTS = (dict, OrderedDict, defaultdict)
 
 
+class Composite:
+    """A container that the front end makes, to stand for one of Python's."""
+
+    def __init__(self, parts: list[Any]) -> None:
+        self.parts = parts
+
+    def rebuilder(self) -> Callable[[list[Any]], Any]:
+        raise NotImplementedError
+
+
 def is_named_tuple(obj: object) -> bool:
     return isinstance(obj, tuple) and hasattr(type(obj), "_fields")
 
@@ -24,11 +34,13 @@ def has_items(obj: object) -> bool:
 
 
 def is_container(obj: object) -> bool:
-    return has_items(obj) or is_dataclass_instance(obj)
+    return has_items(obj) or is_dataclass_instance(obj) or isinstance(obj, Composite)
 
 
 def children(obj: Any) -> dict[Any, Any]:
     """The items of a container or a set, or the attributes of any other object."""
+    if isinstance(obj, Composite):
+        return dict(enumerate(obj.parts))
     if has_items(obj) or type(obj) is set:
         return dict(obj.items() if isinstance(obj, dict) else enumerate(obj))
     fields = dataclasses.fields(obj) if is_dataclass_instance(obj) else ()
@@ -49,6 +61,8 @@ def _slots(obj: object) -> dict[str, Any]:
 def rebuilder(like: Any) -> Callable[[list[Any]], Any]:
     """Makes an object of the type and keys of `like` from its children, in order."""
     kind = type(like)
+    if isinstance(like, Composite):
+        return like.rebuilder()
     if is_named_tuple(like):
         return functools.partial(tuple.__new__, kind)
     if kind in (tuple, list, set):

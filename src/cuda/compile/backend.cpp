@@ -8,6 +8,7 @@
 #include "cuda/device/protocol.h"
 #include "cuda/nvrtc.h"
 #include "cuda/runner.h"
+#include "ir/walk.h"
 
 namespace tilestitch::cuda {
 namespace {
@@ -27,6 +28,17 @@ std::string device_piece(const std::vector<std::string>& kernels) {
              "static TILESTITCH_DEVICE void run_tile(int kernel, i64 tile, const Word* parameters, "
              "void* const* buffers) {\n  switch (kernel) {\n",
              cases, "  }\n}\n}\n");
+}
+
+void refuse_lists(ir::Function& function, const passes::Target& /*target*/) {
+  ir::for_each_stmt(function.body, [](const ir::Stmt& stmt) {
+    const auto* allocate = stmt.as<ir::Allocate>();
+    if (allocate == nullptr || !ir::is_reservation(allocate->buffer)) return;
+    throw Error(ErrorKind::Compile,
+                cat(stmt.place,
+                    ": a list, dict or set that changes at run time cannot be on a GPU; "
+                    "write into an array"));
+  });
 }
 
 class GpuBackend final : public backend::Backend {
@@ -51,7 +63,7 @@ class GpuBackend final : public backend::Backend {
   }
 
   passes::Lowering lowering() const override {
-    return {.kernels = {{"lower-kernels", lower_products}},
+    return {.kernels = {{"refuse-lists", refuse_lists}, {"lower-kernels", lower_products}},
             .last = {{"provide-scratch", provide_scratch}}};
   }
 

@@ -1,5 +1,5 @@
-"""Functions of NumPy and Python that are written in the language, and inlined like helpers."""
+"""Functions and syntax of Python that are written in the language, and inlined like helpers."""
 
-from tilestitch._front.composed import arrays, numerics, scalars
+from tilestitch._front.composed import arrays, scalars, sequences, tables
 
-__all__ = ["arrays", "numerics", "scalars"]
+__all__ = ["arrays", "scalars", "sequences", "tables"]

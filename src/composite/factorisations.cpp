@@ -1,0 +1,148 @@
+#include "composite/factorisations.h"
+
+namespace tilestitch::composite {
+namespace {
+
+constexpr int kBlock = 64;
+constexpr int kMostUnrolled = 4;
+
+using Step = std::function<void(const Value&)>;
+
+bool is_at_most(const Value& count, int bound) {
+  const auto known = count.constant();
+  return known && known->integer <= bound;
+}
+
+void for_steps(const Value& count, const Step& body) {
+  if (!is_at_most(count, kMostUnrolled)) return for_each(count, body);
+  for (int i = 0; i < count.constant()->integer; ++i) body(context_of(count).adopt(i));
+}
+
+/// `body` gets the start and the end of each block.
+void for_blocks(const Value& length, const std::function<void(const Value&, const Value&)>& body) {
+  if (is_at_most(length, kBlock)) return body(context_of(length).adopt(0), length);
+  for_each(quotient(length + (kBlock - 1), kBlock),
+           [&](const Value& i) { body(i * kBlock, lesser_of(i * kBlock + kBlock, length)); });
+}
+
+void deduct(const Value& target, const Value& amount) {
+  call(Ufunc::Subtract, {target, amount}, {.out = target});
+}
+
+void divide_by(const Value& target, const Value& divisor) {
+  call(Ufunc::Divide, {target, divisor}, {.out = target});
+}
+
+/// Of two vectors of one length.
+void exchange(const Value& a, const Value& b) {
+  for_steps(a.shape(0), [&](const Value& i) {
+    const Value first = a(i);
+    assign(a, {i}, b(i));
+    assign(b, {i}, first);
+  });
+}
+
+/// Applies `1 - scale * outer(v, v)` to each row, where v is 1 and then `tail`.
+void reflect_rows(const Value& rows, const Value& tail, const Value& scale) {
+  const Value heads = rows(kAll, 0);
+  const Value tails = rows(kAll, Slice{1});
+  const Value shares = scale * (heads + matmul(tails, tail));
+  deduct(heads, shares);
+  deduct(tails, outer(shares, tail));
+}
+
+}  // namespace
+
+Value eliminate(const Value& a) {
+  const Value n = a.shape(0);
+  const Value sign = ones(context_of(a), {});
+  for_blocks(n, [&](const Value& start, const Value& end) {
+    const Slice block{start, end};
+    const Value beside = a(Slice{start}, Slice{end});
+    // Its columns are searched and updated, so they are made rows.
+    const Value panel = copy(transpose(a(Slice{start}, block)));
+    for_steps(panel.shape(0), [&](const Value& j) {
+      const Slice later{j + 1};
+      const Value best = j + to_int(argmax(absolute(panel(j, Slice{j}))));
+      when(best != j, [&] {
+        exchange(panel(kAll, j), panel(kAll, best));
+        exchange(beside(j), beside(best));
+        assign(sign, -sign);
+      });
+      const Value pivot = panel(j, j);
+      divide_by(panel(j, later), where(pivot == 0, 1.0, pivot));
+      deduct(panel(later, later), outer(panel(later, j), panel(j, later)));
+    });
+    const Value width = panel.shape(0);
+    assign(a(block, block), transpose(panel(kAll, Slice{0, width})));
+    const Value top = beside(Slice{0, width});
+    substitute(a(block, block), top, Triangle::Lower, true);
+    if (is_at_most(n, kBlock)) return;
+    deduct(beside(Slice{width}), matmul(transpose(panel(kAll, Slice{width})), copy(top)));
+  });
+  return sign();
+}
+
+void substitute(const Value& a, const Value& b, Triangle triangle, bool has_unit_diagonal) {
+  const Value n = a.shape(0);
+  const bool is_lower = triangle == Triangle::Lower;
+  for_blocks(n, [&](const Value& first, const Value& last) {
+    const Value start = is_lower ? first : n - last;
+    const Value end = is_lower ? last : n - first;
+    for_steps(end - start, [&](const Value& step) {
+      const Value i = is_lower ? start + step : end - 1 - step;
+      const Slice solved = is_lower ? Slice{start, i} : Slice{i + 1, end};
+      const Value rest = b(i) - matmul(a(i, solved), b(solved));
+      assign(b(i), has_unit_diagonal ? rest : rest / a(i, i));
+    });
+    if (is_at_most(n, kBlock)) return;
+    const Slice block{start, end};
+    const Slice open = is_lower ? Slice{end} : Slice{0, start};
+    deduct(b(open), matmul(a(open, block), copy(b(block))));
+  });
+}
+
+void factor_positive(const Value& a) {
+  const Value n = a.shape(0);
+  for_blocks(n, [&](const Value& start, const Value& end) {
+    const Value band = a(Slice{start, end}, Slice{start});
+    if (!is_at_most(n, kBlock)) {
+      const Value above = a(Slice{0, start}, Slice{start});
+      deduct(band, matmul(transpose(above(kAll, Slice{0, end - start})), above));
+    }
+    for_steps(band.shape(0), [&](const Value& i) {
+      const Slice done{0, i};
+      const Value row = band(i, Slice{i}) - matmul(band(done, i), band(done, Slice{i}));
+      require(logical_not(row(0) <= 0), {"Matrix is not positive definite"}, ErrorKind::LinAlg);
+      assign(band(i, Slice{i}), row / sqrt(row(0)));
+    });
+  });
+}
+
+Value reflect(const Value& columns) {
+  Value scales = zeros(context_of(columns), {lesser_of(columns.shape(0), columns.shape(1))});
+  for_each(scales.shape(0), [&](const Value& j) {
+    const Value tail = columns(j, Slice{j + 1});
+    const Value peak = reduce(Reduction::Max, absolute(tail), {.initial = 0});
+    when(peak != 0, [&] {
+      const Value head = columns(j, j);
+      const Value length = -copysign(hypot(head, peak * sqrt(sum(square(tail / peak)))), head);
+      assign(scales, {j}, (length - head) / length);
+      assign(columns, {j, j}, length);
+      divide_by(tail, head - length);
+      reflect_rows(columns(Slice{j + 1}, Slice{j}), copy(tail), scales(j));
+    });
+  });
+  return scales;
+}
+
+Value reflections(const Value& columns, const Value& scales, const Value& count) {
+  Value rows = eye(context_of(columns), count, columns.shape(1));
+  for_each(scales.shape(0), [&](const Value& step) {
+    const Value j = scales.shape(0) - 1 - step;
+    reflect_rows(rows(Slice{j}, Slice{j}), columns(j, Slice{j + 1}), scales(j));
+  });
+  return rows;
+}
+
+}  // namespace tilestitch::composite

@@ -1,0 +1,26 @@
+// Factorisations of one float64 matrix, in place. A small matrix of constant size gives straight
+// code, which can sit in a kernel's loop. A large one is worked in blocks, mostly by products.
+#pragma once
+
+#include "composite/kit.h"
+
+namespace tilestitch::composite {
+
+/// Gaussian elimination with partial pivoting, of the square at the left of `a` and of the columns
+/// beside it. Leaves U on and above the diagonal. Gives the sign of the permutation.
+Value eliminate(const Value& a);
+
+enum class Triangle : std::uint8_t { Lower, Upper };
+/// Replaces the matrix `b` by the solution of `a @ x = b`. It reads only that triangle of `a`.
+void substitute(const Value& a, const Value& b, Triangle triangle, bool has_unit_diagonal = false);
+
+/// Replaces the upper triangle of `a` by R, where `R.T @ R` is the symmetric matrix that it held.
+void factor_positive(const Value& a);
+
+/// Householder's QR of `transpose(columns)`, with LAPACK's signs. Leaves the transpose of R on and
+/// below the diagonal, and the reflectors above it. Gives their scales.
+Value reflect(const Value& columns);
+/// The first `count` rows of the transpose of Q.
+Value reflections(const Value& columns, const Value& scales, const Value& count);
+
+}  // namespace tilestitch::composite

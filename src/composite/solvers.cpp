@@ -1,0 +1,221 @@
+// The solvers and factorisations of np.linalg and scipy.linalg, for stacks of matrices.
+#include <algorithm>
+
+#include "composite/factorisations.h"
+
+namespace tilestitch::composite {
+namespace {
+
+/// That of the results. As in NumPy, the work is done in float64.
+DType solver_dtype(const Values& operands) {
+  Values reals;
+  for (const Value& x : operands) {
+    if (is_float(x.dtype()) && size_of(x.dtype()) < 4) {
+      fail(x, ErrorKind::Type, "linear algebra does not take half precision; convert to float32");
+    }
+    reals.push_back(as_real(array_of(x)));
+  }
+  return result_type(reals);
+}
+
+Value as_double(const Value& x) { return astype(x, DType::Float64); }
+Value transposed(const Value& x) { return swapaxes(x, -1, -2); }
+Value diagonal_of(const Value& x) { return use("np.diagonal", {x, 0, -2, -1}); }
+
+/// The shape of the stack, and then `own`.
+Shape stacked(const Value& matrices, const Shape& own) {
+  if (matrices.ndim() < 2) {
+    fail(matrices, ErrorKind::LinAlg, "the array must be at least two-dimensional");
+  }
+  Shape shape = matrices.shape();
+  shape.erase(shape.end() - 2, shape.end());
+  shape.insert(shape.end(), own.begin(), own.end());
+  return shape;
+}
+
+Value side_of(const Value& matrices) {
+  stacked(matrices, {});
+  require(matrices.shape(-1) == matrices.shape(-2),
+          {"the last 2 dimensions must be square, not ", matrices.shape(-2), " by ",
+           matrices.shape(-1)},
+          ErrorKind::LinAlg);
+  return matrices.shape(-2);
+}
+
+/// `body` gets a view of each array, at each place in the stack of the first.
+void for_matrices(const Values& arrays, const std::function<void(const Values&)>& body) {
+  if (arrays[0].ndim() == 2) return body(arrays);
+  for_each(arrays[0].shape(0), [&](const Value& i) {
+    Values parts;
+    for (const Value& x : arrays) parts.push_back(x(i, Ellipsis{}));
+    for_matrices(parts, body);
+  });
+}
+
+/// Replaces a copy of the right sides by the solution, in `solve(matrix, sides)`.
+Value solved(const Value& a, const Value& b,
+             const std::function<void(const Value&, const Value&)>& solve) {
+  const Value n = side_of(a);
+  if (b.ndim() == 0) fail(a, ErrorKind::Value, "the right side of a system must have an axis");
+  const Value sides = b.ndim() == 1 ? b(kAll, NewAxis{}) : b;
+  require(sides.shape(-2) == n,
+          {"a system of ", n, " equations has a right side of ", sides.shape(-2), " rows"});
+  const Context context = context_of(a);
+  const Value stack = zeros(context, stacked(a, {1, 1})) + zeros(context, stacked(sides, {1, 1}));
+  const Value x = as_double(broadcast_to(sides, stacked(stack, {n, sides.shape(-1)})));
+  for_matrices({broadcast_to(a, stacked(stack, {n, n})), x},
+               [&](const Values& own) { solve(own[0], own[1]); });
+  return astype(b.ndim() == 1 ? x(Ellipsis{}, 0) : x, solver_dtype({a, b}));
+}
+
+void substitute_if_regular(const Value& a, const Value& b, Triangle triangle) {
+  for_each(a.shape(0),
+           [&](const Value& i) { require(a(i, i) != 0, {"Singular matrix"}, ErrorKind::LinAlg); });
+  substitute(a, b, triangle);
+}
+
+Value solve(const Value& a, const Value& b) {
+  return solved(a, b, [](const Value& matrix, const Value& x) {
+    const Value n = matrix.shape(0);
+    const Value both = concatenate({as_double(matrix), x}, 1);
+    eliminate(both);
+    assign(x, both(kAll, Slice{n}));
+    substitute_if_regular(both(kAll, Slice{0, n}), x, Triangle::Upper);
+  });
+}
+
+Value identity_for(const Value& a, DType dtype) {
+  return eye(context_of(a), side_of(a), a.shape(-2), 0, dtype);
+}
+
+Value inverse(const Value& a) { return solve(a, identity_for(a, solver_dtype({a}))); }
+
+/// The sign of each determinant, and the logarithm of its size.
+Values log_determinant(const Value& a) {
+  side_of(a);
+  const Value signs = empty(context_of(a), stacked(a, {}));
+  const Value logarithms = empty(context_of(a), signs.shape());
+  for_matrices({a, signs, logarithms}, [](const Values& own) {
+    const Value u = as_double(own[0]);
+    const Value parity = eliminate(u);
+    const Value pivots = diagonal_of(u);
+    const Value is_singular = any(pivots == 0);
+    assign(own[1], where(is_singular, 0.0, parity * prod(where(pivots < 0, -1.0, 1.0))));
+    assign(own[2], where(is_singular, -kInfinity, sum(log(absolute(pivots)))));
+  });
+  return {signs, logarithms};
+}
+
+Value cholesky(const Value& a, bool upper) {
+  side_of(a);
+  const Value factor = as_double(upper ? a : transposed(a));
+  for_matrices({factor}, [](const Values& own) { factor_positive(own[0]); });
+  return astype(upper ? triu(factor) : tril(transposed(factor)), solver_dtype({a}));
+}
+
+Object qr(const Value& a, const std::string& mode) {
+  expect(a, "mode", mode, {"reduced", "complete", "r"});
+  stacked(a, {});
+  const Value height = a.shape(-2);
+  const Value count = mode == "complete" ? height : lesser_of(height, a.shape(-1));
+  const Value columns = as_double(transposed(a));
+  const DType dtype = solver_dtype({a});
+  const Value q = empty(context_of(a), stacked(a, {mode == "r" ? 0 : height, count}), dtype);
+  for_matrices({columns, q}, [&](const Values& own) {
+    const Value scales = reflect(own[0]);
+    if (mode != "r") assign(own[1], transpose(reflections(own[0], scales, count)));
+  });
+  const Value r = astype(triu(transposed(columns)(Ellipsis{}, Slice{0, count}, kAll)), dtype);
+  return mode == "r" ? Object(r) : object_of(Values{q, r});
+}
+
+Value matrix_power(const Value& a, int exponent) {
+  if (exponent == 0) return copy(broadcast_to(identity_for(a, a.dtype()), a.shape()));
+  side_of(a);
+  Value square = exponent < 0 ? inverse(a) : a;
+  Maybe result;
+  for (int bits = std::abs(exponent); bits > 0; bits /= 2) {
+    if (bits % 2 == 1) result = result ? matmul(*result, square) : square;
+    if (bits > 1) square = matmul(square, square);
+  }
+  return *result;
+}
+
+const Value& checked(const Value& x, bool must_be_finite) {
+  if (must_be_finite) require(isfinite(x), {"array must not contain infs or NaNs"});
+  return x;
+}
+
+Value solve_triangular(const Value& a, const Value& b, const Object& trans, bool lower,
+                       bool has_unit_diagonal, bool /*may_overwrite*/, bool finite) {
+  const auto* letter = std::get_if<std::string>(&trans.held);
+  if (letter != nullptr) expect(a, "trans", *letter, {"N", "T", "C"});
+  const bool turns = letter != nullptr ? *letter != "N" : converted<bool>(context_of(a), trans);
+  const Triangle triangle = lower != turns ? Triangle::Lower : Triangle::Upper;
+  return solved(checked(a, finite), checked(b, finite), [&](const Value& given, const Value& x) {
+    const Value matrix = as_double(turns ? transpose(given) : given);
+    if (has_unit_diagonal) return substitute(matrix, x, triangle, true);
+    substitute_if_regular(matrix, x, triangle);
+  });
+}
+
+Value solve_factored(const Object& pair, const Value& b, bool /*may_overwrite*/, bool finite) {
+  if (pair.items().size() != 2) fail(b, ErrorKind::Value, "cho_solve takes a pair (c, lower)");
+  const Value c = converted<Value>(context_of(b), pair.items()[0]);
+  const bool lower = converted<bool>(context_of(b), pair.items()[1]);
+  return solved(checked(c, finite), checked(b, finite), [&](const Value& given, const Value& x) {
+    const Value upper = as_double(lower ? transpose(given) : given);
+    substitute(transpose(upper), x, Triangle::Lower);
+    substitute(upper, x, Triangle::Upper);
+  });
+}
+
+}  // namespace
+
+void define_solvers(const Topic& define) {
+  define("linalg.solve", "a, b", solve);
+  define("linalg.inv", "a", inverse);
+  define("linalg.det", "a", [](const Value& a) {
+    const Values parts = log_determinant(a);
+    return astype(parts[0] * exp(parts[1]), solver_dtype({a}));
+  });
+  define("linalg.slogdet", "a", [](const Value& a) {
+    Values parts = log_determinant(a);
+    for (Value& part : parts) part = scalar_of(astype(part, solver_dtype({a})));
+    return parts;
+  });
+  define("linalg.cholesky", "a, *, upper=False", cholesky);
+  define("linalg.qr", "a, mode='reduced'", qr);
+  define("linalg.matrix_power", "a, n", matrix_power);
+  define("linalg.tensorsolve", "a, b", [](const Value& a, const Value& b) {
+    const Shape shape = a.shape();
+    const Shape unknowns(shape.begin() + std::min(b.ndim(), a.ndim()), shape.end());
+    const Value n = product_of(a, unknowns);
+    require(a.size() == n * n, {"tensorsolve: the system is not square"}, ErrorKind::LinAlg);
+    return reshape(solve(reshape(copy(a), {n, n}), flat(b)), unknowns);
+  });
+  define("linalg.tensorinv", "a, ind=2", [](const Value& a, int split) {
+    if (split <= 0) fail(a, ErrorKind::Value, "tensorinv: ind must be positive");
+    Shape shape = a.shape();
+    const auto middle = shape.begin() + std::min(split, a.ndim());
+    const Shape square{product_of(a, {shape.begin(), middle}),
+                       product_of(a, {middle, shape.end()})};
+    std::rotate(shape.begin(), middle, shape.end());
+    return reshape(inverse(reshape(copy(a), square)), shape);
+  });
+  define("scipy.linalg.solve_triangular",
+         "a, b, trans=0, lower=False, unit_diagonal=False, overwrite_b=False, check_finite=True",
+         solve_triangular);
+  define("scipy.linalg.cho_solve", "c_and_lower, b, overwrite_b=False, check_finite=True",
+         solve_factored);
+  define("scipy.linalg.cholesky", "a, lower=False, overwrite_a=False, check_finite=True",
+         [](const Value& a, bool lower, bool /*may_overwrite*/, bool finite) {
+           return cholesky(checked(a, finite), !lower);
+         });
+  define("scipy.linalg.cho_factor", "a, lower=False, overwrite_a=False, check_finite=True",
+         [](const Value& a, bool lower, bool /*may_overwrite*/, bool finite) {
+           return Values{cholesky(checked(a, finite), !lower), context_of(a).adopt(lower)};
+         });
+}
+
+}  // namespace tilestitch::composite

@@ -1,0 +1,125 @@
+"""Solvers and factorisations agree with LAPACK's, unrolled, in loops and in blocks."""
+
+import numpy as np
+import pytest
+from conformance import flatten, interpreted, source_of
+from numpy import linalg
+
+import tilestitch as ts
+
+RNG = np.random.default_rng(0)
+
+
+def positive(a):
+    return a @ a.mT + np.eye(a.shape[-1], dtype=a.dtype)
+
+
+# Each takes square matrices, and as many with 3 columns.
+CASES = [
+    lambda a, b: (linalg.solve(a, b), linalg.solve(a, np.arange(a.shape[-1])), linalg.inv(a.mT)),
+    lambda a, b: (linalg.det(a), linalg.slogdet(a[..., ::-1]), linalg.slogdet(a * 0)),
+    lambda a, b: (linalg.cholesky(np.tril(positive(a))), linalg.cholesky(positive(a), upper=True)),
+    lambda a, b: (linalg.qr(a), linalg.qr(b, "complete"), linalg.qr(b.mT, "r"), linalg.qr(b * 0)),
+    lambda a, b: [linalg.matrix_power(a, n) for n in (0, 1, 5, -2)],
+]
+
+
+def system(*shape, dtype=float):
+    a = RNG.standard_normal((*shape, shape[-1])) + 9 * np.eye(shape[-1])[::-1]
+    return a.astype(dtype), RNG.standard_normal((*shape, 3)).astype(dtype)
+
+
+def assert_close(got, want):
+    for ours, theirs in zip(flatten(got), flatten(want), strict=True):
+        assert type(ours) is type(theirs)
+        if isinstance(theirs, type):
+            assert ours is theirs
+            continue
+        tolerance = 1e-4 if theirs.dtype == np.float32 else 1e-9
+        scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
+        np.testing.assert_allclose(ours, theirs, tolerance, tolerance * scale, strict=True)
+
+
+@pytest.mark.parametrize("case", CASES, ids=source_of)
+@pytest.mark.parametrize("dynamic", [None, True])
+def test_small_matrices_and_stacks(case, dynamic):
+    for shape, dtype in [
+        ((0,), float),
+        ((1,), float),
+        ((3,), np.float32),
+        ((6,), int),
+        ((2, 3, 4), float),
+        ((0, 2), float),
+    ]:
+        a, b = system(*shape, dtype=dtype)
+        assert_close(interpreted(case, a, b, dynamic=dynamic), case(a, b))
+
+
+@pytest.mark.parametrize("case", CASES[:4], ids=source_of)
+def test_one_compilation_serves_every_number_of_blocks(case):
+    compiled = ts.jit(case, dynamic=True)
+    for n in (0, 2, 63, 64, 65, 200):
+        a, b = system(n)
+        assert_close(compiled(a, b), case(a, b))
+
+
+def test_a_filter_runs_in_one_task():
+    def kalman(readings, h):
+        mean, cov = np.zeros(4), np.eye(4)
+        for z in readings:
+            gain = cov @ h.T @ linalg.inv(h @ cov @ h.T + np.eye(2))
+            mean, cov = mean + gain @ (z - h @ mean), cov - gain @ h @ cov + 0.1 * np.eye(4)
+        return mean, linalg.cholesky(cov)
+
+    compiled, arguments = ts.jit(kalman), (RNG.standard_normal((500, 2)), system(4)[0][:2])
+    assert_close(compiled(*arguments), kalman(*arguments))
+    assert compiled.stats.tasks < 20
+
+
+def test_tensors_and_stacks_that_broadcast():
+    def f(a, b):
+        t = a[0].reshape(2, 3, 6)
+        return linalg.tensorsolve(t, b[0, :2]), linalg.tensorinv(t), linalg.solve(a[:, None], b)
+
+    a, b = system(2, 6)
+    assert_close(interpreted(f, a, b), f(a, b))
+
+
+@pytest.mark.parametrize("n", [3, 70])
+def test_scipys_solvers(n):
+    scipy = pytest.importorskip("scipy.linalg")
+
+    def f(a, b):
+        a = positive(a)
+        return (
+            scipy.solve_triangular(a, b),
+            scipy.solve_triangular(a / 999, b[:, 0], "T", lower=True, unit_diagonal=True),
+            scipy.cho_solve(scipy.cho_factor(a, lower=True), b),
+            scipy.cho_solve((scipy.cholesky(a), False), b[:, 1]),
+        )
+
+    a, b = system(n)
+    assert_close(interpreted(f, a, b), f(a, b))
+    with pytest.raises(ValueError, match="infs or NaNs"):
+        interpreted(f, a, b * np.nan)
+
+
+@pytest.mark.parametrize(
+    ("case", "message"),
+    [
+        (lambda a: linalg.solve(a * 0 + 1, a[0]), "Singular matrix"),
+        (lambda a: linalg.inv(a[1:]), "square, not 2 by 3"),
+        (lambda a: linalg.det(a[0]), "two-dimensional"),
+        (lambda a: linalg.cholesky(-positive(a)), "not positive definite"),
+    ],
+)
+@pytest.mark.parametrize("dynamic", [None, True])
+def test_errors_are_numpys(case, message, dynamic):
+    with pytest.raises(linalg.LinAlgError, match=rf"test_linalg\.py:\d+: .*{message}"):
+        ts.jit(case, dynamic=dynamic)(system(3)[0])
+
+
+def test_half_precision_is_refused_and_nan_spreads():
+    with pytest.raises(TypeError, match="half precision"):
+        interpreted(lambda a: linalg.inv(a), np.eye(2, dtype=np.float16))
+    assert np.isnan(interpreted(lambda a: linalg.inv(a), np.full((3, 3), np.nan))).all()
