@@ -34,9 +34,10 @@ nb::object python_object(const Object& object) {
 
 void bind_composites(nb::module_& module) {
   module.def("composites", [] {
-    std::map<std::string, std::string> topics;
-    for (const auto& [name, definition] : composite::definitions()) topics[name] = definition.topic;
-    return topics;
+    std::map<std::string, std::pair<std::string, std::string>> table;
+    for (const auto& [name, entry] : composite::definitions())
+      table[name] = {entry.topic, entry.parameters};
+    return table;
   });
   module.def("call_named", [](const Context& context, std::string_view name,
                               const nb::list& positional, const nb::dict& keywords) {

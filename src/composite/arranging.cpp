@@ -30,6 +30,15 @@ Values split_unevenly(const Value& x, const Object& cuts, int axis, bool must_be
   return split_at(x, ends, axis);
 }
 
+/// With Python ints in place of its numbers.
+Object truncated(const Context& context, const Object& given) {
+  if (const auto* x = std::get_if<Value>(&given.held))
+    return x->ndim() > 0 ? *x : to_int(context.adopt(*x));
+  Object::Sequence items = given.items();
+  for (Object& item : items) item = truncated(context, item);
+  return items;
+}
+
 Value roll_along(const Value& x, const Value& shift, int axis) {
   const Value length = x.shape(axis);
   const Value cut = length - shift % greater_of(length, 1);
@@ -114,7 +123,8 @@ void define_copies(const Topic& define) {
     std::ranges::transform(layers, layers.begin(), in_three_axes);
     return concatenate(layers, 2);
   });
-  define("roll", "a, shift, axis=None", [](const Value& a, const Numbers& shift, const Axes& axes) {
+  define("roll", "a, shift, axis=None", [](const Value& a, const Object& by, const Axes& axes) {
+    const auto shift = converted<Numbers>(context_of(a), truncated(context_of(a), by));
     const std::vector<int> each = axes.value_or(std::vector{0});
     const std::size_t count = each.size() == 1 ? shift.each.size() : each.size();
     if (shift.each.size() != 1 && shift.each.size() != count) {

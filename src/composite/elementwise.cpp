@@ -9,13 +9,19 @@ namespace {
 
 constexpr double kHalfTurn = std::numbers::pi;
 
-Value rounded(const Value& a, int decimals) {
+Value rounded(const Value& a, const Value& decimals) {
   const Value x = scalar_of(array_of(a));
-  if (is_integer(x.dtype())) {
-    return decimals >= 0 ? positive(x) : astype(rounded(as_real(x), decimals), x.dtype());
-  }
-  const double scale = std::pow(10.0, std::abs(decimals));
-  return decimals >= 0 ? rint(x * scale) / scale : rint(x / scale) * scale;
+  const Value places = integer(decimals);
+  const Value scale = operate(Ufunc::Power, {10.0, greater_of(places, -places)});
+  const auto to_fraction = [&] {
+    return is_integer(x.dtype()) ? positive(x) : rint(x * scale) / scale;
+  };
+  const auto to_tens = [&] {
+    const Value result = rint(x / scale) * scale;
+    return is_integer(x.dtype()) ? astype(result, x.dtype()) : result;
+  };
+  if (const auto known = places.constant()) return known->integer >= 0 ? to_fraction() : to_tens();
+  return scalar_of(where(places >= 0, to_fraction(), to_tens()));
 }
 
 Value largest_finite(const Value& x) {
@@ -76,7 +82,10 @@ void define_tests(const Topic& define) {
            return to_bool(all(is_close(a, b, rtol, atol, equal_nan)));
          });
   define("array_equal", "a1, a2, equal_nan=False",
-         [](const Value& a, const Value& b, bool equal_nan) {
+         [](const Maybe& first, const Maybe& second, bool equal_nan) {
+           if (!first || !second) return Value(!first && !second);
+           const Value& a = *first;
+           const Value& b = *second;
            if (a.ndim() != b.ndim()) return context_of(a).adopt(false);
            Value same_shape = context_of(a).adopt(true);
            for (int axis = 0; axis < a.ndim(); ++axis) {

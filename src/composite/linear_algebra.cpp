@@ -71,18 +71,29 @@ std::optional<double> order_in(const Value& x, const Object& order) {
   if (!std::holds_alternative<Value>(order.held)) return std::nullopt;
   const auto number = to_float(context_of(x).adopt(order.value())).constant();
   if (!number)
-    fail(x, ErrorKind::Compile, "the order of a norm must be a constant; name it in `static`");
+    fail(x, ErrorKind::Compile,
+         "the order of a matrix norm must be a constant; name it in `static`");
   return number->real;
 }
 
 Value vector_norm(const Value& x, const Axes& axes, bool keepdims, const Object& given) {
   if (std::holds_alternative<std::string>(given.held))
     fail(x, ErrorKind::Value, "invalid norm order for vectors");
-  const double order = order_in(x, given).value_or(2);
   const Value sizes = absolute(as_real(array_of(x)));
   const auto total = [&](const Value& terms) {
     return reduce(Reduction::Sum, terms, {axes, keepdims});
   };
+  if (const auto* given_order = std::get_if<Value>(&given.held);
+      given_order && !given_order->constant()) {
+    const Value p = astype(*given_order, sizes.dtype());
+    const Value finite = where(p == 0, total(astype(sizes != 0, sizes.dtype())),
+                               power(total(power(sizes, p)), 1 / p));
+    const Value side = sign(p);
+    const Value extreme =
+        side * reduce(Reduction::Max, side * sizes, {axes, keepdims, {}, 0, -kInfinity});
+    return scalar_of(where(isinf(p), maximum(extreme, 0), finite));
+  }
+  const double order = order_in(x, given).value_or(2);
   if (order == kInfinity) return reduce(Reduction::Max, sizes, {axes, keepdims, {}, 0, 0});
   if (order == -kInfinity) return reduce(Reduction::Min, sizes, {axes, keepdims});
   if (order == 0) return total(astype(sizes != 0, sizes.dtype()));
@@ -112,7 +123,8 @@ void define_linear_algebra(const Topic& define) {
   define("linalg.tensordot", "x1, x2, *, axes=2", tensor_dot);
   define("vdot", "a, b", [](const Value& a, const Value& b) { return matmul(flat(a), flat(b)); });
   define("inner", "a, b", [](const Value& a, const Value& b) {
-    return a.ndim() > 0 && b.ndim() > 0 ? scalar_of(contracted(a, b, {-1}, {-1})) : multiply(a, b);
+    return a.ndim() > 0 && b.ndim() > 0 ? scalar_of(contracted(a, b, {-1}, {-1}))
+                                        : multiply(array_of(a), array_of(b));
   });
   define(
       "vecdot linalg.vecdot", "x1, x2, *, axis=-1", [](const Value& a, const Value& b, int axis) {
@@ -138,7 +150,8 @@ void define_linear_algebra(const Topic& define) {
   define("cross linalg.cross", "a, b, *, axis=None", cross);
   define("kron", "a, b", [](const Value& first, const Value& second) {
     const int rank = std::max(first.ndim(), second.ndim());
-    if (std::min(first.ndim(), second.ndim()) == 0) return multiply(first, second);
+    if (std::min(first.ndim(), second.ndim()) == 0)
+      return multiply(array_of(first), array_of(second));
     const Value a = with_rank(first, rank);
     const Value b = with_rank(second, rank);
     std::vector<Index> outer_places;

@@ -194,6 +194,21 @@ def test_they_agree_when_compiled(part):
     agree(lambda x: [f(x.copy()) for f in cases], make(), ulps=16, dynamic=[True], interpret=False)
 
 
+@pytest.mark.parametrize(
+    "case",
+    [
+        lambda x, k: (np.round(x / 7, k), (x.astype(int) * 7).round(k), np.round(x[0, 0] / 7, k)),
+        lambda x, k: [np.linalg.norm(x, p, 1) for p in (k, k / 3, np.inf if k else -np.inf)],
+        lambda x, k: (np.roll(x, k / 1), np.inner(k, x), np.kron(x, k)),
+        lambda x, k: (np.tri(k + 1, None, 0, "f4"), np.array_equal(x, None)),
+    ],
+    ids=source_of,
+)
+def test_a_setting_may_be_known_only_at_run_time(case):
+    for k in (-1, 0, 2):
+        agree(case, sample(5, 4), k, ulps=16)
+
+
 def test_every_function_has_a_case():
     import test_linalg
     import test_ops_composed

@@ -374,6 +374,12 @@ def test_a_constant_loop_is_unrolled_where_it_must_be():
     agree(f, M[0])
 
 
+def test_a_long_comprehension_of_constants_or_views_keeps_them():
+    agree(lambda: [2**i % 7 if i % 2 else 0.5 for i in range(300)])
+    x = np.zeros((300, 2))
+    assert np.shares_memory(interpreted(lambda x: [x[i] for i in range(300)], x)[7], x)
+
+
 def test_a_long_comprehension_is_a_real_loop():
     def f(points):
         return np.array([[np.sum((p - q) ** 2) for q in points] for p in points])

@@ -1,6 +1,7 @@
 """Entries for the composite functions, which are written in C++, in `src/composite`."""
 
 import functools
+import itertools
 import operator
 import sys
 from collections.abc import Callable
@@ -27,7 +28,9 @@ _SCIPY_MODULES = ("scipy.special", "scipy.linalg")
 OF_SCIPY: dict[str, Entry] = {}
 
 
-def _object(given: Any) -> Any:
+def _object(given: Any, parameter: str = "") -> Any:
+    if isinstance(given, str) and parameter == "dtype":
+        return dtype_of(given)
     if given is None or isinstance(given, str):
         return given
     if isinstance(given, Traced | Number):
@@ -42,13 +45,14 @@ def _is_python_number(obj: object) -> bool:
     return isinstance(obj, Traced) and obj.value.kind is Kind.Weak
 
 
-def _caller(name: str, callee: Any = None) -> Callable[..., Any]:
+def _caller(name: str, parameters: str, callee: Any = None) -> Callable[..., Any]:
+    names = [parameter.partition("=")[0] for parameter in parameters.split(", ")]
+
     def call(*args: Any, **kwargs: Any) -> Any:
-        if isinstance(kwargs.get("dtype"), str):
-            kwargs["dtype"] = dtype_of(kwargs["dtype"])
-        keywords = {key: _object(value) for key, value in kwargs.items()}
+        positional = list(map(_object, args, itertools.chain(names, itertools.repeat(""))))
+        keywords = {key: _object(value, key) for key, value in kwargs.items()}
         try:
-            result: Any = _core.call_named(current().flow, name, list(map(_object, args)), keywords)
+            result: Any = _core.call_named(current().flow, name, positional, keywords)
         except CompileError as error:
             if any(_is_python_number(leaf) for leaf in tree.leaves((args, kwargs))):
                 error.__class__ = NeedsConstantError  # Unrolling a loop may give it a value.
@@ -60,17 +64,19 @@ def _caller(name: str, callee: Any = None) -> Callable[..., Any]:
     return call
 
 
-for _name, _topic in _core.composites().items():
+for _name, (_topic, _parameters) in _core.composites().items():
     if _name.startswith("."):
-        METHODS[_name[1:]] = Entry(_name, _topic, _caller(_name), also_constants=True)
+        METHODS[_name[1:]] = Entry(_name, _topic, _caller(_name, _parameters), also_constants=True)
     elif _name.startswith("scipy."):
-        OF_SCIPY[_name] = Entry(_name, _topic, _caller(_name), also_constants=True)
+        OF_SCIPY[_name] = Entry(_name, _topic, _caller(_name, _parameters), also_constants=True)
     else:
         try:
             _callee = operator.attrgetter(_name.removeprefix("np."))(np)
         except AttributeError:
             continue  # This release of NumPy lacks it.
-        FUNCTIONS[_callee] = Entry(_name, _topic, _caller(_name, _callee), also_constants=False)
+        FUNCTIONS[_callee] = Entry(
+            _name, _topic, _caller(_name, _parameters, _callee), also_constants=False
+        )
 
 
 def entry_of_scipy(callee: object) -> Entry | None:

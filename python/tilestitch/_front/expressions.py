@@ -230,11 +230,11 @@ class Expressions:
         """Unrolls a comprehension, or else compiles the loops that it stands for."""
         items = self.evaluate(node.generators[0].iter)
         growth, length = self.session.growth, iteration.constant_length(items)
-        if not iteration.has_run_time_length(items) and growth.should_unroll(length):
+        if not iteration.has_run_time_length(items) and growth.should_unroll(node, length):
             roll_back, place = self.control.checkpoint(), self.control.place
             rewind = iteration.checkpoint(items)
             try:
-                with growth.unrolling(length):
+                with growth.unrolling(node, length):
                     return unroll(node, items)
             except NeedsConstantError:
                 if rewind is None:
@@ -359,9 +359,14 @@ class Expressions:
 
     def _unrolled(self, node: Comprehension, first: Any) -> Any:
         scopes, made = self._comprehension(node.generators, first), self.control.ownership.made
+        element = node.value if isinstance(node, ast.DictComp) else node.elt
+
+        def item(scope: Expressions) -> Any:
+            return self.session.growth.unrolled(node, element, scope.evaluate(element))
+
         if isinstance(node, ast.DictComp):
-            return made({data.as_key(s.evaluate(node.key)): s.evaluate(node.value) for s in scopes})
-        items = (scope.evaluate(node.elt) for scope in scopes)
+            return made({data.as_key(scope.evaluate(node.key)): item(scope) for scope in scopes})
+        items = (item(scope) for scope in scopes)
         if isinstance(node, ast.GeneratorExp):
             return made(self._keeping_place(items))
         return made(list(items) if isinstance(node, ast.ListComp) else set(map(data.as_key, items)))

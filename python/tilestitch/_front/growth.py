@@ -17,8 +17,8 @@ from tilestitch._front.composed import sequences
 from tilestitch._front.forms import Form, UnlikeError
 from tilestitch._front.growing import Finished, Growing, GrowingList, GrowingTable, Kind
 from tilestitch._front.iteration import has_run_time_length
-from tilestitch._front.session import current
-from tilestitch._front.traced import Traced, is_unknown
+from tilestitch._front.session import MAX_UNROLL, current
+from tilestitch._front.traced import Traced, is_array, is_unknown
 
 Site = tuple[object, ...]
 
@@ -40,6 +40,8 @@ class Lessons:
 
     def __init__(self) -> None:
         self.kinds: dict[Site, Kind] = {}
+        self.loops: set[ast.expr] = set()
+        """The comprehensions that are real loops when they are long."""
         self.first_error: Exception | None = None
         """That with real loops and growing lists. After it, all that can be unrolled is."""
         self.has_chosen = False
@@ -61,6 +63,8 @@ class Growth:
         self._lessons = lessons
         self._sites: dict[int, Site] = {}
         self._unrolled = 1
+        self._long: frozenset[ast.expr] = frozenset()
+        """The comprehensions that are being unrolled, and had better not be."""
         self._short_loops: list[int] = []
         """When each of the open loops began that had better be unrolled than make a list grow."""
 
@@ -170,22 +174,37 @@ class Growth:
         parts = [self.finished(part) for part in tree.children(result).values()]
         return current().control.ownership.made(tree.rebuilder(result)(parts))
 
-    def should_unroll(self, length: int | None) -> bool:
+    def should_unroll(self, node: ast.expr, length: int | None) -> bool:
         """Of a comprehension. `length` is None where its items are Python's objects."""
-        if length is None or length * self._unrolled <= _MOST_UNROLLED or not self._may_grow():
+        if not self._is_long(length):
             return True
-        if _is_on_gpu():
+        if node not in self._lessons.loops and (length or 0) <= MAX_UNROLL:
             return True
         self._lessons.has_chosen = True
         return False
 
+    def _is_long(self, length: int | None) -> bool:
+        is_long = length is not None and length * self._unrolled > _MOST_UNROLLED
+        return is_long and self._may_grow() and not _is_on_gpu()
+
     @contextmanager
-    def unrolling(self, length: int | None) -> Iterator[None]:
-        outer, self._unrolled = self._unrolled, self._unrolled * max(length or 1, 1)
+    def unrolling(self, node: ast.expr, length: int | None) -> Iterator[None]:
+        outer, long = self._unrolled, self._long
+        self._long = long | {node} if self._is_long(length) else long
+        self._unrolled *= max(length or 1, 1)
         try:
             yield
         finally:
-            self._unrolled = outer
+            self._unrolled, self._long = outer, long
+
+    def unrolled(self, node: ast.expr, element: ast.expr, item: Any) -> Any:
+        """A long comprehension stays unrolled if its items are constants or views, as a loop's
+        would be 64 bits wide, or copies."""
+        is_view = is_array(item) and isinstance(element, ast.Name | ast.Subscript | ast.Attribute)
+        if node in self._long and not is_view and is_unknown(item):
+            self._lessons.loops.add(node)
+            raise Retrace
+        return item
 
     @contextmanager
     def in_loop_of(self, span: range) -> Iterator[None]:

@@ -223,9 +223,8 @@ def _is_subset(a: Any, b: Any) -> Any:
 
 
 def _has_same_keys(a: Any, b: Any) -> Any:
-    if not isinstance(b, _SETS):
-        return NotImplemented
-    return len(a) == len(b) and _is_subset(b, a)
+    is_set = isinstance(b, _SETS)
+    return (len(a) == len(b) and _is_subset(b, a)) if is_set else NotImplemented
 
 
 def _has_same_items(a: Any, b: Any) -> Any:

@@ -1,0 +1,95 @@
+"""Code as people write it for NumPy and Numba: lists, dicts and linear algebra."""
+
+import numba
+import numpy as np
+import scipy.linalg
+from race import Case
+
+
+def peaks(x):
+    found = []
+    for i in range(1, len(x) - 1):
+        if x[i - 1] < x[i] and x[i] > x[i + 1]:
+            found.append(i)
+    return np.array(found)
+
+
+def next_greater(x):
+    waiting, out = [0], np.full(len(x), -1)
+    for i in range(1, len(x)):
+        while len(waiting) > 0 and x[waiting[-1]] < x[i]:
+            out[waiting.pop()] = i
+        waiting.append(i)
+    return out
+
+
+def gaps_between_repeats(keys):
+    latest, gaps = {}, np.zeros(len(keys), np.int64)
+    for i in range(len(keys)):
+        if keys[i] in latest:
+            gaps[i] = i - latest[keys[i]]
+        latest[keys[i]] = i
+    return gaps
+
+
+def kalman_filter(readings, motion, sensor):
+    mean, cov = np.zeros(4), np.eye(4)
+    for z in readings:
+        mean, cov = motion @ mean, motion @ cov @ motion.T + 0.01 * np.eye(4)
+        gain = cov @ sensor.T @ np.linalg.inv(sensor @ cov @ sensor.T + np.eye(2))
+        mean, cov = mean + gain @ (z - sensor @ mean), cov - gain @ sensor @ cov
+    return mean
+
+
+def solve(a, b):
+    return np.linalg.solve(a, b)
+
+
+def cholesky(a):
+    return np.linalg.cholesky(a)
+
+
+def qr(a):
+    return np.linalg.qr(a, mode="r")
+
+
+def loop(program, arguments, target, dynamic=True):
+    return Case(program, arguments, target, {"numba": numba.njit(program)}, dynamic=dynamic)
+
+
+def dense(program, arguments, lapack):
+    return Case(program, arguments, 1, {"numpy": program, "lapack": lapack})
+
+
+# The transposes are in LAPACK's order, so its copy of them is a plain one.
+def lapack_solve(a, b):
+    factors, pivots, _ = scipy.linalg.lapack.dgetrf(a.T)
+    return scipy.linalg.lapack.dgetrs(factors, pivots, b, trans=1)[0]
+
+
+def lapack_cholesky(a):
+    return scipy.linalg.lapack.dpotrf(a.T, lower=True)[0]
+
+
+def lapack_qr(a):
+    return scipy.linalg.qr(a, mode="r", check_finite=False)[0][: a.shape[1]]
+
+
+def tracking(r):
+    return r.standard_normal((20_000, 2)), np.eye(4) + np.eye(4, k=2), np.eye(2, 4)
+
+
+def positive(r, n):
+    a = r.standard_normal((n, n))
+    return a @ a.T + n * np.eye(n)
+
+
+CASES = [
+    loop(peaks, lambda r: (r.standard_normal(2_000_000),), 0.9),
+    loop(next_greater, lambda r: (r.standard_normal(2_000_000),), 0.9),
+    loop(gaps_between_repeats, lambda r: (r.integers(0, 50_000, 1_000_000),), 0.9),
+    loop(kalman_filter, tracking, 3, {"readings": 0}),
+    dense(solve, lambda r: (r.standard_normal((2048, 2048)), r.random(2048)), lapack_solve),
+    dense(cholesky, lambda r: (positive(r, 2048),), lapack_cholesky),
+    dense(qr, lambda r: (r.standard_normal((1000, 500)),), lapack_qr),
+]
