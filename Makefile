@@ -19,7 +19,7 @@ install = "$(BIN)/pip" install --quiet --no-build-isolation --editable '.$(1)' \
 	--config-settings=build-dir=$(BUILD) --config-settings=cmake.define.TILESTITCH_TESTS=$(2)
 
 .PHONY: run test test-gpu lint bench bench-gpu bench-dist bench-models bench-runtime bench-scaling
-.PHONY: bench-loops bench-products bench-sweep fuzz fuzz-reader clean
+.PHONY: bench-existing bench-loops bench-products bench-sweep fuzz fuzz-reader clean
 .NOTPARALLEL:
 
 run: $(VENV)/build-tools
@@ -92,6 +92,10 @@ bench: $(VENV)/build-tools
 bench-loops: $(VENV)/build-tools
 	$(call install,[bench],OFF)
 	$(call on_loops,race.py)
+
+bench-existing: $(VENV)/build-tools
+	$(call install,[bench],OFF)
+	"$(BIN)/python" benchmarks/loops/race.py benchmarks/loops/existing.py $(ARGS)
 
 bench-products: $(VENV)/build-tools
 	$(call install,[bench],OFF)

@@ -53,6 +53,19 @@ def qr(a):
     return np.linalg.qr(a, mode="r")
 
 
+def eigenvalues(a):
+    values, vectors = np.linalg.eigh(a)
+    return values, np.abs(vectors)
+
+
+def small_eigenvalues(a):
+    return eigenvalues(a)
+
+
+def fit(a, b):
+    return np.linalg.lstsq(a, b)[0]
+
+
 def loop(program, arguments, target, dynamic=True):
     return Case(program, arguments, target, {"numba": numba.njit(program)}, dynamic=dynamic)
 
@@ -92,4 +105,7 @@ CASES = [
     dense(solve, lambda r: (r.standard_normal((2048, 2048)), r.random(2048)), lapack_solve),
     dense(cholesky, lambda r: (positive(r, 2048),), lapack_cholesky),
     dense(qr, lambda r: (r.standard_normal((1000, 500)),), lapack_qr),
+    Case(eigenvalues, lambda r: (positive(r, 500),), 1, {"numpy": eigenvalues}),
+    Case(small_eigenvalues, lambda r: (r.random((20_000, 3, 3)),), 1, {"numpy": eigenvalues}),
+    Case(fit, lambda r: (r.standard_normal((20_000, 30)), r.random(20_000)), 1, {"numpy": fit}),
 ]

@@ -42,15 +42,6 @@ void exchange(const Value& a, const Value& b) {
   });
 }
 
-/// Applies `1 - scale * outer(v, v)` to each row, where v is 1 and then `tail`.
-void reflect_rows(const Value& rows, const Value& tail, const Value& scale) {
-  const Value heads = rows(kAll, 0);
-  const Value tails = rows(kAll, Slice{1});
-  const Value shares = scale * (heads + matmul(tails, tail));
-  deduct(heads, shares);
-  deduct(tails, outer(shares, tail));
-}
-
 }  // namespace
 
 Value eliminate(const Value& a) {
@@ -119,19 +110,33 @@ void factor_positive(const Value& a) {
   });
 }
 
+Value make_reflector(const Value& vector) {
+  const Value scale = zeros(context_of(vector), {});
+  const Value tail = vector(Slice{1});
+  const Value peak = reduce(Reduction::Max, absolute(tail), {.initial = 0});
+  when(peak != 0, [&] {
+    const Value head = vector(0);
+    const Value length = -copysign(hypot(head, peak * sqrt(sum(square(tail / peak)))), head);
+    assign(scale, (length - head) / length);
+    assign(vector, {0}, length);
+    divide_by(tail, head - length);
+  });
+  return scale();
+}
+
+void reflect_rows(const Value& rows, const Value& tail, const Value& scale) {
+  const Value heads = rows(kAll, 0);
+  const Value tails = rows(kAll, Slice{1});
+  const Value shares = scale * (heads + matmul(tails, tail));
+  deduct(heads, shares);
+  deduct(tails, outer(shares, tail));
+}
+
 Value reflect(const Value& columns) {
-  Value scales = zeros(context_of(columns), {lesser_of(columns.shape(0), columns.shape(1))});
+  Value scales = empty(context_of(columns), {lesser_of(columns.shape(0), columns.shape(1))});
   for_each(scales.shape(0), [&](const Value& j) {
-    const Value tail = columns(j, Slice{j + 1});
-    const Value peak = reduce(Reduction::Max, absolute(tail), {.initial = 0});
-    when(peak != 0, [&] {
-      const Value head = columns(j, j);
-      const Value length = -copysign(hypot(head, peak * sqrt(sum(square(tail / peak)))), head);
-      assign(scales, {j}, (length - head) / length);
-      assign(columns, {j, j}, length);
-      divide_by(tail, head - length);
-      reflect_rows(columns(Slice{j + 1}, Slice{j}), copy(tail), scales(j));
-    });
+    assign(scales, {j}, make_reflector(columns(j, Slice{j})));
+    reflect_rows(columns(Slice{j + 1}, Slice{j}), copy(columns(j, Slice{j + 1})), scales(j));
   });
   return scales;
 }

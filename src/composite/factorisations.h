@@ -17,6 +17,11 @@ void substitute(const Value& a, const Value& b, Triangle triangle, bool has_unit
 /// Replaces the upper triangle of `a` by R, where `R.T @ R` is the symmetric matrix that it held.
 void factor_positive(const Value& a);
 
+/// Finds the reflection `1 - scale * outer(v, v)` that zeroes all of a vector but its head, where v
+/// is 1 and then a tail. Leaves the new head and that tail in the vector, and gives the scale.
+Value make_reflector(const Value& vector);
+void reflect_rows(const Value& rows, const Value& tail, const Value& scale);
+
 /// Householder's QR of `transpose(columns)`, with LAPACK's signs. Leaves the transpose of R on and
 /// below the diagonal, and the reflectors above it. Gives their scales.
 Value reflect(const Value& columns);

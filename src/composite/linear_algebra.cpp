@@ -106,9 +106,15 @@ Value matrix_norm(const Value& x, const std::vector<int>& axes, bool keepdims,
   const auto* name = std::get_if<std::string>(&given.held);
   if (given.held.index() == 0 || (name != nullptr && *name == "fro"))
     return vector_norm(x, axes, keepdims, {});
-  const double order = order_in(x, given).value_or(2);
-  if (std::abs(order) == 2)
-    fail(x, ErrorKind::Compile, "a norm that needs singular values is not supported");
+  const bool is_nuclear = name != nullptr && *name == "nuc";
+  const double order = order_in(x, given).value_or(0);
+  if (is_nuclear || std::abs(order) == 2) {
+    const Value values = use("np.linalg.svdvals", {with_axes_at_end(x, axes, true)});
+    const Value size = is_nuclear  ? sum(values, -1)
+                       : order < 0 ? min(values, -1)
+                                   : reduce(Reduction::Max, values, {{{-1}}, false, {}, 0, 0});
+    return keepdims ? expand_dims(array_of(size), axes) : size;
+  }
   if (std::abs(order) != 1 && !std::isinf(order))
     fail(x, ErrorKind::Value, "invalid norm order for matrices");
   const Value sums = sum(absolute(as_real(x)), axes[std::isinf(order) ? 1 : 0], true);

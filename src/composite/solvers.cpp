@@ -2,55 +2,10 @@
 #include <algorithm>
 
 #include "composite/factorisations.h"
+#include "composite/stacks.h"
 
 namespace tilestitch::composite {
 namespace {
-
-/// That of the results. As in NumPy, the work is done in float64.
-DType solver_dtype(const Values& operands) {
-  Values reals;
-  for (const Value& x : operands) {
-    if (is_float(x.dtype()) && size_of(x.dtype()) < 4) {
-      fail(x, ErrorKind::Type, "linear algebra does not take half precision; convert to float32");
-    }
-    reals.push_back(as_real(array_of(x)));
-  }
-  return result_type(reals);
-}
-
-Value as_double(const Value& x) { return astype(x, DType::Float64); }
-Value transposed(const Value& x) { return swapaxes(x, -1, -2); }
-Value diagonal_of(const Value& x) { return use("np.diagonal", {x, 0, -2, -1}); }
-
-/// The shape of the stack, and then `own`.
-Shape stacked(const Value& matrices, const Shape& own) {
-  if (matrices.ndim() < 2) {
-    fail(matrices, ErrorKind::LinAlg, "the array must be at least two-dimensional");
-  }
-  Shape shape = matrices.shape();
-  shape.erase(shape.end() - 2, shape.end());
-  shape.insert(shape.end(), own.begin(), own.end());
-  return shape;
-}
-
-Value side_of(const Value& matrices) {
-  stacked(matrices, {});
-  require(matrices.shape(-1) == matrices.shape(-2),
-          {"the last 2 dimensions must be square, not ", matrices.shape(-2), " by ",
-           matrices.shape(-1)},
-          ErrorKind::LinAlg);
-  return matrices.shape(-2);
-}
-
-/// `body` gets a view of each array, at each place in the stack of the first.
-void for_matrices(const Values& arrays, const std::function<void(const Values&)>& body) {
-  if (arrays[0].ndim() == 2) return body(arrays);
-  for_each(arrays[0].shape(0), [&](const Value& i) {
-    Values parts;
-    for (const Value& x : arrays) parts.push_back(x(i, Ellipsis{}));
-    for_matrices(parts, body);
-  });
-}
 
 /// Replaces a copy of the right sides by the solution, in `solve(matrix, sides)`.
 Value solved(const Value& a, const Value& b,
@@ -98,7 +53,7 @@ Values log_determinant(const Value& a) {
   for_matrices({a, signs, logarithms}, [](const Values& own) {
     const Value u = as_double(own[0]);
     const Value parity = eliminate(u);
-    const Value pivots = diagonal_of(u);
+    const Value pivots = main_diagonal(u);
     const Value is_singular = any(pivots == 0);
     assign(own[1], where(is_singular, 0.0, parity * prod(where(pivots < 0, -1.0, 1.0))));
     assign(own[2], where(is_singular, -kInfinity, sum(log(absolute(pivots)))));

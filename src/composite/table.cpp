@@ -160,6 +160,7 @@ const std::map<std::string, Definition, std::less<>>& definitions() {
     define_sets({table, "Order"});
     define_signals({table, "Signals"});
     define_solvers({table, "Linear algebra"});
+    define_spectra({table, "Linear algebra"});
     define_special({table, "SciPy"});
     define_statistics({table, "Statistics"});
     return table;

@@ -105,6 +105,7 @@ void define_reductions(const Topic& define);
 void define_sets(const Topic& define);
 void define_signals(const Topic& define);
 void define_solvers(const Topic& define);
+void define_spectra(const Topic& define);
 void define_special(const Topic& define);
 void define_statistics(const Topic& define);
 

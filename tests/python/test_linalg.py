@@ -7,11 +7,21 @@ from numpy import linalg
 
 import tilestitch as ts
 
-RNG = np.random.default_rng(0)
-
 
 def positive(a):
     return a @ a.mT + np.eye(a.shape[-1], dtype=a.dtype)
+
+
+def rebuilt_from_eigenpairs(a):
+    found = linalg.eigh(a, "U")
+    values, vectors = found.eigenvalues, found.eigenvectors
+    return values, (vectors * values[..., None, :]) @ vectors.mT, vectors.mT @ vectors
+
+
+def rebuilt_from_singular_values(a, is_full):
+    u, s, vh = linalg.svd(a, is_full)
+    count = s.shape[-1]
+    return s, (u[..., :count] * s[..., None, :]) @ vh[..., :count, :], u.mT @ u, vh @ vh.mT
 
 
 # Each takes square matrices, and as many with 3 columns.
@@ -20,13 +30,24 @@ CASES = [
     lambda a, b: (linalg.det(a), linalg.slogdet(a[..., ::-1]), linalg.slogdet(a * 0)),
     lambda a, b: (linalg.cholesky(np.tril(positive(a))), linalg.cholesky(positive(a), upper=True)),
     lambda a, b: (linalg.qr(a), linalg.qr(b, "complete"), linalg.qr(b.mT, "r"), linalg.qr(b * 0)),
+    lambda a, b: (rebuilt_from_eigenpairs(a), linalg.eigvalsh(a)),
+    lambda a, b: (rebuilt_from_singular_values(b.mT, True), linalg.svdvals(a)),
+    lambda a, b: (rebuilt_from_singular_values(a, False), rebuilt_from_singular_values(b, False)),
+    lambda a, b: (
+        linalg.pinv(b),
+        linalg.pinv(a, 0.9),
+        linalg.matrix_rank(b, 1.07),
+        linalg.matrix_rank(a),
+    ),
+    lambda a, b: [linalg.matrix_norm(b, ord=order, keepdims=True) for order in (2, "nuc")],
     lambda a, b: [linalg.matrix_power(a, n) for n in (0, 1, 5, -2)],
 ]
 
 
 def system(*shape, dtype=float):
-    a = RNG.standard_normal((*shape, shape[-1])) + 9 * np.eye(shape[-1])[::-1]
-    return a.astype(dtype), RNG.standard_normal((*shape, 3)).astype(dtype)
+    rng = np.random.default_rng(shape)
+    a = rng.standard_normal((*shape, shape[-1])) + 9 * np.eye(shape[-1])[::-1]
+    return a.astype(dtype), rng.standard_normal((*shape, 3)).astype(dtype)
 
 
 def assert_close(got, want):
@@ -55,12 +76,42 @@ def test_small_matrices_and_stacks(case, dynamic):
         assert_close(interpreted(case, a, b, dynamic=dynamic), case(a, b))
 
 
-@pytest.mark.parametrize("case", CASES[:4], ids=source_of)
+@pytest.mark.parametrize("case", CASES[:6], ids=source_of)
 def test_one_compilation_serves_every_number_of_blocks(case):
     compiled = ts.jit(case, dynamic=True)
     for n in (0, 2, 63, 64, 65, 200):
         a, b = system(n)
         assert_close(compiled(a, b), case(a, b))
+
+
+def hard_matrices():
+    rng = np.random.default_rng(0)
+    v, n = rng.standard_normal((12, 2)), 12
+    wilkinson = np.diag(abs(np.arange(n) - 5.5)) + np.eye(n, k=1) + np.eye(n, k=-1)
+    yield from (np.zeros((n, n)), np.eye(n), np.ones((n, n)), np.eye(n, k=1), v @ v.T, wilkinson)
+    yield from (1e300 * v @ v.T, 1e-300 * wilkinson, 1 / (np.arange(n)[:, None] + np.arange(n) + 1))
+    yield wilkinson * np.logspace(0, -30, n)
+    for _ in range(200):
+        yield rng.integers(-1, 2, (n, n)) * (rng.random((n, n)) < rng.random() / 2) * 1.0
+
+
+def test_ranks_that_are_low_and_values_that_cluster():
+    def f(a):
+        return rebuilt_from_eigenpairs(a), rebuilt_from_singular_values(a, True)
+
+    compiled = ts.jit(f)
+    for a in hard_matrices():
+        assert_close(compiled(a), f(a))
+
+
+def test_least_squares():
+    def f(a, b):
+        return linalg.lstsq(a, b), linalg.lstsq(a, b[:, 0], 1e-9), linalg.cond(b)
+
+    a, b = system(7)
+    for matrix in (a, a[:, :4], a[:, [0, 1, 1]], np.hstack([a, a])):
+        for dynamic in (None, True):
+            assert_close(interpreted(f, matrix, b, dynamic=dynamic), f(matrix, b))
 
 
 def test_a_filter_runs_in_one_task():
@@ -71,7 +122,7 @@ def test_a_filter_runs_in_one_task():
             mean, cov = mean + gain @ (z - h @ mean), cov - gain @ h @ cov + 0.1 * np.eye(4)
         return mean, linalg.cholesky(cov)
 
-    compiled, arguments = ts.jit(kalman), (RNG.standard_normal((500, 2)), system(4)[0][:2])
+    compiled, arguments = ts.jit(kalman), (system(500)[1][:, :2], system(4)[0][:2])
     assert_close(compiled(*arguments), kalman(*arguments))
     assert compiled.stats.tasks < 20
 
@@ -109,6 +160,7 @@ def test_scipys_solvers(n):
     [
         (lambda a: linalg.solve(a * 0 + 1, a[0]), "Singular matrix"),
         (lambda a: linalg.inv(a[1:]), "square, not 2 by 3"),
+        (lambda a: linalg.svdvals(a * np.nan), "did not converge"),
         (lambda a: linalg.det(a[0]), "two-dimensional"),
         (lambda a: linalg.cholesky(-positive(a)), "not positive definite"),
     ],

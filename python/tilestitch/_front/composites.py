@@ -21,7 +21,7 @@ _LONGEST_SEQUENCE = 32
 _GIVE_LISTS = ("np.array_split", "np.hsplit", "np.vsplit", "np.dsplit")
 _GIVE_NAMED_TUPLES = (
     *("np.unique_all", "np.unique_counts", "np.unique_inverse"),
-    *("np.linalg.slogdet", "np.linalg.qr"),
+    *("np.linalg.slogdet", "np.linalg.qr", "np.linalg.eigh", "np.linalg.svd"),
 )
 _SCIPY_MODULES = ("scipy.special", "scipy.linalg")
 
