@@ -169,6 +169,10 @@ def views_follow_their_dict(x, n, m):
     return total, len(values), list(values), tests, weights == weights.copy(), weights != {0: 1}
 
 
+def displays_with_run_time_keys(x, n, m):
+    return len({n[0], n[1], n[0]}), {n[0]: x[0], n[1]: x[1], n[0] + 0: x[2]}, sorted(set(n))
+
+
 def operators_in_place(x, n, m):
     items, keys = [v for v in n if v > 2], {int(v) for v in n if v}
     same_items, same_keys = items, keys
@@ -234,6 +238,7 @@ PROGRAMS = [
     *(peaks, stack_of_smaller, through_a_helper_and_an_alias, a_queue_grows_as_it_is_read, levels),
     *(tuples, arrays, ragged, methods, made_by_length, an_early_return, counts, members),
     *(ordered_by_an_array, views_follow_their_dict, operators_in_place, heaps, maps_and_products),
+    displays_with_run_time_keys,
     *(a_constant_table, comprehensions, zips, an_array_grows, assignment_expressions),
 ]
 

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from tilestitch._core import CompileError, ErrorKind
 from tilestitch._front import attributes, calls, comprehensions, data, iteration, objects
+from tilestitch._front.composed import tables
 from tilestitch._front.comprehensions import Comprehension, Use
 from tilestitch._front.libraries import is_library, is_third_party
 from tilestitch._front.liveness import Names, assigned_in
@@ -21,7 +22,7 @@ from tilestitch._front.outside import MISSING
 from tilestitch._front.session import NeedsConstantError, current
 from tilestitch._front.source import Definition, file_of
 from tilestitch._front.table import is_composed
-from tilestitch._front.traced import Traced, named
+from tilestitch._front.traced import Traced, is_unknown, named
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -343,15 +344,20 @@ class Expressions:
             case ast.List():
                 return self._items(node.elts)
             case ast.Set():
-                return set(map(data.as_key, self._items(node.elts)))
+                keys = self._items(node.elts)
+                if is_unknown(keys):
+                    return self.session.call(tables.as_set, tuple(keys))
+                return set(map(data.as_key, keys))
             case ast.Dict():
-                result: dict[Any, Any] = {}
+                pairs: list[tuple[Any, Any]] = []
                 for key, value in zip(node.keys, node.values, strict=True):
                     if key:
-                        result |= {data.as_key(self.evaluate(key)): self.evaluate(value)}
+                        pairs.append((self.evaluate(key), self.evaluate(value)))
                     else:
-                        result |= self._mapping(self.evaluate(value))
-                return result
+                        pairs += self._mapping(self.evaluate(value)).items()
+                if is_unknown([key for key, _ in pairs]):
+                    return self.session.call(tables.as_dict, tuple(pairs))
+                return {data.as_key(key): value for key, value in pairs}
             case ast.GeneratorExp():
                 return self._unrolled(node, self.evaluate(node.generators[0].iter))
         self.at(node)

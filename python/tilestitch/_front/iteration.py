@@ -14,7 +14,15 @@ from tilestitch._front.composed import arrays, heaps, sequences, tables
 from tilestitch._front.growing import Growing, GrowingList
 from tilestitch._front.session import current
 from tilestitch._front.table import BoundMethod, Group
-from tilestitch._front.traced import Rows, RunTimeRange, RunTimeRows, Traced, is_array, wrap
+from tilestitch._front.traced import (
+    Rows,
+    RunTimeRange,
+    RunTimeRows,
+    Traced,
+    is_array,
+    is_unknown,
+    wrap,
+)
 
 
 def has_run_time_length(obj: object) -> bool:
@@ -179,6 +187,8 @@ def composed_form(callee: Any, args: tuple[Any, ...]) -> Callable[..., Any] | No
     first = args[0]
     if callee in _ALWAYS:
         return _ALWAYS[callee]
+    if callee is set and is_unknown(first):
+        return tables.as_set
     if callee in _LAZY and any(map(has_run_time_length, args)):
         return BoundMethod(_LAZY[callee], takes_objects=True)
     if not has_run_time_length(first) or (callee in (min, max) and len(args) > 1):
