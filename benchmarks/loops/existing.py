@@ -32,6 +32,16 @@ def gaps_between_repeats(keys):
     return gaps
 
 
+def distinct_in_rows(keys):
+    counts = np.zeros(len(keys), np.int64)
+    for i in range(len(keys)):
+        seen = set()
+        for key in keys[i]:
+            seen.add(key)
+        counts[i] = len(seen)
+    return counts
+
+
 def kalman_filter(readings, motion, sensor):
     mean, cov = np.zeros(4), np.eye(4)
     for z in readings:
@@ -101,6 +111,7 @@ CASES = [
     loop(peaks, lambda r: (r.standard_normal(2_000_000),), 0.9),
     loop(next_greater, lambda r: (r.standard_normal(2_000_000),), 0.9),
     loop(gaps_between_repeats, lambda r: (r.integers(0, 50_000, 1_000_000),), 0.9),
+    loop(distinct_in_rows, lambda r: (r.integers(0, 12, (100_000, 12)),), 0.9),
     loop(kalman_filter, tracking, 3, {"readings": 0}),
     dense(solve, lambda r: (r.standard_normal((2048, 2048)), r.random(2048)), lapack_solve),
     dense(cholesky, lambda r: (positive(r, 2048),), lapack_cholesky),

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdlib>
+#include <cstring>
 #include <new>
 
 #include "os/memory.h"
@@ -35,6 +36,15 @@ void system_free(void* data, std::int64_t bytes) {
 
 /// So much of a reservation keeps its pages in the cache.
 constexpr std::int64_t kKeptOfReservation = std::int64_t{16} << 20;
+
+/// A list fills it from the start. So a mark that is still there spares the system call.
+void trim_reservation(std::byte* data) {
+  constexpr std::uint64_t kMark = 0xfff6'a5c3'9e17'4b2d;
+  std::byte* const place = data + os::kHugePage - sizeof kMark;
+  if (std::memcmp(place, &kMark, sizeof kMark) == 0) return;
+  os::discard(data + kKeptOfReservation, kReservedBytes - kKeptOfReservation);
+  std::memcpy(place, &kMark, sizeof kMark);
+}
 
 std::int64_t weight_of(std::int64_t bytes) {
   return bytes == kReservation ? kKeptOfReservation : bytes;
@@ -126,9 +136,7 @@ Memory acquire_memory(std::int64_t bytes) {
 void ReturnToCache::operator()(std::byte* data) const noexcept {
   if (heap != nullptr) return heap->give_back(data, bytes);
   if (bytes > kMostCachedBytes) return system_free(data, bytes);
-  if (bytes == kReservation) {
-    os::discard(data + kKeptOfReservation, kReservedBytes - kKeptOfReservation);
-  }
+  if (bytes == kReservation) trim_reservation(data);
   const auto lock = lock_process();
   cache.put(data, bytes);
   cache.shrink_to(kMostCachedBytes);
