@@ -9,7 +9,12 @@ from pathlib import Path
 
 BASE = ["os/", "tilestitch/"]
 #: Constants and plain structures on which the builder, generated code and the runtime agree.
-CONTRACT = ["program/exchange_abi.h", "program/limits.h", "program/packings.h"]
+CONTRACT = [
+    "program/exchange_abi.h",
+    "program/limits.h",
+    "program/native_abi.h",
+    "program/packings.h",
+]
 BACK_END = [*BASE, "ir/", "passes/", "program/", "runtime/", "tileops/", "codegen/", "backend/"]
 
 #: What a folder may include apart from its own headers: all of a folder, or one header.
@@ -19,7 +24,7 @@ MAY_INCLUDE = {
     "src/tileops": [],
     "src/ir": [*BASE, *CONTRACT],
     "src/program": BASE,
-    "src/builder": [*BASE, *CONTRACT, "ir/"],
+    "src/builder": [*BASE, *CONTRACT, "ir/", "program/real_form.h"],
     "src/composite": [*BASE, "builder/"],
     "src/passes": [*BASE, "ir/"],
     "src/runtime": [*BASE, "program/", "tileops/library.h"],

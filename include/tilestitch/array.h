@@ -27,11 +27,18 @@ struct Scalar {
     std::int64_t integer = 0;
     double real;
   };
+  double imag = 0;  ///< Of a complex number.
 
   /// These convert the number to the dtype, and round it to a float's precision. An integer dtype
   /// must hold it exactly, or they throw; a uint64 may also be given as its bit pattern.
   static Scalar of_integer(std::int64_t value, DType dtype = DType::Int64);
   static Scalar of_real(double value, DType dtype = DType::Float64);
+  static Scalar of_complex(double real, double imag, DType dtype = DType::Complex128) {
+    Scalar number = of_real(real, dtype);
+    if (imag != 0 && !is_complex(dtype)) refuse(ErrorKind::Type, imag, dtype);
+    if (is_complex(dtype)) number.imag = rounded(imag, dtype);
+    return number;
+  }
 
   // These keep C++ from changing the number on its way in.
   static Scalar of_integer(std::unsigned_integral auto value, DType dtype = DType::Int64) {
@@ -56,7 +63,7 @@ struct Scalar {
 };
 
 inline Scalar Scalar::of_integer(std::int64_t value, DType dtype) {
-  if (is_float(dtype)) return {dtype, {.real = rounded(static_cast<double>(value), dtype)}};
+  if (is_inexact(dtype)) return {dtype, {.real = rounded(static_cast<double>(value), dtype)}};
   if (dtype == DType::Bool) return {dtype, {value != 0 ? 1 : 0}};
   if (size_of(dtype) < 8) {
     const std::int64_t count = std::int64_t{1} << 8 * size_of(dtype);
@@ -67,7 +74,7 @@ inline Scalar Scalar::of_integer(std::int64_t value, DType dtype) {
 }
 
 inline Scalar Scalar::of_real(double value, DType dtype) {
-  if (is_float(dtype)) return {dtype, {.real = rounded(value, dtype)}};
+  if (is_inexact(dtype)) return {dtype, {.real = rounded(value, dtype)}};
   if (dtype == DType::Bool) return {dtype, {value != 0 ? 1 : 0}};
   if (value != std::trunc(value)) refuse(ErrorKind::Value, value, dtype);
   const double lowest = is_signed(dtype) ? -0x1p63 : 0;
@@ -77,6 +84,7 @@ inline Scalar Scalar::of_real(double value, DType dtype) {
 }
 
 inline double Scalar::rounded(double value, DType dtype) {
+  dtype = part_of(dtype);
   if (dtype == DType::Float64 || std::isnan(value)) return value;
   // NumPy rounds a double to float16 once, but ml_dtypes rounds it to float32 first.
   const bool is_float16 = dtype == DType::Float16;

@@ -1,6 +1,7 @@
 // The values of a program that is being built.
 #pragma once
 
+#include <complex>
 #include <concepts>
 #include <cstdint>
 #include <memory>
@@ -41,7 +42,7 @@ class Value {
   enum class Kind : std::uint8_t {
     Array,   ///< A view of some memory; its rank may be 0.
     Scalar,  ///< A NumPy scalar.
-    Weak,    ///< A Python bool, int or float, which adapts to the dtype of the other operand.
+    Weak,    ///< A Python number, which adapts to the dtype of the other operand.
   };
 
   /// C++ literals are weak scalars.
@@ -49,6 +50,9 @@ class Value {
   Value(T number) : Value(Scalar::of_integer(number, literal_dtype(number)), Kind::Weak) {}
   template <std::floating_point T>
   Value(T number) : Value(Scalar::of_real(number), Kind::Weak) {}
+  template <std::floating_point T>
+  Value(std::complex<T> number)
+      : Value(Scalar::of_complex(number.real(), number.imag()), Kind::Weak) {}
   explicit Value(Scalar number, Kind kind = Kind::Scalar);
   explicit Value(std::shared_ptr<const builder::ValueData> data);
 
@@ -62,7 +66,7 @@ class Value {
 
   Kind kind() const;
   bool is_array() const { return kind() == Kind::Array; }
-  /// Bool, Int64 or Float64 for a weak scalar.
+  /// Bool, Int64, Float64 or Complex128 for a weak scalar.
   DType dtype() const;
   int ndim() const;
   Shape shape() const;

@@ -125,6 +125,10 @@ void bind_operations(nb::module_& module) {
   module.def("outer", nb::overload_cast<const Value&, const Value&>(outer));
   module.def("assign",
              nb::overload_cast<const Value&, const std::vector<Index>&, const Value&>(assign));
+  module.def("complex_of", builder::complex_from);
+  module.def("call_c", builder::call_c);
+  module.def("strides_of", builder::strides_of);
+  module.def("is_writable", builder::is_writable);
   module.def("wrapped_as", builder::wrapped_as);
   module.def("standing_for", builder::standing_for);
   module.def("ordered_like", builder::ordered_like);

@@ -21,7 +21,7 @@ bool is_dense(const ArrayRef& array) {
 }
 
 std::optional<DType> dtype_from_dlpack(nb::dlpack::dtype given) {
-  for (int i = 0; i <= static_cast<int>(DType::Float64); ++i) {
+  for (int i = 0; i < kDTypeCount; ++i) {
     if (const auto dtype = static_cast<DType>(i); dlpack_dtype(dtype) == given) return dtype;
   }
   return std::nullopt;
@@ -116,7 +116,7 @@ bool Call::import_dlpack(nb::handle object, const ArraySource& source) {
     array.shape[axis] = static_cast<std::int64_t>(tensor.shape(axis));
     array.strides[axis] = tensor.stride(axis);
   }
-  if (!array.gpu && reinterpret_cast<std::uintptr_t>(array.data) % size_of(*dtype) != 0) {
+  if (!array.gpu && reinterpret_cast<std::uintptr_t>(array.data) % size_of(part_of(*dtype)) != 0) {
     use_aligned_copy(to_ndarray(array, object));
   }
   if (!source.on_write.is_none()) counted_.push_back({arrays.size() - 1, object, source.on_write});

@@ -33,6 +33,7 @@ class Call {
   std::vector<nb::object> objects;  ///< All that the guards have read, kept alive for the run.
   std::vector<ArrayRef> arrays;
   std::vector<Scalar> scalars;
+  std::vector<nb::handle> held;  ///< Those of `objects` to enter, such as the lock of a generator.
 
   /// Adds to `arrays`, unless the dtype or the rank is one that no program has.
   bool add_array(nb::handle object, const ArraySource& source);

@@ -71,6 +71,7 @@ nb::dlpack::dtype dlpack_dtype(DType dtype) {
   using Code = nb::dlpack::dtype_code;
   const Code code = dtype == DType::Bool       ? Code::Bool
                     : dtype == DType::BFloat16 ? Code::Bfloat
+                    : is_complex(dtype)        ? Code::Complex
                     : is_float(dtype)          ? Code::Float
                     : is_signed(dtype)         ? Code::Int
                                                : Code::UInt;

@@ -229,6 +229,7 @@ void bind_guards(nb::module_& module) {
       .value("Length", Guard::Test::Length)
       .value("Keys", Guard::Test::Keys)
       .value("Scalar", Guard::Test::Scalar)
+      .value("Held", Guard::Test::Held)
       .value("Array", Guard::Test::Array);
   nb::class_<ArraySource>(module, "ArraySource")
       .def(nb::init<nb::object, bool, nb::object, nb::object>(), "exporter"_a.none(), "writable"_a,

@@ -1,5 +1,7 @@
 #include "guards.h"
 
+#include <bit>
+
 namespace tilestitch::python {
 namespace {
 
@@ -64,7 +66,10 @@ bool equals(nb::handle a, nb::handle b) {
     // Compared as bits, 0.0 differs from -0.0 and NaN equals itself.
     const std::optional<Scalar> first = scalar_from(a);
     const std::optional<Scalar> second = scalar_from(b);
-    if (first && second) return first->integer == second->integer;
+    if (first && second) {
+      return first->integer == second->integer &&
+             std::bit_cast<std::int64_t>(first->imag) == std::bit_cast<std::int64_t>(second->imag);
+    }
   }
   return a.equal(b);
 }
@@ -95,6 +100,7 @@ bool passes(const Guard& guard, nb::handle object, const Signature& signature, C
     case Guard::Test::Scalar:
       if (has_type) call.scalars.push_back(scalar_from(object).value());
       return has_type;
+    case Guard::Test::Held: call.held.push_back(object); return true;
     case Guard::Test::Array: return has_type && take_array(guard, object, signature, call);
   }
   return false;

@@ -28,6 +28,7 @@ struct Guard {
     Length,  ///< It has `expected` items.
     Keys,    ///< Its keys are those of the tuple `expected`, in order.
     Scalar,  ///< Its type is `expected`, and it is the next scalar parameter.
+    Held,    ///< It is a context manager, which is entered for as long as the program runs.
     Array,   ///< Its type is `expected`, and it is array parameter `parameter`.
   };
 

@@ -14,10 +14,8 @@
 namespace tilestitch::python {
 namespace {
 
-constexpr int kDTypes = static_cast<int>(DType::Float64) + 1;
-
 /// NumPy's descriptor of each DType. Set once at import, and never released.
-std::array<PyArray_Descr*, kDTypes> descriptors;
+std::array<PyArray_Descr*, kDTypeCount> descriptors;
 
 PyArray_Descr* descriptor(DType dtype) { return descriptors[static_cast<int>(dtype)]; }
 PyArrayObject* as_array(nb::handle ndarray) {
@@ -40,10 +38,16 @@ std::optional<DType> find_dtype(PyArray_Descr* wanted) {
   return static_cast<DType>(found - descriptors.begin());
 }
 
+Scalar complex_from(nb::handle object, DType dtype) {
+  const Py_complex number = PyComplex_AsCComplex(object.ptr());
+  return Scalar::of_complex(number.real, number.imag, dtype);
+}
+
 std::optional<Scalar> numpy_scalar_from(nb::handle object) {
   const nb::object type = owned(reinterpret_cast<PyObject*>(PyArray_DescrFromScalar(object.ptr())));
   const std::optional<DType> dtype = dtype_from(type);
   if (!dtype) return std::nullopt;
+  if (is_complex(*dtype)) return complex_from(object, *dtype);
   if (is_float(*dtype)) return Scalar::of_real(static_cast<double>(nb::float_(object)), *dtype);
   const auto bits = PyLong_AsUnsignedLongLongMask(nb::int_(object).ptr());
   return Scalar::of_integer(static_cast<std::int64_t>(bits), *dtype);
@@ -55,7 +59,7 @@ void import_numpy() {
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
   nb::module_::import_("ml_dtypes");  // Gives NumPy the name "bfloat16".
   const nb::object make_dtype = nb::module_::import_("numpy").attr("dtype");
-  for (int i = 0; i < kDTypes; ++i) {
+  for (int i = 0; i < kDTypeCount; ++i) {
     const std::string name(name_of(static_cast<DType>(i)));
     descriptors[i] = reinterpret_cast<PyArray_Descr*>(make_dtype(name.c_str()).release().ptr());
   }
@@ -79,6 +83,7 @@ std::optional<Scalar> scalar_from(nb::handle object) {
     throw Error(ErrorKind::Overflow,
                 std::string("the integer ") + nb::str(object).c_str() + " does not fit in 64 bits");
   }
+  if (PyComplex_Check(pointer)) return complex_from(object, DType::Complex128);
   return PyArray_IsScalar(pointer, Generic) ? numpy_scalar_from(object) : std::nullopt;
 }
 
@@ -88,6 +93,8 @@ nb::object to_python(const Scalar& scalar, bool weak) {
     number = nb::bool_(scalar.integer != 0);
   } else if (is_float(scalar.dtype)) {
     number = nb::float_(scalar.real);
+  } else if (is_complex(scalar.dtype)) {
+    number = owned(PyComplex_FromDoubles(scalar.real, scalar.imag));
   } else if (scalar.dtype == DType::UInt64) {
     number = nb::int_(static_cast<std::uint64_t>(scalar.integer));
   } else {
@@ -98,11 +105,11 @@ nb::object to_python(const Scalar& scalar, bool weak) {
   // The low bytes of an integer are its value in any narrower type; NumPy converts the floats.
   static_assert(std::endian::native == std::endian::little);
   PyArray_Descr* const type = descriptor(scalar.dtype);
-  std::int64_t bytes = scalar.integer;
-  if (is_float(scalar.dtype) && PyArray_Pack(type, &bytes, number.ptr()) < 0) {
+  std::array<std::int64_t, 2> bytes{scalar.integer};
+  if (is_inexact(scalar.dtype) && PyArray_Pack(type, bytes.data(), number.ptr()) < 0) {
     throw nb::python_error();
   }
-  return owned(PyArray_Scalar(&bytes, type, nullptr));
+  return owned(PyArray_Scalar(bytes.data(), type, nullptr));
 }
 
 bool is_ndarray(nb::handle object) { return PyArray_Check(object.ptr()); }
@@ -123,7 +130,14 @@ bool describe_ndarray(nb::handle ndarray, ArrayRef& array) {
   return true;
 }
 
-bool is_aligned(nb::handle ndarray) { return PyArray_ISALIGNED(as_array(ndarray)); }
+bool is_aligned(nb::handle ndarray) {
+  PyArrayObject* const array = as_array(ndarray);
+  // NumPy lets a complex array step by half an element, as a field of a record may.
+  for (int axis = 0; PyArray_ISCOMPLEX(array) && axis < PyArray_NDIM(array); ++axis) {
+    if (PyArray_STRIDE(array, axis) % PyArray_ITEMSIZE(array) != 0) return false;
+  }
+  return PyArray_ISALIGNED(array);
+}
 
 nb::object to_ndarray(const ArrayRef& array, nb::handle base) {
   std::array<npy_intp, kMaxRank> shape{};

@@ -17,7 +17,7 @@ void import_numpy();
 std::optional<DType> dtype_from(nb::handle object);
 nb::handle numpy_dtype(DType dtype);
 
-/// A Python bool, int or float, or a NumPy scalar of a known dtype. Throws if an int is too large.
+/// A Python number, or a NumPy scalar of a known dtype. Throws if an int is too large.
 std::optional<Scalar> scalar_from(nb::handle object);
 /// A Python number if `weak`, else a NumPy scalar.
 nb::object to_python(const Scalar& scalar, bool weak);

@@ -1,5 +1,6 @@
 #include "variant.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "os/process.h"
@@ -32,6 +33,35 @@ class ReleasedGil {
 
  private:
   PyThreadState* thread_ = PyEval_SaveThread();
+};
+
+/// Enters each of the context managers once, in one order for all threads.
+class Entered {
+ public:
+  explicit Entered(std::vector<nb::handle> managers) : Entered() {
+    std::ranges::sort(managers, {}, [](nb::handle manager) { return manager.ptr(); });
+    for (const nb::handle manager : managers) {
+      if (!entered_.empty() && entered_.back().is(manager)) continue;
+      manager.attr("__enter__")();
+      entered_.push_back(manager);
+    }
+  }
+  Entered(const Entered&) = delete;
+  Entered& operator=(const Entered&) = delete;
+  ~Entered() {
+    if (entered_.empty()) return;
+    const nb::error_scope pending;
+    for (const nb::handle manager : entered_) {
+      const nb::object done = nb::steal(
+          PyObject_CallMethod(manager.ptr(), "__exit__", "OOO", Py_None, Py_None, Py_None));
+      if (!done.is_valid()) PyErr_WriteUnraisable(manager.ptr());
+    }
+  }
+
+ private:
+  Entered() = default;  // Delegating to it makes the destructor run if entering fails.
+
+  std::vector<nb::handle> entered_;
 };
 
 template <class Work>
@@ -123,6 +153,7 @@ nb::object Variant::run(const Call& call, Stats* stats) const {
   if (gpu_) options.stream = call.choose_stream();
   call.check_copies(program_.signature());
   call.announce_writes(program_.signature());
+  const Entered entered(call.held);
   std::vector<Result> results = without_gil([&] {
     return program_.run({call.arrays, call.scalars}, options, stats);
   });

@@ -15,6 +15,7 @@ from tilestitch._extras import (
     unroll,
 )
 from tilestitch._jit import Program, jit
+from tilestitch._native import native
 from tilestitch._options import options
 from tilestitch._packed import Packed
 from tilestitch._packing import pack
@@ -35,6 +36,7 @@ __all__ = [
     "jit",
     "layer_norm",
     "load",
+    "native",
     "options",
     "pack",
     "rms_norm",

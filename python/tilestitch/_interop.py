@@ -98,6 +98,8 @@ def _tensor_problem(tensor: Any) -> str | None:
         return f"is on the device {tensor.device}, for which there is no back end; pass its .cpu()"
     if tensor.is_neg():
         return "is a lazily negated view; pass its .resolve_neg()"
+    if tensor.is_conj():
+        return "is a lazily conjugated view; pass its .resolve_conj()"
     if tensor.layout is not torch.strided:
         return f"has the layout {tensor.layout}; pass its .to_dense()"
     return None

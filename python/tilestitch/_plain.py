@@ -34,6 +34,8 @@ def encode(obj: Any) -> Any:
         return {"result": obj.position}
     if kind is float:
         return {"float": obj.hex()}
+    if kind is complex:
+        return {"complex": [obj.real.hex(), obj.imag.hex()]}
     if kind is bytes:
         return {"bytes": obj.hex()}
     if kind in (slice, range):
@@ -83,6 +85,8 @@ def decode(data: Any, results: Sequence[Any] = ()) -> Any:
             return _record_type(kind, value[0], tuple(value[1]))(*each(value[2]))
         case "float":
             return float.fromhex(value)
+        case "complex":
+            return complex(*map(float.fromhex, value))
         case "bytes":
             return bytes.fromhex(value)
         case "slice":

@@ -118,7 +118,7 @@ def _follow(item: dict[str, Any], arguments: dict[str, Any]) -> Any:
 
 def _scalar(item: dict[str, Any], value: Any, dtype: np.dtype[Any]) -> object:
     """Whether it is Python's or NumPy's decides how it promotes, so that must not change."""
-    python_type = {"b": bool, "i": int, "u": int}.get(dtype.kind, float)
+    python_type = {"b": bool, "i": int, "u": int, "c": complex}.get(dtype.kind, float)
     if item["scalar"] != "python" and type(value) is dtype.type:
         return value
     if item["scalar"] != "numpy" and type(value) is python_type:

@@ -2,24 +2,49 @@
 #include "tilestitch/program.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "api/state.h"
 #include "dist/session.h"
 #include "os/files.h"
 #include "program/arguments.h"
+#include "program/real_form.h"
 #include "runtime/launch.h"
+#include "runtime/ranks.h"
 #include "tileops/library.h"
 
 namespace tilestitch {
 namespace {
 
-/// The arguments of a program with constants: the caller's arrays, with the constants among them.
+struct BoundClosure : abi::Closure {
+  /// The interpreter gives no context.
+  static bool call(const abi::Closure* self, const abi::Word* arguments, abi::Context* context) {
+    try {
+      static_cast<const BoundClosure*>(self)->function(arguments);
+      return true;
+    } catch (...) {
+      if (context == nullptr) throw;
+      static_cast<runtime::TaskContext*>(context)->error = std::current_exception();
+      return false;
+    }
+  }
+
+  std::function<void(const abi::Word*)> function;
+};
+
+/// The caller's arguments, with the program's constants and closures among them.
 class Completed {
  public:
-  Completed(const std::vector<Constant>& constants, const Arguments& given)
+  Completed(const std::vector<Constant>& constants,
+            const std::map<int, std::shared_ptr<const abi::Closure>>& closures,
+            const Arguments& given)
       : constants_(constants),
         arrays_(given.arrays.begin(), given.arrays.end()),
-        scalars_(given.scalars) {
+        scalars_(given.scalars.begin(), given.scalars.end()) {
+    for (const auto& [position, closure] : closures) {
+      scalars_.insert(scalars_.begin() + position,
+                      Scalar::of_integer(std::bit_cast<std::int64_t>(closure.get())));
+    }
     for (const Constant& constant : constants) {
       arrays_.insert(arrays_.begin() + constant.parameter, constant.array);
     }
@@ -42,7 +67,7 @@ class Completed {
  private:
   const std::vector<Constant>& constants_;
   std::vector<ArrayRef> arrays_;
-  std::span<const Scalar> scalars_;
+  std::vector<Scalar> scalars_;
 };
 
 /// The parameter of the whole signature that is the caller's array number `position`.
@@ -73,10 +98,21 @@ void check_constant(const Signature& signature, int position, const ArrayRef& ar
 }  // namespace
 
 Program::State::State(SavedProgram saved)
-    : contents(std::move(saved)), signature(contents.signature) {
+    : contents(std::move(saved)),
+      signature(contents.signature),
+      has_complex(tilestitch::has_complex(signature)) {
   for (auto at = contents.constants.rbegin(); at != contents.constants.rend(); ++at) {
     signature.arrays.erase(signature.arrays.begin() + at->parameter);
     for (dist::Site& site : signature.sites) site.group -= site.group > at->parameter ? 1 : 0;
+  }
+}
+
+void Program::State::bind_closures(
+    const std::map<int, std::function<void(const abi::Word*)>>& functions) {
+  for (const auto& [position, function] : functions) {
+    signature.scalars.erase(signature.scalars.begin() + (position - std::ssize(closures)));
+    closures[position] =
+        std::make_shared<BoundClosure>(BoundClosure{{BoundClosure::call}, function});
   }
 }
 
@@ -147,9 +183,12 @@ void Program::State::check(const Arguments& arguments) const {
 std::vector<Result> Program::State::run(const Arguments& arguments, const RunOptions& options,
                                         Stats* stats, runtime::Ranks* ranks) const {
   check(arguments);
-  if (contents.constants.empty()) return launcher->run(arguments, options, stats, ranks);
-  const Completed completed(contents.constants, arguments);
-  std::vector<Result> results = launcher->run(completed.arguments(), options, stats, ranks);
+  if (contents.constants.empty() && closures.empty() && !has_complex)
+    return launcher->run(arguments, options, stats, ranks);
+  const Completed completed(contents.constants, closures, arguments);
+  std::vector<Result> results = complex_results(
+      signature,
+      launcher->run(RealArguments(completed.arguments()).arguments(), options, stats, ranks));
   for (Result& result : results) {
     if (auto* view = std::get_if<Array>(&result); view && view->argument) completed.renumber(*view);
   }
@@ -158,8 +197,8 @@ std::vector<Result> Program::State::run(const Arguments& arguments, const RunOpt
 
 std::optional<std::int64_t> Program::memory_needed(const Arguments& arguments) const {
   state_->check(arguments);
-  const Completed all(state_->contents.constants, arguments);
-  return state_->launcher->memory_needed(all.arguments());
+  const Completed all(state_->contents.constants, state_->closures, arguments);
+  return state_->launcher->memory_needed(RealArguments(all.arguments()).arguments());
 }
 
 }  // namespace tilestitch

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
+#include "program/native_abi.h"
 #include "program/saved_program.h"
 #include "runtime/launcher.h"
 #include "tilestitch/program.h"
@@ -17,6 +19,7 @@ struct Program::State {
 
   /// Loads the native code of `contents`, or says why it cannot.
   std::optional<std::string> start_saved_code();
+  void bind_closures(const std::map<int, std::function<void(const abi::Word*)>>& functions);
   void check(const Arguments& arguments) const;
   /// Checks the arguments, and runs. `ranks` is null unless the program communicates.
   std::vector<Result> run(const Arguments& arguments, const RunOptions& options, Stats* stats,
@@ -24,6 +27,9 @@ struct Program::State {
 
   SavedProgram contents;
   Signature signature;  ///< Without the constants.
+  bool has_complex;
+  /// By position, the scalars that callers omit: the addresses of the program's native closures.
+  std::map<int, std::shared_ptr<const abi::Closure>> closures;
   /// If set, gives `contents.ir`. Most programs are never saved.
   std::function<std::string()> encode_ir;
 

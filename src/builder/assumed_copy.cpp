@@ -59,11 +59,10 @@ class Observer {
     }
     if (assumed_.lasts ? source_.names.empty() : copy_.names.empty()) return;
     for (const Expr load : ir::reads_of(stmt)) read(load->buffer);
-    if (compute != nullptr) write(compute->target->buffer, stmt.place);
-    if (const auto* exchange = stmt.as<ir::Exchange>()) {
-      for (const Buffer* buffer : exchange->buffers) read(buffer);
-      write(exchange->buffers[abi::kTarget], stmt.place);
+    if (ir::is_opaque(stmt)) {
+      for (const Buffer* buffer : ir::buffers_named_by(stmt)) read(buffer);
     }
+    for (const Buffer* buffer : ir::buffers_written_by(stmt)) write(buffer, stmt.place);
     if (const auto* result = stmt.as<ir::Return>()) {
       for (const ir::Output& output : result->outputs) {
         if (output.buffer != nullptr) read(output.buffer);

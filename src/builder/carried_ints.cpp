@@ -67,8 +67,8 @@ class Counters {
         reaches_.assume(let->var, held != held_.end() ? held->second : ir::Reach{-limit, limit});
       } else if (const auto* loop = stmt.as<ir::For>()) {
         enter(*loop);
-      } else if (const auto* exchange = stmt.as<ir::Exchange>()) {
-        for (const ir::Buffer* buffer : exchange->written()) cells_.erase(buffer);
+      } else if (ir::is_opaque(stmt)) {
+        for (const ir::Buffer* buffer : ir::buffers_written_by(stmt)) cells_.erase(buffer);
       } else if (const auto* store = stmt.as<ir::Compute>()) {
         const ir::Buffer* cell = store->target->buffer;
         if (!cells_.contains(cell)) return;

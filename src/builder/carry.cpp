@@ -1,8 +1,10 @@
 #include "builder/carry.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
+#include "builder/complex.h"
 #include "tilestitch/ops.h"
 
 namespace tilestitch::builder {
@@ -22,6 +24,10 @@ std::vector<Value> present(const Flow::Variable& variable) {
     if (value) values.push_back(*value);
   }
   return values;
+}
+
+std::optional<Value> in_pairs(const std::optional<Value>& value) {
+  return value ? std::optional(as_pairs(*value)) : std::nullopt;
 }
 
 Message type_text(const Value& value) {
@@ -143,6 +149,7 @@ bool Ended::affects(const Value& value) const {
     const auto is_affected = [&](const Doubt& doubt) {
       return affects(doubt.holds) || affects(doubt.good_bits);
     };
+    if (data.imaginary && affects(data.imaginary)) return true;
     return data.scalar && (affects(data.scalar) || std::ranges::any_of(data.doubts, is_affected));
   }
   const auto affected = [&](Expr e) { return affects(e); };
@@ -156,8 +163,12 @@ bool identical(const Value& a, const Value& b) {
   if (!a.is_array()) {
     const std::optional<Scalar> first = a.constant();
     const std::optional<Scalar> second = b.constant();
-    if (first && second) return first->integer == second->integer;
-    return !first && !second && a.data().scalar == b.data().scalar;
+    if (first && second) {
+      return first->integer == second->integer &&
+             std::bit_cast<i64>(first->imag) == std::bit_cast<i64>(second->imag);
+    }
+    return !first && !second && a.data().scalar == b.data().scalar &&
+           a.data().imaginary == b.data().imaginary;
   }
   const View& x = a.data().view;
   const View& y = b.data().view;
@@ -187,6 +198,10 @@ std::optional<ScalarType> scalar_type(State& state, const Flow::Variable& variab
 }
 
 Value convert(State& state, const Value& value, ScalarType type) {
+  if (is_complex(type.dtype)) {
+    const Value number = astype(scalar_if_possible(adopt(state, value)), type.dtype);
+    return type.kind == Value::Kind::Weak ? item(number) : number;
+  }
   // A cast to a narrow integer checks that a Python int fits. An int32 has room for any.
   const bool narrows = value.dtype() != type.dtype && held_as(type.dtype) != DType::Int64;
   const Value adopted = Context(state.shared_from_this()).adopt(value);
@@ -194,12 +209,15 @@ Value convert(State& state, const Value& value, ScalarType type) {
   return make_scalar(state, number, type.dtype, type.kind);
 }
 
-Carrier::Carrier(State& state, const Flow::Variable& variable, const Ended& ended, Shaped shaped)
+Carrier::Carrier(State& state, Flow::Variable variable, const Ended& ended, Shaped shaped)
     : name_(variable.name), scalar_(scalar_type(state, variable)) {
   if (scalar_) {
-    buffer_ = state.pool().temporary(name_, held_as(scalar_->dtype), {});
+    buffer_ = state.pool().temporary(name_, held_as(part_of(scalar_->dtype)), {});
+    if (is_complex(scalar_->dtype)) imaginary_ = state.allocate(buffer_->dtype, {});
     if (*scalar_ == kPythonInt) flag_ = CarriedInts::declare(state);
   } else {
+    holds_pairs_ = is_complex(present(variable).front());
+    for (std::optional<Value>& value : variable.values) value = in_pairs(value);
     std::vector<Expr> shape = slot_shape(state, variable, ended, shaped);
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis]) continue;
@@ -221,11 +239,15 @@ Carrier::Carrier(State& state, const Flow::Variable& variable, const Ended& ende
   state.append(ir::Allocate{buffer_});
 }
 
-bool Carrier::suits(State& state, const std::optional<Value>& value) const {
-  const Value held =
-      scalar_ ? make_scalar(state, state.pool().integer(0), scalar_->dtype, scalar_->kind)
-              : make_array(state, buffer_);
-  if (scalar_type(state, {name_, {held, value}}) != scalar_) return false;
+Value Carrier::array_in(State& state, const ir::Buffer* slot) const {
+  return holds_pairs_ ? from_pairs(make_array(state, slot)) : make_array(state, slot);
+}
+
+bool Carrier::suits(State& state, const std::optional<Value>& given) const {
+  const Value example = scalar_ ? convert(state, false, *scalar_) : array_in(state, buffer_);
+  if (scalar_type(state, {name_, {example, given}}) != scalar_) return false;
+  const Value held = as_pairs(example);
+  const std::optional<Value> value = in_pairs(given);
   for (std::size_t axis = 0; value && axis < buffer_->shape.size(); ++axis) {
     if (!lengths_.contains(axis) &&
         may_differ(state, buffer_->shape[axis], extents_of(*value)[axis])) {
@@ -249,9 +271,15 @@ Value Carrier::read(State& state) const {
     state.numpy_orders.set(slot, state.numpy_orders.of(buffer_));
     state.append(ir::Allocate{slot});
     state.append(ir::Rebind{{slot}, {buffer_}});
-    return make_array(state, slot).named(name_);
+    return array_in(state, slot).named(name_);
   }
-  if (!scalar_) return make_array(state, buffer_).named(name_);
+  if (!scalar_) return array_in(state, buffer_).named(name_);
+  if (imaginary_ != nullptr) {
+    const auto part = [&](const ir::Buffer* cell) {
+      return make_scalar(state, state.pool().load(cell, {}), cell->dtype, scalar_->kind);
+    };
+    return complex_of({part(buffer_), part(imaginary_)}).named(name_);
+  }
   const Expr number = state.let(state.pool().load(buffer_, {}));
   const Value scalar = make_scalar(state, number, scalar_->dtype, scalar_->kind).named(name_);
   return flag_ != nullptr ? with_doubts(scalar, state.carried_ints.read(state, flag_)) : scalar;
@@ -265,7 +293,7 @@ void Carrier::store(State& state, std::span<const std::optional<Carrier>> carrie
     if (!carrier) continue;
     if (carrier->scalar_) {
       carrier->store_scalar(state, values[i]);
-    } else if (const ir::Buffer* source = carrier->source_for_slot(state, values[i]);
+    } else if (const ir::Buffer* source = carrier->source_for_slot(state, in_pairs(values[i]));
                source != carrier->buffer_) {
       rebind.slots.push_back(carrier->buffer_);
       rebind.sources.push_back(source);
@@ -280,8 +308,12 @@ void Carrier::store_scalar(State& state, const std::optional<Value>& value) cons
     state.carried_ints.store(state, flag_, stored.data().doubts);
     stored = with_doubts(stored, {});
   }
-  const Expr number = convert(state, stored, *scalar_).data().scalar;
-  state.append(ir::Compute{.target = state.pool().load(buffer_, {}), .operands = {number}});
+  const Value number = convert(state, stored, *scalar_);
+  const auto put = [&](const ir::Buffer* cell, Expr part) {
+    state.append(ir::Compute{.target = state.pool().load(cell, {}), .operands = {part}});
+  };
+  put(buffer_, number.data().scalar);
+  if (imaginary_ != nullptr) put(imaginary_, number.data().imaginary);
 }
 
 const ir::Buffer* Carrier::source_for_slot(State& state, const std::optional<Value>& value) const {

@@ -53,7 +53,7 @@ class Carrier {
   enum class Shaped : std::uint8_t { LikeFirst, LikeMostGeneral };
 
   /// Allocates room that suits every value of the variable.
-  Carrier(State& state, const Flow::Variable& variable, const Ended& ended, Shaped shaped);
+  Carrier(State& state, Flow::Variable variable, const Ended& ended, Shaped shaped);
 
   /// False if the value needs a wider scalar type or layout.
   bool suits(State& state, const std::optional<Value>& value) const;
@@ -65,13 +65,16 @@ class Carrier {
                     const Flow::Values& values);
 
  private:
+  Value array_in(State& state, const ir::Buffer* slot) const;
   void store_scalar(State& state, const std::optional<Value>& value) const;
   const ir::Buffer* source_for_slot(State& state, const std::optional<Value>& value) const;
 
   std::string name_;
   std::optional<ScalarType> scalar_;
   const ir::Buffer* buffer_ = nullptr;
-  const ir::Buffer* flag_ = nullptr;  ///< For a Python int, whether it is exact.
+  bool holds_pairs_ = false;  ///< Whether the slot is the real form of a complex array.
+  const ir::Buffer* imaginary_ = nullptr;  ///< For a complex scalar, its other part.
+  const ir::Buffer* flag_ = nullptr;       ///< For a Python int, whether it is exact.
   /// For each axis whose length depends on the path, a scalar that carries the length.
   std::map<std::size_t, const ir::Buffer*> lengths_;
 };

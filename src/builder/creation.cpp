@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "builder/broadcast.h"
+#include "builder/complex.h"
 #include "builder/promotion.h"
 #include "builder/slices.h"
 #include "ir/overflow.h"
@@ -59,6 +60,17 @@ Extents joined_extents(State& state, const std::vector<Value>& parts, int axis) 
   return extents;
 }
 
+/// Of two arrays of one shape, which share no memory.
+void fill_from(const Value& target, const Value& source) {
+  if (!is_complex(target)) {
+    return fill(target,
+                [&](const Position& at) { return ir::cast(element(source, at), target.dtype()); });
+  }
+  const Parts from = parts_of(in_dtype(source, target.dtype()));
+  fill_from(parts_of(target).re, from.re);
+  fill_from(parts_of(target).im, from.im);
+}
+
 /// Clamped, so that an index can be added to it.
 Expr diagonal_offset(State& state, const Value& k) {
   const Expr offset = integer_of(state, k);
@@ -75,6 +87,8 @@ void check_shape(State& state, const Extents& extents) {
 Value triangle(const Value& x, const Value& k, bool lower) {
   State& state = state_of({x, k});
   if (x.ndim() == 0) state.fail(ErrorKind::Type, "tril and triu need an array");
+  if (is_complex(x))
+    return by_parts(x, [&](const Value& part) { return triangle(part, k, lower); });
   const Value matrix = x.ndim() == 1 ? broadcast_to(x, {x.shape(0), x.shape(0)}) : x;
   const Expr offset = diagonal_offset(state, k);
   return tabulate(state, extents_of(matrix), [&](const Position& at) {
@@ -99,7 +113,7 @@ Expr padded_index(PadMode mode, Expr index, Expr size) {
 
 Value empty(const Context& context, const Shape& shape, DType dtype) {
   State& state = context.state();
-  return make_array(state, state.allocate(dtype, checked_shape(state, shape)));
+  return new_array(state, dtype, checked_shape(state, shape));
 }
 
 Value zeros(const Context& context, const Shape& shape, DType dtype) {
@@ -120,6 +134,7 @@ Value full(const Context& context, const Shape& shape, const Value& fill,
 Value arange(const Context& context, const Value& start, const Value& stop, const Value& step,
              std::optional<DType> dtype) {
   State& state = context.state();
+  if (dtype && is_complex(*dtype)) return astype(arange(context, start, stop, step), *dtype);
   DType natural = DType::Int64;
   for (const Value& bound : {start, stop, step}) natural = promote(natural, bound.dtype());
   if (is_float(natural) || is_float(dtype.value_or(natural))) {
@@ -160,6 +175,7 @@ Value linspace(const Context& context, const Value& start, const Value& stop, co
 Value eye(const Context& context, const Value& rows, const Value& columns, const Value& k,
           DType dtype) {
   State& state = context.state();
+  if (is_complex(dtype)) return astype(eye(context, rows, columns, k, part_of(dtype)), dtype);
   const Expr offset = diagonal_offset(state, k);
   return tabulate(state, checked_shape(state, {rows, columns}), [&](const Position& at) {
     return ir::cast(ir::same(at[0] + offset, at[1]), dtype);
@@ -179,12 +195,11 @@ Value concatenate(const std::vector<Value>& arrays, std::optional<int> axis) {
   }
   const int joined = normal_axis(state, axis.value_or(0), parts.front().ndim());
   const DType dtype = result_type(parts);
-  Value result = make_array(state, state.allocate(dtype, joined_extents(state, parts, joined)));
+  Value result = new_array(state, dtype, joined_extents(state, parts, joined));
   Expr start = state.pool().integer(0);
   for (const Value& part : parts) {
     const Expr length = extents_of(part)[joined];
-    fill(narrow(result, joined, {start, state.pool().integer(1), length}),
-         [&](const Position& at) { return ir::cast(element(part, at), dtype); });
+    fill_from(narrow(result, joined, {start, state.pool().integer(1), length}), part);
     start = start + length;
   }
   return ordered_like(result, parts);
@@ -208,6 +223,8 @@ Value vstack(const std::vector<Value>& arrays) {
 Value repeat(const Value& x, const Value& repeats, std::optional<int> axis) {
   State& state = state_of({x, repeats});
   if (repeats.ndim() > 0) state.fail(ErrorKind::Compile, "repeat: the count must be a scalar");
+  if (is_complex(x))
+    return by_parts(x, [&](const Value& part) { return repeat(part, repeats, axis); });
   const Along line = along(state, x, axis);
   const Expr count = checked_extents(state, {repeats}).front();
   Extents extents = extents_of(line.array);
@@ -230,6 +247,12 @@ Value pad(const Value& x, const std::vector<std::pair<Value, Value>>& widths, Pa
     state.fail(ErrorKind::Value, "pad needs one pair of widths, or one for each axis");
   }
   const Value array = as_array(state, x);
+  if (is_complex(x)) {
+    const Parts border = parts_of(fill);
+    const Parts padded{pad(parts_of(array).re, widths, mode, border.re),
+                       pad(parts_of(array).im, widths, mode, border.im)};
+    return ordered(complex_of(padded), fortran_order_or_c(array));
+  }
   const Extents own = extents_of(array);
   const Expr zero = state.pool().integer(0);
   Extents before, extents;

@@ -27,6 +27,10 @@ class Communication {
       state.fail(ErrorKind::Type, builder::name_or(group, "the first argument") +
                                       " is not a group; `declare_group` makes one");
     }
+    for (const Value& operand : operands) {
+      if (!is_complex(operand.dtype())) continue;
+      state.fail(ErrorKind::Type, problem("it takes no complex numbers; pass .real and .imag"));
+    }
     site.group = group_->argument;
     site.place = state.place;
   }
@@ -124,12 +128,8 @@ class Communication {
 
   /// A box of the buffer that covers the view.
   void add_box(const Value& array, std::vector<Expr>& values) const {
-    const builder::View& view = array.data().view;
     ir::Pool& pool = state.pool();
-    std::unordered_map<const ir::Var*, ir::Interval> ranges;
-    for (const ir::Axis& axis : view.axes) ranges[axis.var] = {axis.var->low, axis.var->high};
-    for (const Expr index : view.index) {
-      const auto [low, high] = ir::bounds(index, ranges);
+    for (const auto& [low, high] : builder::box_of(array)) {
       values.push_back(low ? low : pool.integer(0));
       values.push_back(high ? high + 1 : pool.integer(abi::kWholeAxis));
     }

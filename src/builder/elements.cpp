@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "builder/complex.h"
 #include "ir/overflow.h"
 #include "tilestitch/ops.h"
 
@@ -138,7 +139,17 @@ Expr load_of(const Value& array, const Position& position) {
 }
 
 Expr element(const Value& array, const Position& position) {
+  require_real(array);
   return reinterpret(load_of(array, position), array.dtype());
+}
+
+std::vector<ir::Interval> box_of(const Value& array) {
+  const View& view = array.data().view;
+  std::unordered_map<const ir::Var*, ir::Interval> ranges;
+  for (const ir::Axis& axis : view.axes) ranges[axis.var] = {axis.var->low, axis.var->high};
+  std::vector<ir::Interval> box;
+  for (const Expr index : view.index) box.push_back(ir::bounds(index, ranges));
+  return box;
 }
 
 Expr reinterpret(Expr e, DType dtype) {
@@ -147,9 +158,15 @@ Expr reinterpret(Expr e, DType dtype) {
                                                          : ir::bitcast(e, dtype);
 }
 
+Value new_array(State& state, DType dtype, Extents extents) {
+  if (!is_complex(dtype)) return make_array(state, state.allocate(dtype, std::move(extents)));
+  extents.push_back(state.pool().integer(2));
+  return from_pairs(new_array(state, part_of(dtype), std::move(extents)));
+}
+
 Value tabulate(State& state, const Extents& extents, const Formula& formula) {
   const Expr value = formula(position_of(axes_over(extents)));
-  Value result = make_array(state, state.allocate(value->dtype, extents));
+  Value result = new_array(state, value->dtype, extents);
   fill(result, [&](const Position&) { return value; });
   return result;
 }
@@ -162,12 +179,14 @@ Value tabulate_or_scalar(State& state, const Extents& extents, const Formula& fo
 
 Value scalar_if_possible(const Value& value) {
   if (!value.is_array() || value.ndim() > 0) return value;
+  if (is_complex(value)) return by_parts(value, scalar_if_possible);
   State& state = state_of({value});
   return make_scalar(state, scalar_of(state, value), value.dtype());
 }
 
 Value as_array(State& state, const Value& value) {
   if (value.is_array()) return value;
+  if (is_complex(value)) return complex_of(parts_of(adopt(state, value)), {}, value.dtype());
   return tabulate(
       state, {}, [&](const Position&) { return ir::cast(scalar_of(state, value), value.dtype()); });
 }
@@ -181,6 +200,7 @@ void fill(const Value& target, const Formula& formula) {
 }
 
 Value assumed_copy(const Value& array, const std::string& what) {
+  if (is_complex(array)) return from_pairs(assumed_copy(as_pairs(array), what));
   Value result = copy(array);
   state_of({array}).assume_copy(array.data().view.buffer, whole_buffer(result), what);
   return result;

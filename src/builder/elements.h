@@ -49,9 +49,13 @@ Value rearrange(const Value& x, const std::vector<std::optional<int>>& order);
 Expr load_of(const Value& array, const Position& position);
 /// The element of an array, in the array's dtype.
 Expr element(const Value& array, const Position& position);
+/// A box of its buffer that covers an array.
+std::vector<ir::Interval> box_of(const Value& array);
 /// The same bits as another dtype of the same size.
 Expr reinterpret(Expr e, DType dtype);
 
+/// One with undefined contents, of any dtype.
+Value new_array(State& state, DType dtype, Extents extents);
 /// A new array with `formula` at each position.
 Value tabulate(State& state, const Extents& extents, const Formula& formula);
 /// The same, but a scalar if there are no axes.

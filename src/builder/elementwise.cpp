@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "builder/broadcast.h"
+#include "builder/complex.h"
 #include "builder/promotion.h"
 #include "builder/ufuncs.h"
 
@@ -34,6 +35,10 @@ Value compute(State& state, Ufunc ufunc, const std::vector<Value>& operands,
               const UfuncOptions& options, Spelling spelling) {
   const std::vector<DType> dtypes = operand_dtypes(state, ufunc, operands, options.dtype);
   const Extents extents = result_extents(state, ufunc, operands, options.out);
+  if (is_complex(dtypes.front())) {
+    const Value result = complex_ufunc(state, ufunc, operands, extents, dtypes.front());
+    return options.out ? result : ordered_like(result, operands);
+  }
   if (extents.empty()) {
     const auto result = apply_to_indices(state, ufunc, operands, dtypes.front(), spelling);
     if (result) return *result;
@@ -84,11 +89,18 @@ Value where(const Value& condition, const Value& yes, const Value& no) {
   State& state = state_of({condition, yes, no});
   const DType dtype = result_type({yes, no});
   const Extents extents = broadcast(state, {condition, yes, no}, "where");
-  const Value result = tabulate(state, extents, [&](const Position& at) {
-    return ir::apply(ir::Op::Where, {broadcast_element(state, condition, extents, at, DType::Bool),
-                                     broadcast_element(state, yes, extents, at, dtype),
-                                     broadcast_element(state, no, extents, at, dtype)});
-  });
+  const Value truth = is_complex(condition) ? not_equal(condition, 0) : condition;
+  const auto choose = [&](const Value& a, const Value& b) {
+    return tabulate(state, extents, [&](const Position& at) {
+      return ir::apply(ir::Op::Where, {broadcast_element(state, truth, extents, at, DType::Bool),
+                                       broadcast_element(state, a, extents, at, part_of(dtype)),
+                                       broadcast_element(state, b, extents, at, part_of(dtype))});
+    });
+  };
+  if (!is_complex(dtype)) return ordered_like(choose(yes, no), {condition, yes, no});
+  const Parts a = parts_of(yes);
+  const Parts b = parts_of(no);
+  const Value result = complex_of({choose(a.re, b.re), choose(a.im, b.im)}, extents, dtype);
   return ordered_like(result, {condition, yes, no});
 }
 
@@ -106,6 +118,16 @@ Value clip(const Value& x, const std::optional<Value>& low, const std::optional<
 
 Value astype(const Value& x, DType dtype) {
   State& state = state_of({x});
+  if (is_complex(dtype)) {
+    const auto [re, im] = parts_of(x);
+    if (x.is_array()) return ordered_like(complex_of({re, im}, extents_of(x), dtype), {x});
+    return complex_of({astype(re, part_of(dtype)), astype(im, part_of(dtype))});
+  }
+  if (is_complex(x) && dtype == DType::Bool) {
+    return x.is_array() ? as_array(state, not_equal(x, 0)) : not_equal(x, 0);
+  }
+  // NumPy drops the imaginary part of its own numbers, and refuses Python's.
+  if (is_complex(x) && !is_weak(x)) return astype(parts_of(x).re, dtype);
   if (x.is_array()) {
     const auto converted = [&](const Position& at) { return ir::cast(element(x, at), dtype); };
     return ordered_like(tabulate(state, extents_of(x), converted), {x});

@@ -5,10 +5,12 @@
 #include <utility>
 
 #include "builder/carry.h"
+#include "builder/complex.h"
 #include "builder/slices.h"
 #include "builder/state.h"
 #include "ir/overflow.h"
 #include "ir/walk.h"
+#include "program/real_form.h"
 #include "tilestitch/ops.h"
 
 namespace tilestitch {
@@ -162,7 +164,13 @@ void append_return(State& state, const Flow::Values& values,
   for (std::size_t i = 0; i < values.size(); ++i) {
     const Value& value = values[i].value();
     const Value result = types[i] ? builder::convert(state, value, *types[i]) : value;
-    statement.outputs.push_back(builder::output_of(state, result));
+    if (result.is_array() || !is_complex(result.dtype())) {
+      statement.outputs.push_back(builder::output_of(state, builder::as_pairs(result)));
+      continue;
+    }
+    const auto [re, im] = builder::parts_of(result);
+    statement.outputs.push_back(builder::output_of(state, re));
+    statement.outputs.push_back(builder::output_of(state, im));
   }
   state.append(std::move(statement));
 }
@@ -315,8 +323,9 @@ Flow::~Flow() { state().ended = nullptr; }
 
 Value Flow::array(std::string name, DType dtype, std::vector<Dim> shape, Layout layout) {
   const auto is_negative = [](const Dim& length) { return length && *length < 0; };
-  if (shape.size() > kMaxRank || std::ranges::any_of(shape, is_negative)) {
-    state().fail(ErrorKind::Value, name + " must have at most " + std::to_string(kMaxRank) +
+  const int most_axes = is_complex(dtype) ? kMaxRank - 1 : kMaxRank;
+  if (std::ssize(shape) > most_axes || std::ranges::any_of(shape, is_negative)) {
+    state().fail(ErrorKind::Value, name + " must have at most " + std::to_string(most_axes) +
                                        " axes, and none of negative length");
   }
   if (layout.unit_axis && (*layout.unit_axis < 0 || *layout.unit_axis >= std::ssize(shape))) {
@@ -325,12 +334,14 @@ Value Flow::array(std::string name, DType dtype, std::vector<Dim> shape, Layout 
                                        std::to_string(*layout.unit_axis));
   }
   ir::Function& function = *state().function();
+  const ArrayParameter real = real_form(function.signature.arrays.emplace_back(
+      ArrayParameter{name, dtype, std::move(shape), layout}));
   ir::Buffer buffer{.storage = ir::Buffer::Storage::Argument,
                     .name = name,
-                    .dtype = dtype,
-                    .layout = layout,
+                    .dtype = real.dtype,
+                    .layout = real.layout,
                     .argument = static_cast<int>(function.arguments.size())};
-  for (const Dim& length : shape) {
+  for (const Dim& length : real.shape) {
     const int axis = static_cast<int>(buffer.shape.size());
     const ir::Var size{.kind = ir::Var::Kind::Size,
                        .name = name + ".shape[" + std::to_string(axis) + "]",
@@ -341,19 +352,14 @@ Value Flow::array(std::string name, DType dtype, std::vector<Dim> shape, Layout 
                                   : function.pool.add_var(size, DType::Int64)->expr);
   }
   function.arguments.push_back(function.pool.add_buffer(std::move(buffer)));
-  function.signature.arrays.push_back({name, dtype, std::move(shape), layout});
-  return builder::make_array(state(), function.arguments.back()).named(std::move(name));
+  const Value whole = builder::make_array(state(), function.arguments.back());
+  return (is_complex(dtype) ? builder::from_pairs(whole) : whole).named(std::move(name));
 }
 
 Value Flow::scalar(std::string name, DType dtype, Value::Kind kind) {
   if (kind == Value::Kind::Array)
     state().fail(ErrorKind::Type, "a scalar cannot be of Kind::Array");
-  std::vector<ScalarParameter>& scalars = state().function()->signature.scalars;
-  const ir::Var* var = state().pool().add_var(
-      {.kind = ir::Var::Kind::Scalar, .name = name, .argument = static_cast<int>(scalars.size())},
-      dtype);
-  scalars.push_back({name, dtype});
-  return builder::make_scalar(state(), var->expr, dtype, kind).named(std::move(name));
+  return builder::declare_scalar(state(), name, dtype, kind);
 }
 
 void Flow::set_place(std::string place) { state().place = std::move(place); }

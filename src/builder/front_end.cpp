@@ -2,9 +2,14 @@
 
 #include <algorithm>
 
+#include "builder/complex.h"
 #include "builder/state.h"
 
 namespace tilestitch::builder {
+
+Value complex_from(const Value& re, const Value& im) { return complex_of({re, im}); }
+
+bool is_writable(const Value& x) { return x.is_array() && x.data().view.writable; }
 
 bool is_of_lengths(const Value& value) {
   if (value.is_array() || value.constant()) return false;

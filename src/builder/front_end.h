@@ -33,6 +33,20 @@ Value sliding_windows(const Value& x, int axis, const Value& length);
 Value packed_matmul(const Value& x, const Value& panels, const std::optional<Value>& scales,
                     std::int64_t first, std::int64_t count, std::int64_t terms);
 
+/// Calls the C function at an address. An array stands for the address of its first element, and
+/// `written` says of each argument whether the function may write it. Calls that are `in_turn` keep
+/// their order among each other. Such a call of scalars alone may be part of any kernel.
+std::optional<Value> call_c(const std::string& name, const Value& address,
+                            const std::vector<Value>& arguments, const std::vector<bool>& written,
+                            std::optional<DType> returns, bool in_turn);
+/// False for a scalar, and for a view such as a broadcast.
+bool is_writable(const Value& x);
+/// `x.strides`, in bytes.
+std::vector<Value> strides_of(const Value& x);
+
+/// A new array or a scalar with these parts.
+Value complex_from(const Value& re, const Value& im);
+
 /// Whether they are one number, or one view of one buffer.
 bool identical(const Value& a, const Value& b);
 /// Whether a scalar would be a constant if the lengths of the arguments were.

@@ -1,7 +1,9 @@
 // Reading and writing through subscripts.
 #include <algorithm>
 
+#include "builder/blocks.h"
 #include "builder/broadcast.h"
+#include "builder/complex.h"
 #include "builder/promotion.h"
 #include "builder/selection.h"
 #include "builder/slices.h"
@@ -73,6 +75,33 @@ bool is_same_view(const Value& a, const Value& b) {
   return a.dtype() == b.dtype() && x.buffer == y.buffer && x.axes == y.axes && x.index == y.index;
 }
 
+/// Gives `store` each part of `x` and the same part of the value, which no store can change.
+void store_parts(const Value& x, const Value& value,
+                 const std::function<void(const Value&, const Value&)>& store) {
+  const Parts from = parts_of(adopt(state_of({x}), value));
+  const Value im = from.im.is_array() ? copy(from.im) : from.im;
+  store(parts_of(x).re, from.re);
+  store(parts_of(x).im, im);
+}
+
+/// What of a complex value goes into a real array.
+Value real_to_store(State& state, const Value& value, DType dtype) {
+  return is_complex(value) ? astype(adopt(state, value), dtype) : value;
+}
+
+/// `update_at` in a loop, for what cannot be done to each part alone.
+void update_in_turn(Ufunc ufunc, const Value& x, const std::vector<Index>& items,
+                    const Value& value) {
+  const Value chosen = subscript(reshape(arange(context_of(x), 0, x.size()), x.shape()), items);
+  const Value places = ravel(copy(chosen));
+  const Value operands = ravel(copy(broadcast_to(adopt(state_of({x}), value), chosen.shape())));
+  const Value work = ravel(copy(x));
+  for_each(places.size(), [&](const Value& i) {
+    assign(work, {places(i)}, call(ufunc, {work(places(i)), operands(i)}));
+  });
+  assign(x, reshape(work, x.shape()));
+}
+
 /// `x[mask] = scalar` needs no list of positions.
 bool assign_where(State& state, const Value& x, const std::vector<Index>& items,
                   const Value& value) {
@@ -110,6 +139,10 @@ void assign(const Value& x, const Value& value) {
   State& state = state_of({x, value});
   require_writable(state, x);
   if (is_same_view(x, value)) return;
+  if (is_complex(x)) {
+    return store_parts(x, value, [](const Value& part, const Value& from) { assign(part, from); });
+  }
+  if (is_complex(value)) return assign(x, real_to_store(state, value, x.dtype()));
   const Extents extents = extents_of(x);
   const Value source = snapshot(value, x, extents, x.dtype(), describe(x, "the target"));
   fill(x, [&](const Position& at) {
@@ -120,6 +153,11 @@ void assign(const Value& x, const Value& value) {
 void assign(const Value& x, const std::vector<Index>& items, const Value& value) {
   State& state = state_of({x, value});
   require_writable(state, x);
+  if (is_complex(x)) {
+    return store_parts(x, value,
+                       [&](const Value& part, const Value& from) { assign(part, items, from); });
+  }
+  if (is_complex(value)) return assign(x, items, real_to_store(state, value, x.dtype()));
   if (assign_where(state, x, items, value)) return;
   const Selection selection(x, items);
   if (!selection.has_arrays()) return assign(selection.view(), as_stored(state, value, x.dtype()));
@@ -143,6 +181,12 @@ void assign_result(const Value& out, const Value& result) {
 void update_at(Ufunc ufunc, const Value& x, const std::vector<Index>& items, const Value& value) {
   State& state = state_of({x, value});
   require_writable(state, x);
+  if (is_complex(x) && (ufunc == Ufunc::Add || ufunc == Ufunc::Subtract)) {
+    return store_parts(x, value, [&](const Value& part, const Value& from) {
+      update_at(ufunc, part, items, from);
+    });
+  }
+  if (is_complex(x) || is_complex(value)) return update_in_turn(ufunc, x, items, value);
   const Selection selection(x, items);
   const Extents& extents = selection.extents();
   // Here NumPy makes an array of a Python number first, so it is not weak.
@@ -160,7 +204,7 @@ void update_at(Ufunc ufunc, const Value& x, const std::vector<Index>& items, con
 Value take(const Value& x, const Value& indices, std::optional<int> axis) {
   State& state = state_of({x, indices});
   const auto [source, taken] = along(state, x, axis);
-  if (is_float(indices.dtype())) state.fail(ErrorKind::Type, "take: indices must be integers");
+  if (is_inexact(indices.dtype())) state.fail(ErrorKind::Type, "take: indices must be integers");
   Value positions = adopt(state, indices);
   if (positions.dtype() == DType::Bool) positions = astype(positions, DType::Int64);
   std::vector<Index> items(taken, Slice{});
@@ -172,6 +216,8 @@ Value take(const Value& x, const Value& indices, std::optional<int> axis) {
 
 Value take_along_axis(const Value& x, const Value& indices, std::optional<int> axis) {
   State& state = state_of({x, indices});
+  if (is_complex(x))
+    return by_parts(x, [&](const Value& part) { return take_along_axis(part, indices, axis); });
   const Along line = along(state, x, axis);
   const Value& source = line.array;
   const int taken = line.axis;

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "builder/complex.h"
 #include "builder/elements.h"
 #include "tilestitch/ops.h"
 
@@ -121,6 +122,10 @@ void use_true_buffers(ir::Stmt& stmt, const ViewNames& views) {
   });
   if (auto* rebind = stmt.as<ir::Rebind>()) std::ranges::for_each(rebind->sources, resolve);
   if (auto* exchange = stmt.as<ir::Exchange>()) std::ranges::for_each(exchange->buffers, resolve);
+  if (auto* task = stmt.as<ir::Task>()) {
+    for (ir::Task::Argument& argument : task->arguments) resolve(argument.buffer);
+    for (ir::Access& access : task->accesses) resolve(access.buffer);
+  }
   if (auto* result = stmt.as<ir::Return>()) {
     for (ir::Output& output : result->outputs) resolve(output.buffer);
   }
@@ -169,7 +174,7 @@ AxisOrder fortran_order_or_c(const Value& x) {
   if (is_packed.is(1) &&
       (!base->layout.dense || ir::product(pool, base->shape) != ir::product(pool, extents_of(x)))) {
     const std::optional<std::vector<Expr>> strides = numpy_strides(x);
-    Expr size = pool.integer(1);
+    Expr size = pool.integer(is_complex(x) ? 2 : 1);
     for (int axis = 0; strides && axis < x.ndim(); ++axis) {
       const Expr length = extents_of(x)[axis];
       is_packed = ir::both(is_packed, ir::either(ir::same(length, pool.integer(1)),
@@ -198,6 +203,7 @@ AxisOrder common_order(AxisOrder a, const AxisOrder& b) {
 
 Value ordered(const Value& result, AxisOrder order) {
   if (result.ndim() > 1) {
+    if (is_complex(result)) order.axes.push_back(result.ndim());
     result.data().state->numpy_orders.set(result.data().view.buffer, std::move(order));
   }
   return result;
@@ -219,7 +225,7 @@ std::optional<std::vector<Expr>> numpy_strides(const Value& x) {
     shape.push_back(view.buffer->shape[axis]);
     index.push_back(view.index[axis]);
   }
-  const ir::Buffer* twin = state.pool().temporary("", x.dtype(), shape);
+  const ir::Buffer* twin = state.pool().temporary("", view.buffer->dtype, shape);
   const Expr offset = ir::offset_of(state.pool().load(twin, index));
   std::vector<Expr> strides;
   for (const ir::Axis& axis : view.axes) {

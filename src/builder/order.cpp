@@ -1,4 +1,5 @@
 // Sorting and searching.
+#include "builder/complex.h"
 #include "builder/promotion.h"
 #include "builder/slices.h"
 #include "tilestitch/ops.h"
@@ -26,6 +27,16 @@ Expr sorts_before(Expr a, Expr b) {
   return ir::either(less, ir::both(ir::apply(Op::Equal, {a, a}), ir::apply(Op::NotEqual, {b, b})));
 }
 
+/// The same for several keys, of which the first that differs decides.
+Expr sorts_before(const std::vector<Expr>& a, const std::vector<Expr>& b) {
+  Expr before = sorts_before(a.back(), b.back());
+  for (std::size_t i = a.size() - 1; i-- > 0;) {
+    before = ir::either(sorts_before(a[i], b[i]),
+                        ir::both(ir::negation(sorts_before(b[i], a[i])), before));
+  }
+  return before;
+}
+
 /// At least the number of binary digits of `size`, and 0 if that is 0.
 Expr search_steps(Expr size) {
   const Expr digits = ir::apply(Op::Log2, {ir::cast(size + 1, DType::Float64)});
@@ -36,11 +47,17 @@ Expr search_steps(Expr size) {
 
 Value sort(const Value& x, std::optional<int> axis) {
   if (axis) normal_axis(state_of({x}), *axis, x.ndim());
+  if (is_complex(x)) return take_along_axis(x, argsort(x, axis), axis);
   return in_dtype(ordered_like(sort_along(ir::Compute::Kind::Sort, x, axis), {x}), x.dtype());
 }
 
 Value argsort(const Value& x, std::optional<int> axis) {
-  return sort_along(ir::Compute::Kind::ArgSort, x, axis);
+  const std::vector<Value> keys = sort_keys(x);
+  Value order = sort_along(ir::Compute::Kind::ArgSort, keys.back(), axis);
+  for (auto key = keys.rbegin() + 1; key != keys.rend(); ++key) {
+    order = take_along_axis(order, argsort(take_along_axis(*key, order, axis), axis), axis);
+  }
+  return order;
 }
 
 // All values are searched in step: each pass decides one binary digit of every position.
@@ -51,7 +68,18 @@ Value searchsorted(const Value& sorted, const Value& values, Side side) {
   }
   ir::Pool& pool = state.pool();
   const DType dtype = arithmetic_dtype(promote(sorted.dtype(), values.dtype()));
+  const auto keys_of = [&](const Value& x) {
+    return sort_keys(is_complex(dtype) ? in_dtype(x, dtype) : x);
+  };
+  const auto elements = [&](const std::vector<Value>& arrays, const Position& at) {
+    std::vector<Expr> all;
+    for (const Value& x : arrays)
+      all.push_back(ir::cast(element(as_array(state, x), at), part_of(dtype)));
+    return all;
+  };
   const Value keys = as_array(state, values);
+  const std::vector<Value> sought = keys_of(keys);
+  const std::vector<Value> known = keys_of(sorted);
   const Expr size = extents_of(sorted).front();
   const Value found =
       tabulate(state, extents_of(keys), [&](const Position&) { return pool.integer(0); });
@@ -61,8 +89,8 @@ Value searchsorted(const Value& sorted, const Value& values, Side side) {
   state.open(State::BlockKind::Repeated);
   fill(found, [&](const Position& at) {
     const Expr next = element(found, at) + ir::apply(Op::LeftShift, {pool.integer(1), digit->expr});
-    const Expr probe = ir::cast(element(sorted, {clamp_index(next - 1, size)}), dtype);
-    const Expr key = ir::cast(element(keys, at), dtype);
+    const std::vector<Expr> probe = elements(known, {clamp_index(next - 1, size)});
+    const std::vector<Expr> key = elements(sought, at);
     const Expr passed =
         side == Side::Left ? sorts_before(probe, key) : ir::negation(sorts_before(key, probe));
     return ir::apply(Op::Where,
@@ -79,6 +107,7 @@ Value searchsorted(const Value& sorted, const Value& values, Side side) {
 
 std::pair<Value, Value> topk(const Value& x, const Value& k, int axis) {
   State& state = state_of({x, k});
+  require_real(x);
   axis = normal_axis(state, axis, x.ndim());
   Extents extents = extents_of(x);
   const Expr size = extents[axis];

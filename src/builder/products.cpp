@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "builder/broadcast.h"
+#include "builder/complex.h"
 #include "builder/front_end.h"
 #include "builder/promotion.h"
 #include "ir/panels.h"
@@ -109,6 +110,18 @@ Value multiply_matrices(const Value& a, const Value& b, std::optional<DType> dty
   const DType result = dtype.value_or(common == DType::BFloat16 ? DType::Float32 : common);
   require_same_kind(state, a.dtype(), result, "matmul");
   require_same_kind(state, b.dtype(), result, "matmul");
+  if (is_complex(result)) {
+    const auto times = [&](const Value& left, const Value& right) {
+      return multiply_matrices(left, right, part_of(result), elements_of_b);
+    };
+    const Parts x = parts_of(a);
+    const Parts y = parts_of(b);
+    if (!is_complex(a) && !is_complex(b)) return astype(times(a, b), result);
+    if (!is_complex(a)) return by_parts(b, [&](const Value& part) { return times(a, part); });
+    if (!is_complex(b)) return by_parts(a, [&](const Value& part) { return times(part, b); });
+    return complex_of(
+        {times(x.re, y.re) - times(x.im, y.im), times(x.re, y.im) + times(x.im, y.re)});
+  }
   return in_dtype(Product(state, a, b, result, elements_of_b).compute(), result);
 }
 

@@ -8,10 +8,11 @@
 namespace tilestitch::builder {
 namespace {
 
-enum class Category : std::uint8_t { Boolean, Integer, Float };
+enum class Category : std::uint8_t { Boolean, Integer, Float, Complex };
 
 Category category_of(DType dtype) {
   if (dtype == DType::Bool) return Category::Boolean;
+  if (is_complex(dtype)) return Category::Complex;
   return is_float(dtype) ? Category::Float : Category::Integer;
 }
 
@@ -42,13 +43,17 @@ DType promote(DType a, DType b) {
   if (a == b) return a;
   const auto [low, high] = std::minmax(a, b);
   if (low == DType::Bool) return high;
+  if (is_complex(high)) {
+    return promote(part_of(low), part_of(high)) == DType::Float32 ? DType::Complex64
+                                                                  : DType::Complex128;
+  }
   if (!is_float(high)) return promote_integers(a, b);
   if (size_of(low) == 1) return high;
   return std::max({float_for(low), high, DType::Float32});
 }
 
 DType float_for(DType dtype) {
-  if (is_float(dtype)) return dtype;
+  if (is_inexact(dtype)) return dtype;
   if (size_of(dtype) == 1) return DType::Float16;
   return size_of(dtype) == 2 ? DType::Float32 : DType::Float64;
 }
@@ -116,6 +121,7 @@ DType result_type(const std::vector<Value>& values) {
       strong = builder::promote(strong, value.dtype());
     }
   }
+  if (is_complex(weak) && is_float(strong)) return builder::promote(strong, DType::Complex64);
   return category_of(weak) > category_of(strong) ? weak : strong;
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "builder/complex.h"
 #include "builder/promotion.h"
 #include "ir/search.h"
 #include "tilestitch/ops.h"
@@ -26,7 +27,7 @@ std::string name_of(Reduction reduction) {
 
 /// Sums and products of small integers are 64 bits wide.
 DType total_dtype(DType dtype) {
-  if (is_float(dtype)) return dtype;
+  if (is_inexact(dtype)) return dtype;
   return is_unsigned(dtype) ? DType::UInt64 : DType::Int64;
 }
 
@@ -154,13 +155,15 @@ Value spread(Reduction reduction, const Reducer& reducer, const Value& x, DType 
   return in_dtype(reduction == Reduction::Std ? sqrt(variance) : variance, dtype);
 }
 
-Value running(Op combine, const Value& x, std::optional<int> axis, std::optional<DType> asked) {
+Value running(Ufunc ufunc, Op combine, const Value& x, std::optional<int> axis,
+              std::optional<DType> asked) {
   State& state = state_of({x});
   const Along line = along(state, x, axis);
   const DType dtype = asked.value_or(total_dtype(x.dtype()));
+  if (is_complex(dtype)) return complex_running(ufunc, in_dtype(line.array, dtype), line.axis);
   const Value totals =
       compute_along(state, ir::Compute::Kind::Scan, extents_of(line.array), line.axis,
-                    terms_of(line.array, dtype), combine_for(combine, dtype));
+                    terms_of(parts_of(line.array).re, dtype), combine_for(combine, dtype));
   return in_dtype(ordered_like(totals, {line.array}), dtype);
 }
 
@@ -171,6 +174,8 @@ Value reduce(Reduction reduction, const Value& x, const ReduceOptions& options) 
   if ((reduction == ArgMax || reduction == ArgMin) && options.axis && options.axis->size() != 1) {
     state_of({x}).fail(ErrorKind::Type, name_of(reduction) + " takes one axis, or none");
   }
+  if (is_complex(x) || is_complex(options.dtype.value_or(x.dtype())))
+    return complex_reduce(reduction, x, options);
   const Reducer reducer(x, options);
   const DType total = options.dtype.value_or(total_dtype(x.dtype()));
   const DType real = options.dtype.value_or(is_float(x.dtype()) ? x.dtype() : DType::Float64);
@@ -204,15 +209,15 @@ Value accumulate(Ufunc ufunc, const Value& x, int axis) {
   if (ufunc != Ufunc::Maximum && ufunc != Ufunc::Minimum) {
     state_of({x}).fail(ErrorKind::Compile, "accumulate takes maximum or minimum");
   }
-  return running(ufunc == Ufunc::Maximum ? Op::Maximum : Op::Minimum, x, axis, x.dtype());
+  return running(ufunc, ufunc == Ufunc::Maximum ? Op::Maximum : Op::Minimum, x, axis, x.dtype());
 }
 
 Value cumsum(const Value& x, std::optional<int> axis, std::optional<DType> dtype) {
-  return running(Op::Add, x, axis, dtype);
+  return running(Ufunc::Add, Op::Add, x, axis, dtype);
 }
 
 Value cumprod(const Value& x, std::optional<int> axis, std::optional<DType> dtype) {
-  return running(Op::Multiply, x, axis, dtype);
+  return running(Ufunc::Multiply, Op::Multiply, x, axis, dtype);
 }
 
 }  // namespace tilestitch

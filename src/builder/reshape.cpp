@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <span>
 
+#include "builder/complex.h"
 #include "builder/promotion.h"
 #include "tilestitch/ops.h"
 
@@ -95,10 +96,13 @@ Answer can_merge(const View& view, const Axes& axes) {
   return answer;
 }
 
-Answer is_contiguous(const View& view, const Axes& axes) {
+/// The strides of a complex array count its parts.
+i64 unit_stride_of(const Value& x) { return is_complex(x) ? 2 : 1; }
+
+Answer is_contiguous(const View& view, const Axes& axes, i64 step) {
   if (axes.empty()) return Answer::Yes;
   const Expr length = view.axes[axes.back()].extent;
-  const Answer unit = stride_is(view.strides[axes.back()], length->pool->integer(1), {length});
+  const Answer unit = stride_is(view.strides[axes.back()], length->pool->integer(step), {length});
   return std::min(unit, can_merge(view, axes));
 }
 
@@ -200,6 +204,31 @@ Expr repacked(const Value& x, Position at, DType dtype) {
   return reinterpret(ir::cast(bits, unsigned_of_size(to)), dtype);
 }
 
+/// `x.view(dtype)`, where either is complex.
+Value complex_view(const Value& x, DType dtype) {
+  State& state = state_of({x});
+  const std::string what =
+      "the view of " + name_or(x, "an array") + " as " + std::string(name_of(dtype));
+  if (x.ndim() == 0) state.fail(ErrorKind::Compile, what + " needs an axis");
+  const Expr is_short = ir::at_most(extents_of(x).back(), state.pool().integer(1));
+  state.require(ir::either(is_short, ir::same(x.data().view.strides.back(),
+                                              state.pool().integer(unit_stride_of(x)))),
+                ErrorKind::Value, what + " needs a contiguous last axis");
+  if (is_complex(x)) {
+    Extents extents = extents_of(x);
+    extents.back() = ir::extent(extents.back() * 2);
+    const int last = x.ndim() - 1;
+    std::vector<Group> groups{{{last, last + 1}, {last}}};
+    for (int axis = 0; axis < last; ++axis) groups.push_back({{axis}, {axis}});
+    return view(regroup(as_pairs(x), extents, groups), dtype);
+  }
+  const Value parts = view(x, part_of(dtype));
+  Shape shape = parts.shape();
+  shape.back() = operate(Ufunc::FloorDivide, {shape.back(), 2});
+  shape.emplace_back(2);
+  return from_pairs(assumed_copy(reshape(parts, shape), what));
+}
+
 }  // namespace
 
 Value reshape(const Value& x, const Shape& shape) {
@@ -222,7 +251,8 @@ Value ascontiguousarray(const Value& x) {
   if (x.ndim() == 0) return reshape(x, {1});
   const Axes axes = long_axes(extents_of(x));
   return view_or_copy(
-      x, [&](const View& view) { return is_contiguous(view, axes); }, "the contiguous form");
+      x, [&](const View& view) { return is_contiguous(view, axes, unit_stride_of(x)); },
+      "the contiguous form");
 }
 
 Value ravel(const Value& x) { return reshape(ascontiguousarray(x), {-1}); }
@@ -230,6 +260,8 @@ Value ravel(const Value& x) { return reshape(ascontiguousarray(x), {-1}); }
 Value view(const Value& x, DType dtype) {
   State& state = state_of({x});
   const int from = size_of(x.dtype());
+  if (dtype == x.dtype()) return x;
+  if (is_complex(x) || is_complex(dtype)) return complex_view(x, dtype);
   if (from == size_of(dtype)) {
     if (x.is_array()) return make_view(state, x.data().view, dtype, x.name());
     return make_scalar(state, reinterpret(ir::cast(scalar_of(state, x), x.dtype()), dtype), dtype);

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <utility>
 
+#include "builder/complex.h"
+#include "builder/front_end.h"
 #include "builder/promotion.h"
 #include "builder/python_ints.h"
 #include "builder/ufuncs.h"
@@ -87,6 +89,7 @@ Expr index_formula(Ufunc ufunc, Expr a, Expr b) {
 }
 
 Value weaken(const Value& x) {
+  if (is_complex(x)) return by_parts(x, weaken);
   State& state = state_of({x});
   if (is_float(x.dtype())) return make_weak(state, ir::cast(scalar_of(state, x), DType::Float64));
   if (x.dtype() == DType::UInt64) {
@@ -111,6 +114,22 @@ void prepare_power(Value& base, const Value& exponent) {
         "zero cannot be raised to a negative power");
   check(~less(base, 0) | isinf(base) | ~less(floor(exponent), exponent), ErrorKind::Value,
         "a negative number to a fractional power is complex");
+}
+
+Value operate_on_weak_complex(State& state, Ufunc ufunc, const std::vector<Value>& operands) {
+  const Value a = adopt(state, operands.front());
+  const Value b = adopt(state, operands.back());
+  if (compares(ufunc) && ufunc != Ufunc::Equal && ufunc != Ufunc::NotEqual) {
+    state.fail(ErrorKind::Type, "Python's complex numbers have no order");
+  }
+  if (ufunc == Ufunc::Divide)
+    check(not_equal(b, 0), ErrorKind::ZeroDivision, "complex division by zero");
+  if (ufunc == Ufunc::Power) {
+    const auto [re, im] = parts_of(b);
+    check(not_equal(a, 0) | (~less(re, 0) & equal(im, 0)), ErrorKind::ZeroDivision,
+          "zero cannot be raised to a negative or complex power");
+  }
+  return weaken(apply_operator(ufunc, operands, Spelling::Python));
 }
 
 Value operate_on_weak(State& state, Ufunc ufunc, std::vector<Value> operands) {
@@ -168,7 +187,7 @@ Value extreme_of(Ufunc ufunc, Ufunc beats, const Value& a, const Value& b) {
                           "min and max of two arrays are ambiguous; use np." + name_of(ufunc));
   }
   // Python keeps the first unless the second beats it, which matters for NaN and for -0.0.
-  if (is_float(result_type({a, b}))) return select(operate(beats, {b, a}), b, a);
+  if (is_inexact(result_type({a, b}))) return select(operate(beats, {b, a}), b, a);
   const Value result = call(ufunc, {a, b});
   return is_weak(a) && is_weak(b) ? weaken(result) : result;
 }
@@ -227,17 +246,23 @@ Value operate(Ufunc ufunc, const std::vector<Value>& operands) {
       operands[1].constant().value_or(Scalar()).integer == 2) {
     return square(operands[0]);
   }
+  if (ufunc == Ufunc::Power && operands.size() == 2 && operands[0].is_array() &&
+      is_complex(operands[0]) && identical(operands[1], 0.5)) {
+    return sqrt(operands[0]);
+  }
   if (!std::ranges::all_of(operands, is_weak)) {
     const bool has_array = std::ranges::any_of(operands, &Value::is_array);
     return apply_operator(ufunc, operands, has_array ? Spelling::Function : Spelling::Operator);
   }
-  return operate_on_weak(state_of(operands), ufunc, operands);
+  State& state = state_of(operands);
+  return is_complex(result_type(operands)) ? operate_on_weak_complex(state, ufunc, operands)
+                                           : operate_on_weak(state, ufunc, operands);
 }
 
 Value call_math(Ufunc ufunc, const std::vector<Value>& operands) {
   State& state = state_of(operands);
   const bool rounds = ufunc == Ufunc::Floor || ufunc == Ufunc::Ceil || ufunc == Ufunc::Trunc;
-  if (rounds && !is_float(operands.front().dtype())) return to_int(operands.front());
+  if (rounds && !is_inexact(operands.front().dtype())) return to_int(operands.front());
   std::vector<Value> x;
   for (const Value& operand : operands) x.push_back(to_float(adopt(state, operand)));
   const Value result = weaken(call(ufunc, x));
@@ -266,7 +291,8 @@ Value to_bool(const Value& x) {
 
 Value to_int(const Value& x) {
   if (is_weak(x) && x.dtype() == DType::Int64) return adopt(state_of({x}), x).named("");
-  const Value number = weaken(only_element(x, ErrorKind::Type, "int()"));
+  const Value one = only_element(x, ErrorKind::Type, "int()");
+  const Value number = weaken(is_complex(one) && !is_weak(one) ? parts_of(one).re : one);
   return weaken(astype(number, DType::Int64));
 }
 
@@ -281,6 +307,15 @@ Value select(const Value& condition, const Value& yes, const Value& no) {
   if (yes.ndim() > 0 || no.ndim() > 0) return where(condition, yes, no);
   const DType dtype = result_type({yes, no});
   const bool weak = is_weak(yes) && is_weak(no);
+  if (is_complex(dtype)) {
+    const auto converted = [&](const Value& x) {
+      return parts_of(astype(scalar_if_possible(adopt(state, x)), dtype));
+    };
+    const Parts a = converted(yes);
+    const Parts b = converted(no);
+    const Value result = complex_of({select(condition, a.re, b.re), select(condition, a.im, b.im)});
+    return weak ? weaken(result) : result;
+  }
   const Expr test = ir::cast(scalar_of(state, condition), DType::Bool);
   // Only the side that is taken needs to be right.
   Doubts doubts;

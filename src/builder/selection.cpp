@@ -1,6 +1,7 @@
 #include "builder/selection.h"
 
 #include "builder/broadcast.h"
+#include "builder/complex.h"
 #include "builder/python_ints.h"
 #include "builder/slices.h"
 #include "tilestitch/ops.h"
@@ -75,7 +76,7 @@ Selection::Selection(const Value& x, const std::vector<Index>& items)
 
 void Selection::apply(const Value& index, Cursor& cursor) {
   state_of({view_, index});
-  if (is_float(index.dtype())) {
+  if (is_inexact(index.dtype())) {
     state_.fail(ErrorKind::Index, "an index must be an integer or a boolean mask, but " +
                                       name_or(index, "this one") + " is " +
                                       std::string(name_of(index.dtype())));
@@ -168,7 +169,15 @@ AxisOrder Selection::gathered_order() const {
   return order;
 }
 
+Selection Selection::of(const Value& part) const {
+  Selection same = *this;
+  same.view_ = part;
+  return same;
+}
+
 Value Selection::gather() const {
+  if (is_complex(view_))
+    return by_parts(view_, [&](const Value& part) { return of(part).gather(); });
   const Value result = tabulate_or_scalar(state_, extents_, [&](const Position& at) {
     Position source = source_of(at, arrays_);
     for (const auto& [indices, axis, in_range] : arrays_) {

@@ -17,6 +17,8 @@ class Selection {
   bool has_arrays() const { return !arrays_.empty(); }
   const Extents& extents() const { return extents_; }
 
+  /// The same elements of one of the parts of a complex `view()`.
+  Selection of(const Value& part) const;
   /// A new array of the selected elements.
   Value gather() const;
   /// Stores `formula(position, old value)` in each selected element, in order.

@@ -54,10 +54,7 @@ void State::append(decltype(ir::Stmt::node) node) {
              " operations; put the data in an array, and loop over `range(len(...))`");
   }
   ir::for_each_stmt(stmt, [&](const ir::Stmt& inner) {
-    if (const auto* compute = inner.as<ir::Compute>()) forget_loads(compute->target->buffer);
-    if (const auto* exchange = inner.as<ir::Exchange>()) {
-      forget_loads(exchange->buffers[abi::kTarget]);
-    }
+    for (const ir::Buffer* buffer : ir::buffers_written_by(inner)) forget_loads(buffer);
     if (const auto* rebind = inner.as<ir::Rebind>()) {
       for (const ir::Buffer* slot : rebind->slots) forget_loads(slot);
     }

@@ -39,6 +39,7 @@ struct ValueData {
   std::string name;
   Scalar literal;  ///< A scalar without a state.
   Expr scalar;     ///< A scalar with a state: free of loads, and of dtype `held_as(dtype)`.
+  Expr imaginary;  ///< The same for the other part, if it is complex.
   Doubts doubts;   ///< What must hold for `scalar` to be right.
   View view;       ///< An array. Its buffer's dtype differs from `dtype` after `.view(dtype)`.
   /// If not empty, why it may not be used: a body left it in a variable that was not carried.
@@ -131,7 +132,8 @@ class State : public std::enable_shared_from_this<State> {
   ir::ExprMap<std::vector<Expr>> broadcast_members;
   /// For a length, those that an operation has required it to match.
   ir::ExprMap<ir::ExprSet> compared_lengths;
-  /// For each group argument, the buffer that orders its tasks. `finish` allocates them first.
+  /// For each group argument, the buffer that orders its tasks, and at -1 that of native calls.
+  /// `finish` allocates them first.
   std::map<int, const ir::Buffer*> order_buffers;
   CarriedInts carried_ints;
   NumpyOrders numpy_orders;
@@ -162,6 +164,8 @@ Value adopt(State& state, const Value& value);
 
 /// `e` is cast to `held_as(dtype)` if it is not that already.
 Value make_scalar(State& state, Expr e, DType dtype, Value::Kind kind = Value::Kind::Scalar);
+/// The next scalar argument.
+Value declare_scalar(State& state, const std::string& name, DType dtype, Value::Kind kind);
 /// A Python bool, int or float, by the dtype of `e`.
 Value make_weak(State& state, Expr e);
 /// The whole of a buffer.
@@ -176,7 +180,7 @@ Expr integer_of(State& state, const Value& value);
 std::vector<Expr> extents_of(const Value& value);
 /// The buffer, if the value is all of it, with its axes in order and in its own dtype; else null.
 const ir::Buffer* whole_buffer(const Value& value);
-/// How to return a value.
+/// How to return a real value.
 ir::Output output_of(State& state, const Value& value);
 /// "x is [37, 768]", with `fallback` for a value that has no name.
 Message describe(const Value& value, const std::string& fallback);

@@ -1,5 +1,7 @@
 // Covariance and counting, composed from other operations.
+#include "builder/blocks.h"
 #include "builder/broadcast.h"
+#include "builder/complex.h"
 #include "builder/promotion.h"
 #include "builder/slices.h"
 #include "tilestitch/ops.h"
@@ -11,8 +13,6 @@ using namespace builder;
 namespace {
 
 using Bounds = std::pair<Value, Value>;
-
-Context context_of(const Value& x) { return Context(state_of({x}).shared_from_this()); }
 
 void require_same_shape(State& state, const Value& x, const Value& weights,
                         const std::string& what) {
@@ -151,11 +151,11 @@ Value cov(const Value& x, bool rowvar, std::int64_t ddof) {
   if (x.ndim() != 1 && x.ndim() != 2) {
     state.fail(ErrorKind::Value, "cov needs one or two axes, but " + describe(x, "the input"));
   }
-  const Value data = astype(x, DType::Float64);
+  const Value data = astype(x, promote(x.dtype(), DType::Float64));
   const Value rows = x.ndim() == 1 ? expand_dims(data, {0}) : rowvar ? data : transpose(data);
   const Value centred = rows - mean(rows, 1, true);
   const Value scale = divide(1.0, greater_of(rows.shape(1) - ddof, 0));
-  const Value result = matmul(centred, transpose(centred)) * scale;
+  const Value result = matmul(centred, transpose(conjugate(centred))) * scale;
   // NumPy drops the axes of a single variable, which can be followed only if that is known now.
   const Expr variables = extents_of(rows).front();
   if (variables.is(1)) return squeeze(result);
@@ -166,7 +166,7 @@ Value cov(const Value& x, bool rowvar, std::int64_t ddof) {
 
 Value bincount(const Value& x, const std::optional<Value>& weights, const Value& minlength) {
   State& state = state_of({x});
-  if (is_float(x.dtype())) state.fail(ErrorKind::Type, "bincount needs integers");
+  if (is_inexact(x.dtype())) state.fail(ErrorKind::Type, "bincount needs integers");
   if (x.ndim() != 1) {
     state.fail(ErrorKind::Value, "bincount needs one axis, but " + describe(x, "the input"));
   }
@@ -190,7 +190,12 @@ std::pair<Value, Value> histogram(const Value& x, const Value& bins,
                                   const std::optional<std::pair<Value, Value>>& range,
                                   const std::optional<Value>& weights) {
   State& state = state_of({x, bins});
+  require_real(x);
   if (weights) require_same_shape(state, x, *weights, "histogram");
+  if (weights && is_complex(*weights)) {
+    const auto [counts, edges] = histogram(x, bins, range, parts_of(*weights).re);
+    return {complex_of({counts, histogram(x, bins, range, parts_of(*weights).im).first}), edges};
+  }
   const Value samples = along(state, x, std::nullopt).array;
   const Value edges =
       bins.ndim() == 0 ? equal_edges(state, samples, bins, range) : given_edges(state, bins);

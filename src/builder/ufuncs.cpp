@@ -223,7 +223,7 @@ DType common_dtype(Domain domain, const std::vector<Value>& operands) {
   if (dtype == DType::BFloat16 && std::ranges::any_of(operands, is_weak_float)) {
     return DType::Float32;
   }
-  if (domain != Domain::Floats || is_float(dtype) || std::ranges::any_of(operands, is_weak)) {
+  if (domain != Domain::Floats || is_inexact(dtype) || std::ranges::any_of(operands, is_weak)) {
     return dtype;
   }
   return promote(float_for(operands.front().dtype()), float_for(operands.back().dtype()));
@@ -278,6 +278,7 @@ std::vector<DType> operand_dtypes(State& state, Ufunc ufunc, const std::vector<V
   const bool gives_bool = domain == Domain::Compare || domain == Domain::Logic;
   const bool forced = asked && !(gives_bool && *asked == DType::Bool);
   const DType common = forced ? *asked : common_dtype(domain, operands);
+  if (is_complex(common)) return std::vector(count, common);
   const std::optional<DType> dtype = dtype_in(domain, common);
   if (!dtype || (forced && (*dtype != common || domain == Domain::Compare))) {
     state.fail(ErrorKind::Type, name + " is not supported for " + std::string(name_of(common)));

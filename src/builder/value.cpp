@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "builder/complex.h"
 #include "builder/elements.h"
 #include "builder/step.h"
 #include "builder/watch.h"
@@ -29,6 +30,7 @@ Value literal(Scalar number, Value::Kind kind) {
     throw Error(ErrorKind::Type, "a number cannot be of Kind::Array; `full` makes an array of one");
   }
   // Python's numbers have 64 bits.
+  if (kind == Value::Kind::Weak && is_complex(number.dtype)) number.dtype = DType::Complex128;
   if (kind == Value::Kind::Weak && number.dtype != DType::Bool && size_of(number.dtype) < 8) {
     number.dtype = is_float(number.dtype) ? DType::Float64 : DType::Int64;
   }
@@ -88,7 +90,9 @@ std::optional<Scalar> Value::constant() const {
   inspect(*this);
   if (!data_->state) return data_->literal;
   if (is_array() || data_->scalar->op != ir::Op::Const) return std::nullopt;
-  return converted(data_->scalar->value, dtype());
+  if (!is_complex(dtype())) return converted(data_->scalar->value, dtype());
+  if (data_->imaginary->op != ir::Op::Const) return std::nullopt;
+  return Scalar::of_complex(data_->scalar->value.real, data_->imaginary->value.real, dtype());
 }
 
 Value Value::named(std::string name) const {
@@ -100,7 +104,7 @@ Value Value::named(std::string name) const {
     return !text.empty() && text.find_first_of(" ([-~") == std::string::npos &&
            std::ranges::count(arguments, text, &ArrayParameter::name) == 0;
   };
-  const ir::Buffer* buffer = whole_buffer(*this);
+  const ir::Buffer* buffer = whole_buffer(as_pairs(*this));
   if (buffer != nullptr && buffer->storage != ir::Buffer::Storage::Argument &&
       (buffer->name.empty() || (is_variable(name) && !is_variable(buffer->name)))) {
     data_->state->pool().edit(buffer).name = name;
@@ -117,6 +121,10 @@ namespace builder {
 Value adopt(State& state, const Value& value) {
   require_member(state, value);
   if (value.data().state) return value;
+  if (is_complex(value)) {
+    const auto [re, im] = parts_of(value);
+    return complex_of({adopt(state, re), adopt(state, im)});
+  }
   return make_scalar(state, scalar_of(state, value), value.dtype(), value.kind());
 }
 
@@ -137,6 +145,19 @@ Value make_scalar(State& state, Expr e, DType dtype, Value::Kind kind) {
                     .kind = kind,
                     .dtype = dtype,
                     .scalar = state.let(ir::cast(e, held_as(dtype)))});
+}
+
+Value declare_scalar(State& state, const std::string& name, DType dtype, Value::Kind kind) {
+  std::vector<ScalarParameter>& scalars = state.function()->signature.scalars;
+  int position = 0;
+  for (const ScalarParameter& earlier : scalars) position += is_complex(earlier.dtype) ? 2 : 1;
+  scalars.push_back({name, dtype});
+  const auto next_part = [&] {
+    const ir::Var part{.kind = ir::Var::Kind::Scalar, .name = name, .argument = position++};
+    return make_scalar(state, state.pool().add_var(part, part_of(dtype))->expr, part_of(dtype),
+                       kind);
+  };
+  return (is_complex(dtype) ? complex_of({next_part(), next_part()}) : next_part()).named(name);
 }
 
 Value make_weak(State& state, Expr e) { return make_scalar(state, e, e->dtype, Value::Kind::Weak); }
@@ -160,6 +181,7 @@ Value make_array(State& state, const ir::Buffer* buffer) {
 
 Expr scalar_of(State& state, const Value& value) {
   require_member(state, value);
+  require_real(value);
   const ValueData& data = value.data();
   if (value.ndim() != 0) {
     state.fail(ErrorKind::Type, "a scalar is needed, but " + describe(value, "the array"));
@@ -171,7 +193,7 @@ Expr scalar_of(State& state, const Value& value) {
 }
 
 Expr integer_of(State& state, const Value& value) {
-  if (is_float(value.dtype())) {
+  if (is_inexact(value.dtype())) {
     state.fail(ErrorKind::Type, "an integer is needed, but " + name_or(value, "the value") +
                                     " is a " + std::string(name_of(value.dtype())));
   }

@@ -96,11 +96,11 @@ void define_creation(const Topic& define) {
       });
   define("geomspace", "start, stop, num=50, endpoint=True",
          [](const Value& first, const Value& last, const Value& count, bool ends) {
-           const Value start = astype(first, DType::Float64);
-           const Value stop = astype(last, DType::Float64);
+           const Value start = as_double(first);
+           const Value stop = as_double(last);
            require((start != 0) & (stop != 0), {"a geometric sequence cannot include zero"});
            const Value exponents = linspace(context_of(start), log10(absolute(start)),
-                                            log10(stop * sign(start)), count, ends);
+                                            log10(stop / sign(start)), count, ends);
            const Value at = indices_to(count);
            const Value terms = sign(start) * power(10.0, exponents);
            return where(at == 0, start, ends ? where(at == count - 1, stop, terms) : terms);

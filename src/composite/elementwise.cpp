@@ -10,6 +10,7 @@ namespace {
 constexpr double kHalfTurn = std::numbers::pi;
 
 Value rounded(const Value& a, const Value& decimals) {
+  if (is_complex(a)) return by_parts(a, [&](const Value& part) { return rounded(part, decimals); });
   const Value x = scalar_of(array_of(a));
   const Value places = integer(decimals);
   const Value scale = operate(Ufunc::Power, {10.0, greater_of(places, -places)});
@@ -30,6 +31,18 @@ Value largest_finite(const Value& x) {
     case DType::Float32: return number_like(x, std::numeric_limits<float>::max());
     default: return number_like(x, std::numeric_limits<double>::max());
   }
+}
+
+Value made_finite(const Value& x, const Value& nan, const Maybe& high, const Maybe& low) {
+  if (is_complex(x))
+    return by_parts(x, [&](const Value& part) { return made_finite(part, nan, high, low); });
+  const Value result = copy(x);
+  if (is_float(x.dtype()) && x.dtype() != DType::BFloat16) {
+    assign(result, {equal(x, kInfinity)}, high.value_or(largest_finite(x)));
+    assign(result, {equal(x, -kInfinity)}, low.value_or(-largest_finite(x)));
+    assign(result, {isnan(x)}, nan);
+  }
+  return scalar_of(result);
 }
 
 Value is_close(const Value& a, const Value& b, const Value& rtol, const Value& atol,
@@ -102,8 +115,11 @@ void define_tests(const Topic& define) {
          });
   define("isposinf", "x", [](const Value& x) { return isinf(x) & ~signbit(x); });
   define("isneginf", "x", [](const Value& x) { return isinf(x) & signbit(x); });
-  define("isreal", "x", [](const Value& x) { return logical_or(x, true); });
-  define("iscomplex", "x", [](const Value& x) { return logical_and(x, false); });
+  define("isreal", "x",
+         [](const Value& x) { return is_complex(x) ? parts_of(x).im == 0 : logical_or(x, true); });
+  define("iscomplex", "x", [](const Value& x) {
+    return is_complex(x) ? parts_of(x).im != 0 : logical_and(x, false);
+  });
 }
 
 }  // namespace
@@ -113,23 +129,13 @@ void define_elementwise(const Topic& define) {
   define("round around .round", "a, decimals=0", rounded);
   define("fix", "x", [](const Value& x) { return trunc(x); });
   define("reciprocal", "x", [](const Value& x) { return astype(divide(1, x), x.dtype()); });
-  define("nan_to_num", "x, *, nan=0.0, posinf=None, neginf=None",
-         [](const Value& x, const Value& nan, const Maybe& high, const Maybe& low) {
-           const Value result = copy(x);
-           if (is_float(x.dtype()) && x.dtype() != DType::BFloat16) {
-             assign(result, {equal(x, kInfinity)}, high.value_or(largest_finite(x)));
-             assign(result, {equal(x, -kInfinity)}, low.value_or(-largest_finite(x)));
-             assign(result, {isnan(x)}, nan);
-           }
-           return scalar_of(result);
-         });
+  define("nan_to_num", "x, *, nan=0.0, posinf=None, neginf=None", made_finite);
   define("deg2rad radians", "x",
          [](const Value& x) { return multiply(as_inexact(x), kHalfTurn / 180); });
   define("rad2deg degrees", "x",
          [](const Value& x) { return multiply(as_inexact(x), 180 / kHalfTurn); });
-  define("float_power", "x1, x2", [](const Value& a, const Value& b) {
-    return call(Ufunc::Power, {a, b}, {.dtype = DType::Float64});
-  });
+  define("float_power", "x1, x2",
+         [](const Value& a, const Value& b) { return power(as_double(a), as_double(b)); });
   define("logaddexp2", "x1, x2", [](const Value& a, const Value& b) {
     const Value high = as_inexact(maximum(a, b));
     const Value rest = log1p(exp2(minimum(a, b) - high)) * std::numbers::log2e;
@@ -162,18 +168,21 @@ void define_elementwise(const Topic& define) {
   define("lcm", "x1, x2", [](const Value& a, const Value& b) {
     return absolute(floor_divide(a, greatest_divisor(a, b)) * b);
   });
-  define("real .conj .conjugate", "val", [](const Value& x) { return x; });
+  define("real", "val", real_part);
+  define(".conj .conjugate", "a", conjugate);
   define("conj conjugate", "x", [](const Value& x) {
-    return x.dtype() == DType::Bool ? astype(x, DType::Int8) : positive(x);
+    return x.dtype() == DType::Bool ? astype(x, DType::Int8) : conjugate(positive(x));
   });
   define("imag", "val", [](const Value& x) {
+    if (is_complex(x)) return parts_of(x).im;
     const Value none = zeros(context_of(x), {}, x.dtype());
     return x.is_array()                    ? broadcast_to(none, x.shape())
            : x.kind() == Value::Kind::Weak ? item(none)
                                            : none();
   });
   define("angle", "z, deg=False", [](const Value& x, bool in_degrees) {
-    return in_degrees ? arctan2(0, x) * (180 / kHalfTurn) : arctan2(0, x);
+    const Value angle = arctan2(is_complex(x) ? parts_of(x).im : 0, real_part(x));
+    return in_degrees ? angle * (180 / kHalfTurn) : angle;
   });
   define("select", "condlist, choicelist, default=0",
          [](const Values& conditions, Values choices, const Value& otherwise) {

@@ -99,24 +99,27 @@ void factor_positive(const Value& a) {
     const Value band = a(Slice{start, end}, Slice{start});
     if (!is_at_most(n, kBlock)) {
       const Value above = a(Slice{0, start}, Slice{start});
-      deduct(band, matmul(transpose(above(kAll, Slice{0, end - start})), above));
+      deduct(band, matmul(conjugate(transpose(above(kAll, Slice{0, end - start}))), above));
     }
     for_steps(band.shape(0), [&](const Value& i) {
       const Slice done{0, i};
-      const Value row = band(i, Slice{i}) - matmul(band(done, i), band(done, Slice{i}));
-      require(logical_not(row(0) <= 0), {"Matrix is not positive definite"}, ErrorKind::LinAlg);
-      assign(band(i, Slice{i}), row / sqrt(row(0)));
+      const Value row = band(i, Slice{i}) - matmul(conjugate(band(done, i)), band(done, Slice{i}));
+      const Value pivot = real_part(row(0));
+      require(logical_not(pivot <= 0), {"Matrix is not positive definite"}, ErrorKind::LinAlg);
+      assign(band(i, Slice{i}), row / sqrt(pivot));
+      if (is_complex(a)) assign(band, {i, i}, sqrt(pivot));
     });
   });
 }
 
 Value make_reflector(const Value& vector) {
-  const Value scale = zeros(context_of(vector), {});
+  const Value scale = zeros(context_of(vector), {}, vector.dtype());
   const Value tail = vector(Slice{1});
   const Value peak = reduce(Reduction::Max, absolute(tail), {.initial = 0});
-  when(peak != 0, [&] {
+  when(is_complex(vector) ? (peak != 0) | (parts_of(vector(0)).im != 0) : peak != 0, [&] {
     const Value head = vector(0);
-    const Value length = -copysign(hypot(head, peak * sqrt(sum(square(tail / peak)))), head);
+    const Value rest = peak * sqrt(sum(squared_size(tail / select(peak == 0, 1.0, peak))));
+    const Value length = -copysign(hypot(absolute(head), rest), real_part(head));
     assign(scale, (length - head) / length);
     assign(vector, {0}, length);
     divide_by(tail, head - length);
@@ -127,22 +130,24 @@ Value make_reflector(const Value& vector) {
 void reflect_rows(const Value& rows, const Value& tail, const Value& scale) {
   const Value heads = rows(kAll, 0);
   const Value tails = rows(kAll, Slice{1});
-  const Value shares = scale * (heads + matmul(tails, tail));
+  const Value shares = scale * (heads + matmul(tails, conjugate(tail)));
   deduct(heads, shares);
   deduct(tails, outer(shares, tail));
 }
 
 Value reflect(const Value& columns) {
-  Value scales = empty(context_of(columns), {lesser_of(columns.shape(0), columns.shape(1))});
+  Value scales =
+      empty(context_of(columns), {lesser_of(columns.shape(0), columns.shape(1))}, columns.dtype());
   for_each(scales.shape(0), [&](const Value& j) {
     assign(scales, {j}, make_reflector(columns(j, Slice{j})));
-    reflect_rows(columns(Slice{j + 1}, Slice{j}), copy(columns(j, Slice{j + 1})), scales(j));
+    reflect_rows(columns(Slice{j + 1}, Slice{j}), copy(columns(j, Slice{j + 1})),
+                 conjugate(scales(j)));
   });
   return scales;
 }
 
 Value reflections(const Value& columns, const Value& scales, const Value& count) {
-  Value rows = eye(context_of(columns), count, columns.shape(1));
+  Value rows = eye(context_of(columns), count, columns.shape(1), 0, columns.dtype());
   for_each(scales.shape(0), [&](const Value& step) {
     const Value j = scales.shape(0) - 1 - step;
     reflect_rows(rows(Slice{j}, Slice{j}), columns(j, Slice{j + 1}), scales(j));

@@ -6,25 +6,9 @@
 #include "builder/elements.h"
 
 namespace tilestitch::composite {
-namespace {
 
 using builder::State;
 using builder::state_of;
-
-ir::Block block_of(State& state, State::BlockKind kind, const std::function<void()>& body) {
-  state.open(kind);
-  try {
-    body();
-  } catch (const Error&) {
-    state.close();  // A front end may go on, and raise the error at run time.
-    throw;
-  }
-  return state.close();
-}
-
-}  // namespace
-
-Context context_of(const Value& x) { return Context(state_of({x}).shared_from_this()); }
 
 Value use(const std::string& name, const Object::Sequence& arguments, const Keywords& keywords) {
   return call_named(context_of(arguments.front().value()), name, arguments, keywords).value();
@@ -55,41 +39,8 @@ void expect(const Value& x, const std::string& what, const std::string& given,
   fail(x, ErrorKind::Compile, what + "='" + given + "' is not supported; use " + choices + "'");
 }
 
-void for_each(const Value& count, const std::function<void(const Value&)>& body) {
-  State& state = state_of({count});
-  ir::Pool& pool = state.pool();
-  const ir::Expr stop = builder::integer_of(state, count);
-  ir::For loop{.label = state.function()->new_label(),
-               .var = pool.local("i", DType::Int64, pool.integer(0), stop - 1),
-               .start = pool.integer(0),
-               .step = pool.integer(1),
-               .count = ir::extent(stop)};
-  if (loop.count.is(0)) return;
-  loop.body = block_of(state, State::BlockKind::Repeated,
-                       [&] { body(builder::make_weak(state, loop.var->expr)); });
-  state.append(std::move(loop));
-}
-
-void when(const Value& condition, const std::function<void()>& body) {
-  State& state = state_of({condition});
-  const ir::Expr holds = builder::scalar_of(state, to_bool(condition));
-  if (holds.is(0)) return;
-  state.append(ir::If{holds, block_of(state, State::BlockKind::Once, body), {}});
-}
-
-void while_holds(const Value& x, const std::function<Value()>& condition,
-                 const std::function<void()>& body) {
-  State& state = state_of({x});
-  const ir::Label label = state.function()->new_label();
-  ir::Block block = block_of(state, State::BlockKind::Repeated, [&] {
-    when(logical_not(condition()), [&] { state.append(ir::Exit{label}); });
-    body();
-  });
-  state.append(ir::Loop{label, std::move(block)});
-}
-
 Value integer(const Value& x) {
-  if (is_float(x.dtype()) || x.ndim() > 0) {
+  if (is_inexact(x.dtype()) || x.ndim() > 0) {
     fail(x, ErrorKind::Type, "an offset, a count or an axis must be an integer");
   }
   return to_int(x);
@@ -115,12 +66,23 @@ Value with_rank(const Value& x, int rank) {
   return added.empty() ? array_of(x) : expand_dims(array_of(x), added);
 }
 
-Value as_real(const Value& x) { return is_float(x.dtype()) ? x : astype(x, DType::Float64); }
+Value as_real(const Value& x) { return is_inexact(x.dtype()) ? x : astype(x, DType::Float64); }
 
 Value as_inexact(const Value& x) {
-  if (is_float(x.dtype())) return x;
+  if (is_inexact(x.dtype())) return x;
   const int size = size_of(x.dtype());
   return astype(x, size == 1 ? DType::Float16 : size == 2 ? DType::Float32 : DType::Float64);
+}
+
+Value as_double(const Value& x) {
+  return astype(x, is_complex(x) ? DType::Complex128 : DType::Float64);
+}
+
+Value real_part(const Value& x) { return parts_of(x).re; }
+
+Value squared_size(const Value& x) {
+  const auto [re, im] = parts_of(x);
+  return is_complex(x) ? re * re + im * im : x * x;
 }
 
 Value number_like(const Value& x, double number) {

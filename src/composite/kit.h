@@ -5,11 +5,25 @@
 #include <limits>
 #include <string>
 
+#include "builder/blocks.h"
+#include "builder/complex.h"
 #include "composite/table.h"
 #include "tilestitch/flow.h"
 #include "tilestitch/ops.h"
 
 namespace tilestitch::composite {
+
+using builder::by_parts;
+using builder::complex_for;
+using builder::complex_of;
+using builder::conjugate;
+using builder::context_of;
+using builder::for_each;
+using builder::is_complex;
+using builder::Parts;
+using builder::parts_of;
+using builder::when;
+using builder::while_holds;
 
 using Values = std::vector<Value>;
 using Maybe = std::optional<Value>;
@@ -20,7 +34,6 @@ inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline const Slice kAll;
 
-Context context_of(const Value& x);
 /// Another composite function, whose result is one value.
 Value use(const std::string& name, const Object::Sequence& arguments,
           const Keywords& keywords = {});
@@ -31,12 +44,6 @@ void require(const Value& condition, const Text& message, ErrorKind kind = Error
 /// Refuses a setting that is not one of those supported.
 void expect(const Value& x, const std::string& what, const std::string& given,
             std::initializer_list<std::string_view> supported);
-
-/// A body acts only by writing arrays; none of its values may be used after it.
-void for_each(const Value& count, const std::function<void(const Value&)>& body);
-void when(const Value& condition, const std::function<void()>& body);
-void while_holds(const Value& x, const std::function<Value()>& condition,
-                 const std::function<void()>& body);
 
 /// `operator.index`: a Python int, whose arithmetic does not wrap.
 Value integer(const Value& x);
@@ -58,6 +65,11 @@ Value with_rank(const Value& x, int rank);
 Value as_real(const Value& x);
 /// The float that a ufunc computes it in.
 Value as_inexact(const Value& x);
+/// A copy in float64, or in complex128.
+Value as_double(const Value& x);
+Value real_part(const Value& x);
+/// `abs(x) ** 2`.
+Value squared_size(const Value& x);
 /// A NumPy scalar with the dtype of `x`.
 Value number_like(const Value& x, double number);
 

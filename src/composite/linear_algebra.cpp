@@ -98,7 +98,8 @@ Value vector_norm(const Value& x, const Axes& axes, bool keepdims, const Object&
   if (order == -kInfinity) return reduce(Reduction::Min, sizes, {axes, keepdims});
   if (order == 0) return total(astype(sizes != 0, sizes.dtype()));
   if (order == 1) return total(sizes);
-  return order == 2 ? sqrt(total(sizes * sizes)) : power(total(power(sizes, order)), 1 / order);
+  return order == 2 ? sqrt(total(squared_size(as_real(array_of(x)))))
+                    : power(total(power(sizes, order)), 1 / order);
 }
 
 Value matrix_norm(const Value& x, const std::vector<int>& axes, bool keepdims,
@@ -127,7 +128,8 @@ Value matrix_norm(const Value& x, const std::vector<int>& axes, bool keepdims,
 void define_linear_algebra(const Topic& define) {
   define("tensordot", "a, b, axes=2", tensor_dot);
   define("linalg.tensordot", "x1, x2, *, axes=2", tensor_dot);
-  define("vdot", "a, b", [](const Value& a, const Value& b) { return matmul(flat(a), flat(b)); });
+  define("vdot", "a, b",
+         [](const Value& a, const Value& b) { return matmul(conjugate(flat(a)), flat(b)); });
   define("inner", "a, b", [](const Value& a, const Value& b) {
     return a.ndim() > 0 && b.ndim() > 0 ? scalar_of(contracted(a, b, {-1}, {-1}))
                                         : multiply(array_of(a), array_of(b));
@@ -136,7 +138,7 @@ void define_linear_algebra(const Topic& define) {
       "vecdot linalg.vecdot", "x1, x2, *, axis=-1", [](const Value& a, const Value& b, int axis) {
         require(a.shape(axis) == b.shape(axis),
                 {"vecdot: the vectors have the lengths ", a.shape(axis), " and ", b.shape(axis)});
-        const Value terms = moveaxis(a, axis, -1) * moveaxis(b, axis, -1);
+        const Value terms = conjugate(moveaxis(a, axis, -1)) * moveaxis(b, axis, -1);
         return reduce(Reduction::Sum, terms, {{{-1}}, false, terms.dtype()});
       });
   define("linalg.matmul", "x1, x2", [](const Value& a, const Value& b) { return matmul(a, b); });

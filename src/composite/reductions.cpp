@@ -5,7 +5,7 @@ namespace tilestitch::composite {
 namespace {
 
 Value without_nan(const Value& x, double fill) {
-  return is_float(x.dtype()) ? where(isnan(x), number_like(x, fill), x) : x;
+  return is_inexact(x.dtype()) ? where(isnan(x), number_like(x, fill), x) : x;
 }
 
 Value count_of_numbers(const Value& x, const Axes& axes, bool keepdims) {
@@ -13,15 +13,15 @@ Value count_of_numbers(const Value& x, const Axes& axes, bool keepdims) {
 }
 
 Value nan_mean(const Value& a, const Axes& axes, MaybeDType dtype, bool keepdims) {
-  if (!is_float(a.dtype())) return reduce(Reduction::Mean, a, {axes, keepdims, dtype});
+  if (!is_inexact(a.dtype())) return reduce(Reduction::Mean, a, {axes, keepdims, dtype});
   const Value total = reduce(Reduction::Sum, without_nan(a, 0), {axes, keepdims, dtype});
   return astype(total / count_of_numbers(a, axes, keepdims), total.dtype());
 }
 
 Value nan_variance(const Value& a, const Axes& axes, MaybeDType dtype, int ddof, bool keepdims) {
-  if (!is_float(a.dtype())) return reduce(Reduction::Var, a, {axes, keepdims, dtype, ddof});
+  if (!is_inexact(a.dtype())) return reduce(Reduction::Var, a, {axes, keepdims, dtype, ddof});
   const Value distances = where(isnan(a), 0, astype(a - nan_mean(a, axes, dtype, true), a.dtype()));
-  const Value total = reduce(Reduction::Sum, distances * distances, {axes, keepdims, dtype});
+  const Value total = reduce(Reduction::Sum, squared_size(distances), {axes, keepdims, dtype});
   const Value freedom = count_of_numbers(a, axes, keepdims) - ddof;
   return scalar_of(astype(where(freedom > 0, total / freedom, kNaN), total.dtype()));
 }
@@ -66,7 +66,7 @@ void define_nan_forms(const Topic& define) {
            [=](const Value& a, const Axes& axes, bool keepdims) {
              const Value best = reduce(is_max ? Reduction::Max : Reduction::Min,
                                        without_nan(a, worst), {axes, keepdims});
-             if (!is_float(a.dtype())) return best;
+             if (!is_inexact(a.dtype())) return best;
              return scalar_of(where(reduce(Reduction::All, isnan(a), {axes, keepdims}),
                                     number_like(a, kNaN), best));
            });

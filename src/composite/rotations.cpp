@@ -42,8 +42,9 @@ Value shift_of(const Value& a, const Value& b, const Value& c) {
 
 /// A diagonal and the one beside it, which ends with a zero.
 struct Band {
-  explicit Band(const Value& a) : d(copy(main_diagonal(a))), e(zeros(context_of(a), d.shape())) {
-    assign(e(Slice{0, -1}), main_diagonal(a(kAll, Slice{1})));
+  explicit Band(const Value& a)
+      : d(copy(real_part(main_diagonal(a)))), e(zeros(context_of(a), d.shape())) {
+    assign(e(Slice{0, -1}), real_part(main_diagonal(a(kAll, Slice{1}))));
   }
 
   using Step = std::function<void(const Value& low, const Value& high)>;
@@ -104,13 +105,13 @@ struct Band {
 /// The product of reflections that leave the first row alone, and lie to the right of the diagonal.
 Value inner_reflections(const Value& a, const Value& scales) {
   const Value n = a.shape(1);
-  Value rows = eye(context_of(a), n, n);
+  Value rows = eye(context_of(a), n, n, 0, a.dtype());
   assign(rows(Slice{1}, Slice{1}), reflections(a(kAll, Slice{1}), scales, scales.shape(0)));
   return rows;
 }
 
 Value room_for_scales(const Value& a) {
-  return empty(context_of(a), {greater_of(a.shape(0) - 1, 0)});
+  return empty(context_of(a), {greater_of(a.shape(0) - 1, 0)}, a.dtype());
 }
 
 }  // namespace
@@ -124,9 +125,9 @@ Spectrum diagonalise(const Value& a, bool wants_vectors) {
     assign(v, {0}, 1);
     assign(scales, {j}, scale);
     const Value rest = a(later, later);
-    const Value p = scale * matmul(rest, v);
-    const Value w = p - scale / 2 * matmul(p, v) * v;
-    assign(rest, rest - (outer(v, w) + outer(w, v)));
+    const Value p = scale * conjugate(matmul(rest, conjugate(v)));
+    const Value w = p - scale / 2 * matmul(conjugate(p), v) * v;
+    assign(rest, rest - (outer(conjugate(v), w) + outer(conjugate(w), v)));
   });
   const Maybe vectors = wants_vectors ? Maybe(inner_reflections(a, scales)) : std::nullopt;
   const Band band(a);
@@ -155,15 +156,16 @@ Spectrum diagonalise(const Value& a, bool wants_vectors) {
 
 Spectrum decompose(const Value& columns, const Maybe& count) {
   const Value n = columns.shape(0);
-  const Value of_columns = empty(context_of(columns), {n});
+  const Value of_columns = empty(context_of(columns), {n}, columns.dtype());
   const Value of_rows = room_for_scales(columns);
   for_each(n, [&](const Value& j) {
     const Slice later{j + 1};
     assign(of_columns, {j}, make_reflector(columns(j, Slice{j})));
-    reflect_rows(columns(later, Slice{j}), copy(columns(j, later)), of_columns(j));
+    reflect_rows(columns(later, Slice{j}), copy(columns(j, later)), conjugate(of_columns(j)));
     when(j + 1 < n, [&] {
       assign(of_rows, {j}, make_reflector(columns(later, j)));
-      reflect_rows(transpose(columns(later, later)), copy(columns(Slice{j + 2}, j)), of_rows(j));
+      reflect_rows(transpose(columns(later, later)), copy(columns(Slice{j + 2}, j)),
+                   conjugate(of_rows(j)));
     });
   });
   const Value corner = copy(transpose(columns(kAll, Slice{0, n})));

@@ -40,7 +40,7 @@ Value convolution(const Value& first, const Value& second, const std::string& mo
     const Value terms = multiply(windows(astype(signal, dtype)), flip(astype(taps, dtype)));
     // Zeros of the padding must not meet an infinite tap.
     const Value is_inside = windows(ones(context_of(a), signal.shape(), DType::Bool));
-    assign(result, reduce(Reduction::Sum, is_float(dtype) ? where(is_inside, terms, 0) : terms,
+    assign(result, reduce(Reduction::Sum, is_inexact(dtype) ? where(is_inside, terms, 0) : terms,
                           {{{1}}, false, dtype}));
   };
   when(m <= n, [&] { slide(a, v); });
@@ -50,6 +50,14 @@ Value convolution(const Value& first, const Value& second, const std::string& mo
 
 Value interpolate(const Value& points, const Value& known, const Value& samples, const Maybe& left,
                   const Maybe& right) {
+  if (is_complex(samples)) {
+    const auto part = [&](Value Parts::*which) {
+      const auto of = [&](const Maybe& end) { return end ? Maybe(parts_of(*end).*which) : end; };
+      return interpolate(points, known, parts_of(samples).*which, of(left), of(right));
+    };
+    return complex_of({part(&Parts::re), part(&Parts::im)});
+  }
+  builder::require_real(points);
   const Value x = astype(array_of(points), DType::Float64);
   const Value xp = astype(array_of(known), DType::Float64);
   const Value fp = astype(array_of(samples), DType::Float64);
@@ -170,7 +178,7 @@ void define_signals(const Topic& define) {
          });
   define("correlate", "a, v, mode='valid'",
          [](const Value& a, const Value& v, const std::string& mode) {
-           return convolution(a, flip(array_of(v)), mode, true);
+           return convolution(a, flip(array_of(conjugate(v))), mode, true);
          });
   define("interp", "x, xp, fp, left=None, right=None", interpolate);
   define("unwrap", "p, discont=None, axis=-1, *, period=6.283185307179586",

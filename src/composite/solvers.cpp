@@ -17,7 +17,8 @@ Value solved(const Value& a, const Value& b,
           {"a system of ", n, " equations has a right side of ", sides.shape(-2), " rows"});
   const Context context = context_of(a);
   const Value stack = zeros(context, stacked(a, {1, 1})) + zeros(context, stacked(sides, {1, 1}));
-  const Value x = as_double(broadcast_to(sides, stacked(stack, {n, sides.shape(-1)})));
+  const Value x = astype(broadcast_to(sides, stacked(stack, {n, sides.shape(-1)})),
+                         is_complex(a) || is_complex(b) ? DType::Complex128 : DType::Float64);
   for_matrices({broadcast_to(a, stacked(stack, {n, n})), x},
                [&](const Values& own) { solve(own[0], own[1]); });
   return astype(b.ndim() == 1 ? x(Ellipsis{}, 0) : x, solver_dtype({a, b}));
@@ -48,14 +49,16 @@ Value inverse(const Value& a) { return solve(a, identity_for(a, solver_dtype({a}
 /// The sign of each determinant, and the logarithm of its size.
 Values log_determinant(const Value& a) {
   side_of(a);
-  const Value signs = empty(context_of(a), stacked(a, {}));
+  const Value signs =
+      empty(context_of(a), stacked(a, {}), is_complex(a) ? DType::Complex128 : DType::Float64);
   const Value logarithms = empty(context_of(a), signs.shape());
   for_matrices({a, signs, logarithms}, [](const Values& own) {
     const Value u = as_double(own[0]);
     const Value parity = eliminate(u);
     const Value pivots = main_diagonal(u);
     const Value is_singular = any(pivots == 0);
-    assign(own[1], where(is_singular, 0.0, parity * prod(where(pivots < 0, -1.0, 1.0))));
+    const Value turns = is_complex(u) ? sign(pivots) : where(pivots < 0, -1.0, 1.0);
+    assign(own[1], where(is_singular, 0.0, parity * prod(turns)));
     assign(own[2], where(is_singular, -kInfinity, sum(log(absolute(pivots)))));
   });
   return {signs, logarithms};
@@ -105,10 +108,12 @@ Value solve_triangular(const Value& a, const Value& b, const Object& trans, bool
                        bool has_unit_diagonal, bool /*may_overwrite*/, bool finite) {
   const auto* letter = std::get_if<std::string>(&trans.held);
   if (letter != nullptr) expect(a, "trans", *letter, {"N", "T", "C"});
-  const bool turns = letter != nullptr ? *letter != "N" : converted<bool>(context_of(a), trans);
+  const int form = letter != nullptr ? static_cast<int>(std::string_view("NTC").find(*letter))
+                                     : converted<int>(context_of(a), trans);
+  const bool turns = form != 0;
   const Triangle triangle = lower != turns ? Triangle::Lower : Triangle::Upper;
   return solved(checked(a, finite), checked(b, finite), [&](const Value& given, const Value& x) {
-    const Value matrix = as_double(turns ? transpose(given) : given);
+    const Value matrix = as_double(form == 2 ? adjoint(given) : turns ? transpose(given) : given);
     if (has_unit_diagonal) return substitute(matrix, x, triangle, true);
     substitute_if_regular(matrix, x, triangle);
   });
@@ -119,8 +124,8 @@ Value solve_factored(const Object& pair, const Value& b, bool /*may_overwrite*/,
   const Value c = converted<Value>(context_of(b), pair.items()[0]);
   const bool lower = converted<bool>(context_of(b), pair.items()[1]);
   return solved(checked(c, finite), checked(b, finite), [&](const Value& given, const Value& x) {
-    const Value upper = as_double(lower ? transpose(given) : given);
-    substitute(transpose(upper), x, Triangle::Lower);
+    const Value upper = as_double(lower ? adjoint(given) : given);
+    substitute(adjoint(upper), x, Triangle::Lower);
     substitute(upper, x, Triangle::Upper);
   });
 }
@@ -135,9 +140,9 @@ void define_solvers(const Topic& define) {
     return astype(parts[0] * exp(parts[1]), solver_dtype({a}));
   });
   define("linalg.slogdet", "a", [](const Value& a) {
-    Values parts = log_determinant(a);
-    for (Value& part : parts) part = scalar_of(astype(part, solver_dtype({a})));
-    return parts;
+    const Values parts = log_determinant(a);
+    const DType dtype = solver_dtype({a});
+    return Values{scalar_of(astype(parts[0], dtype)), scalar_of(astype(parts[1], part_of(dtype)))};
   });
   define("linalg.cholesky", "a, *, upper=False", cholesky);
   define("linalg.qr", "a, mode='reduced'", qr);

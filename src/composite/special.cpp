@@ -14,14 +14,17 @@ DType special_dtype(std::string_view name, const Values& operands) {
   return is_narrow || common == DType::Float32 ? DType::Float32 : DType::Float64;
 }
 
-Value in_double(const Value& x) { return astype(x, DType::Float64); }
+Value in_double(const Value& x) {
+  builder::require_real(x);
+  return as_double(x);
+}
 Value times_log(const Value& x, const Value& y, const Value& logarithm) {
   return where((x == 0) & equal(y, y), 0.0, x * logarithm);
 }
 
 /// The largest of each row if that is finite, by which a sum of powers is kept in range.
 Value safe_peak(const Value& x, const Axes& axes) {
-  const Value peak = reduce(Reduction::Max, x, {axes, true, {}, 0, -kInfinity});
+  const Value peak = reduce(Reduction::Max, real_part(x), {axes, true, {}, 0, -kInfinity});
   return where(isfinite(peak), peak, 0);
 }
 

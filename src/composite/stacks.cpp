@@ -13,7 +13,7 @@ DType solver_dtype(const Values& operands) {
   return result_type(reals);
 }
 
-Value as_double(const Value& x) { return astype(x, DType::Float64); }
+Value adjoint(const Value& x) { return conjugate(transposed(x)); }
 Value transposed(const Value& x) { return swapaxes(x, -1, -2); }
 Value main_diagonal(const Value& x) { return use("np.diagonal", {x, 0, -2, -1}); }
 

@@ -5,11 +5,11 @@
 
 namespace tilestitch::composite {
 
-/// That of the results. As in NumPy, the work is done in float64.
+/// That of the results. As in NumPy, the work is done in double precision.
 DType solver_dtype(const Values& operands);
-/// Always a copy.
-Value as_double(const Value& x);
 Value transposed(const Value& x);
+/// The conjugate transpose.
+Value adjoint(const Value& x);
 Value main_diagonal(const Value& x);
 
 /// The shape of the stack, and then `own`. It refuses what is not a stack of matrices.

@@ -8,7 +8,7 @@ namespace {
 struct Ranked {
   Ranked(const Value& x, const Axes& axes, bool skips_nan)
       : input(x, axes), sorted(sort(input.rows)), count(sorted.shape(-1)) {
-    if (!is_float(x.dtype())) return;
+    if (!is_inexact(x.dtype())) return;
     // With any NaN, none counts, unless they are skipped.
     const Value numbers = sum(equal(sorted, sorted), -1, true);
     count = skips_nan ? numbers : where(numbers == count, numbers, 0);
@@ -20,7 +20,7 @@ struct Ranked {
     Shape shape = sorted.shape();
     shape.back() = ranks.shape(-1);
     const Value places = broadcast_to(astype(ranks, DType::Int64), shape);
-    if (!is_float(sorted.dtype())) return take_along_axis(sorted, places);
+    if (!is_inexact(sorted.dtype())) return take_along_axis(sorted, places);
     shape.back() = 1;
     const Value missing = full(context_of(sorted), shape, kNaN, sorted.dtype());
     return take_along_axis(concatenate({sorted, missing}, -1), where(count > 0, places, -1));
@@ -42,6 +42,7 @@ Value median(const Value& a, const Axes& axes, bool keepdims, bool skips_nan) {
 Value quantile(const Value& a, const Value& q, const Axes& axes, const std::string& method,
                bool keepdims, bool skips_nan) {
   expect(a, "method", method, {"linear", "lower", "higher", "nearest", "midpoint"});
+  builder::require_real(a);
   require((q >= 0) & (q <= 1), {"a quantile must be from 0 to 1, and a percentile from 0 to 100"});
   const bool blends = (method == "linear" && is_float(q.dtype())) || method == "midpoint";
   const Ranked ranked(blends ? as_real(array_of(a)) : array_of(a), axes, skips_nan);
@@ -109,8 +110,11 @@ void define_statistics(const Topic& define) {
     const auto rows = [&](const Value& part) { return by_rows ? part : transpose(part); };
     const Value c = cov(y ? vstack({rows(x), rows(*y)}) : rows(x));
     if (c.ndim() == 0) return c / c;
-    const Value spreads = sqrt(use("np.diagonal", {c}));
-    return clip(c / spreads(kAll, NewAxis{}) / spreads, -1, 1);
+    const Value spreads = sqrt(real_part(use("np.diagonal", {c})));
+    const auto scaled = [&](const Value& part) {
+      return clip(part / spreads(kAll, NewAxis{}) / spreads, -1, 1);
+    };
+    return is_complex(c) ? by_parts(c, scaled) : scaled(c);
   });
   define("digitize", "x, bins, right=False", [](const Value& x, const Value& bins, bool right) {
     if (bins.ndim() != 1) fail(x, ErrorKind::Value, "digitize takes a vector of bins");

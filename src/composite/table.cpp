@@ -154,6 +154,7 @@ const std::map<std::string, Definition, std::less<>>& definitions() {
     define_arranging({table, "Arranging"});
     define_creation({table, "Creation"});
     define_elementwise({table, "Elementwise"});
+    define_fourier({table, "Fourier transforms"});
     define_indexing({table, "Index arrays"});
     define_linear_algebra({table, "Linear algebra"});
     define_reductions({table, "Reductions"});

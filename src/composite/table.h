@@ -99,6 +99,7 @@ class Topic {
 void define_arranging(const Topic& define);
 void define_creation(const Topic& define);
 void define_elementwise(const Topic& define);
+void define_fourier(const Topic& define);
 void define_indexing(const Topic& define);
 void define_linear_algebra(const Topic& define);
 void define_reductions(const Topic& define);

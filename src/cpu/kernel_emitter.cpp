@@ -6,6 +6,7 @@
 #include "codegen/kernel_printer.h"
 #include "codegen/nest_printer.h"
 #include "codegen/rows_ahead.h"
+#include "cpu/call_printer.h"
 #include "cpu/lanes_printer.h"
 #include "cpu/lookups_ahead.h"
 #include "cpu/packed_product.h"
@@ -97,6 +98,11 @@ class HostPrinter : public KernelPrinter {
                  cat("context->fail(context, parameters[0].integer + ", source_.checks.size()));
       for (std::size_t i = 0; i < check->axes.size(); ++i) close();
       source_.checks.push_back(&stmt);
+    } else if (const auto* task = stmt.as<Task>()) {
+      source_.schedules.push_back("call of " + task->name);
+      print_task(*task, *this);
+    } else if (is_call(stmt)) {
+      print_call(*stmt.as<Compute>(), *this);
     } else {
       print_prefetches(stmt);
       print_compute(*stmt.as<Compute>());
@@ -110,6 +116,8 @@ class HostPrinter : public KernelPrinter {
       print_matmul(compute);
     } else if (compute.kind == Compute::Kind::Sort || compute.kind == Compute::Kind::ArgSort) {
       print_sort(compute);
+    } else if (compute.is_fourier()) {
+      print_transform(compute);
     } else if (compute.kind == Compute::Kind::Merge) {
       print_merge(compute);
     } else if (compute.kind == Compute::Kind::Compress) {
@@ -202,6 +210,33 @@ class HostPrinter : public KernelPrinter {
          keys, ", ", element_type(compute.operands[0]), ", ", length, ", ", out, ", ", spare, ", ",
          compute.kept, ", context->cancelled, context})) return Status::Stop;");
     close();
+  }
+
+  void print_transform(const Compute& compute) {
+    const std::vector<Axis>& inner = compute.inner;
+    const bool to_real = inner.size() == 2;
+    const auto laid_out = [&](Expr element, const Axis& along) {
+      const std::string rows = corner(element, compute, compute.axes);
+      return cat(rows, compute.axes.empty() ? ", 0, " : ", ",
+                 scalar(*slope(offset_of(element), along.var)));
+    };
+    const std::string rows = compute.axes.empty() ? "1" : scalar(compute.axes[0].extent);
+    const std::string sizes =
+        scalars({inner[to_real ? 1 : 0].extent, inner[1].extent, compute.operands[2]});
+    const std::string re = laid_out(compute.operands[0], inner[0]);
+    const std::string im =
+        compute.operands[1]->op == Op::Load ? laid_out(compute.operands[1], inner[0]) : "";
+    const std::string out = laid_out(compute.target, inner[1]);
+    const std::string part =
+        to_real ? "0" : scalar(*slope(offset_of(compute.target), inner[2].var));
+    const char* form = compute.kind == Compute::Kind::Fourier ? "Forward" : "Inverse";
+    source_.schedules.emplace_back("Fourier transform by the tile library");
+    line("if (!", kExtendedLibrary, "->transform(");
+    line("    {Transform::Form::", to_real ? "ToReal" : form, ", ", element_type(compute.target),
+         ", ", rows, ", ", sizes, ",");
+    line("     {", re, "}, {", im, "}, ", out, ", ", part, ",");
+    line("     context->workspace, context->scratch, context, ", sites_++,
+         "})) return Status::Stop;");
   }
 
   void print_merge(const Compute& compute) {

@@ -41,6 +41,26 @@ void lower_merge(Stmt stmt, Block& out, const Writer& outer) {
   append_with_adjacent_target(std::move(stmt), {axes.back()}, writer);
 }
 
+/// The library takes the rows of one axis at a time.
+void lower_transform(Stmt stmt, Block& out, const Writer& outer) {
+  Compute& compute = *stmt.as<Compute>();
+  std::vector<Axis> looped = compute.axes;
+  if (!looped.empty()) looped.pop_back();
+  Writer writer = outer.in(open_loops(stmt, looped, out, outer));
+  std::vector<Axis> read = compute.axes;
+  std::vector<Axis> written = compute.axes;
+  read.push_back(compute.inner[0]);
+  written.insert(written.end(), compute.inner.begin() + 1, compute.inner.end());
+  for (const int part : {0, 1}) {
+    Expr& e = compute.operands[part];
+    const bool is_absent = part == 1 && e->op == Op::Const && e->value.real == 0;
+    if (!is_absent && !is_strided_load(e, read))
+      e = writer.materialise(storage_order(e, read), "samples", e);
+  }
+  if (is_strided_load(compute.target, written)) return writer.append(std::move(stmt));
+  append_with_adjacent_target(std::move(stmt), written, writer);
+}
+
 void lower(Stmt stmt, Block& out, const Writer& writer) {
   using enum Compute::Kind;
   const auto* compute = stmt.as<Compute>();
@@ -51,6 +71,8 @@ void lower(Stmt stmt, Block& out, const Writer& writer) {
     lower_product(std::move(stmt), out, writer);
   } else if (kind == Sort || kind == ArgSort) {
     lower_sort(std::move(stmt), out, writer);
+  } else if (kind == Fourier || kind == InverseFourier) {
+    lower_transform(std::move(stmt), out, writer);
   } else if (kind == Merge) {
     lower_merge(std::move(stmt), out, writer);
   } else {

@@ -14,6 +14,7 @@
 #include "driver/retired_stages.h"
 #include "ir/verifier.h"
 #include "passes/pipeline.h"
+#include "program/real_form.h"
 #include "program/tree.h"
 #include "tileops/library/dispatch.h"
 
@@ -25,14 +26,20 @@ using codegen::cat;
 class Driver final : backend::Workshop {
  public:
   static Program compile(const Function& function, const CompileOptions& options) {
-    ir::verify(*function);
+    Function real = function;
+    if (has_complex(function->signature)) {
+      real = std::make_shared<ir::Function>(*function);
+      real->signature = real_form(function->signature);
+    }
+    ir::verify(*real);
     auto state = std::make_shared<Program::State>(
         SavedProgram{.name = options.name,
                      .grain = options.grain,
                      .fuse = options.fuse,
                      .signature = passes::signature_of(*function)});
-    state->encode_ir = [function] { return driver::encode_ir(*function); };
-    Driver(*state, *function, options, *backend_for(options)).run(*function);
+    state->bind_closures(function->closures);
+    state->encode_ir = [real] { return driver::encode_ir(*real); };
+    Driver(*state, *real, options, *backend_for(options)).run(*real);
     return Program(std::move(state));
   }
 

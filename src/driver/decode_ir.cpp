@@ -5,6 +5,7 @@
 
 #include "driver/ir_format.h"
 #include "ir/verifier.h"
+#include "program/real_form.h"
 #include "program/tree.h"
 
 namespace tilestitch::driver {
@@ -233,7 +234,7 @@ class Decoder {
 
 ir::Function decode_ir(std::string_view bytes, const Signature& signature) {
   ir::Function function;
-  function.signature = signature;
+  function.signature = real_form(signature);
   try {
     const Decoder decoder(function, Tree::decode(bytes));
     verify(function);

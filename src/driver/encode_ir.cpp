@@ -112,7 +112,14 @@ class Encoder {
   Map fields_of(const Let& node) const {
     return {{"do", "let"}, {"var", write(node.var->expr)}, {"value", write(node.value)}};
   }
+  [[noreturn]] static void refuse_native_code() {
+    throw Error(ErrorKind::Value,
+                "a program that prints, draws random numbers or calls a native function cannot be "
+                "saved, since the file could not hold what it calls");
+  }
+  static Map fields_of(const Task& /*node*/) { refuse_native_code(); }
   Map fields_of(const Compute& node) const {
+    if (node.kind == Compute::Kind::Call) refuse_native_code();
     return {{"do", "compute"},
             {"kind", kComputeKinds.at(static_cast<int>(node.kind))},
             {"axes", write(node.axes)},

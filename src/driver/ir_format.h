@@ -21,8 +21,8 @@ inline std::string saved_name(ir::Op op) {
 }
 
 /// In the order of `Compute::Kind`.
-inline constexpr std::array<std::string_view, 7> kComputeKinds{
-    "map", "scatter", "reduce", "scan", "matmul", "sort", "argsort"};
+inline constexpr std::array<std::string_view, 9> kComputeKinds{
+    "map", "scatter", "reduce", "scan", "matmul", "sort", "argsort", "fourier", "inverse_fourier"};
 /// In the order of `Buffer::Storage`. Only passes make the last.
 inline constexpr std::array<std::string_view, 3> kStorages{"argument", "temporary", "slot"};
 /// In the order of `Var::Kind`.

@@ -14,7 +14,11 @@ using codegen::cat;
 
 class Speller {
  public:
-  explicit Speller(const std::vector<Constant>& stored) : stored_(stored) {}
+  Speller(const Signature& signature, const std::vector<Constant>& stored) : stored_(stored) {
+    for (int i = 0; i < std::ssize(signature.scalars); ++i) {
+      scalars_.insert(scalars_.end(), is_complex(signature.scalars[i].dtype) ? 2 : 1, i);
+    }
+  }
 
   void define(const Let& let) { lets_[let.var->expr] = let.value; }
 
@@ -39,7 +43,7 @@ class Speller {
 
   Formula variable(const Var& var) {
     if (var.kind == Var::Kind::Size) return size(var.argument, var.axis);
-    if (var.kind == Var::Kind::Scalar) return cat("scalars[", var.argument, "]");
+    if (var.kind == Var::Kind::Scalar) return cat("scalars[", scalars_[var.argument], "]");
     const auto found = lets_.find(var.expr);
     return found == lets_.end() ? std::nullopt : spell(found->second);
   }
@@ -69,6 +73,7 @@ class Speller {
   }
 
   const std::vector<Constant>& stored_;
+  std::vector<int> scalars_;  ///< For each of the real form, its position for a caller.
   ExprMap<Expr> lets_;
   ExprMap<Formula> spelled_;
 };
@@ -84,11 +89,11 @@ bool rebinds_an_argument(const ir::Function& function) {
   return found;
 }
 
-std::vector<ResultShape> shapes_of(const ir::Function& function,
+std::vector<ResultShape> shapes_of(const ir::Function& function, const Signature& signature,
                                    const std::vector<Constant>& stored) {
   std::vector<ResultShape> shapes;
-  shapes.reserve(function.signature.results.size());
-  for (const ResultType& type : function.signature.results) {
+  shapes.reserve(signature.results.size());
+  for (const ResultType& type : signature.results) {
     shapes.push_back({std::vector<Formula>(type.rank.value_or(0))});
   }
   const bool slots_may_be_views = rebinds_an_argument(function);
@@ -97,14 +102,17 @@ std::vector<ResultShape> shapes_of(const ir::Function& function,
     if (buffer->storage == Buffer::Storage::Slot) return slots_may_be_views;
     return buffer->storage == Buffer::Storage::Argument;
   };
-  Speller speller(stored);
+  Speller speller(signature, stored);
   bool first = true;
   for_each_stmt(function.body, [&](const Stmt& stmt) {
     if (const auto* let = stmt.as<Let>()) speller.define(*let);
     const auto* node = stmt.as<Return>();
     if (!node) return;
+    auto next = node->outputs.begin();
     for (std::size_t result = 0; result < shapes.size(); ++result) {
-      const Output& output = node->outputs[result];
+      const Output& output = *next;
+      next +=
+          is_complex(signature.results[result].dtype) && !signature.results[result].rank ? 2 : 1;
       shapes[result].may_be_view |= may_be_view(output.buffer);
       for (std::size_t axis = 0; axis < shapes[result].lengths.size(); ++axis) {
         const Formula formula = speller.spell(output.shape[axis]);
@@ -120,11 +128,11 @@ std::vector<ResultShape> shapes_of(const ir::Function& function,
 }  // namespace
 
 std::vector<ResultShape> result_shapes(const tilestitch::Function& function) {
-  return shapes_of(*function, {});
+  return shapes_of(*function, function->signature, {});
 }
 
 std::vector<ResultShape> result_shapes(const SavedProgram& saved) {
-  return shapes_of(decode_ir(saved.ir, saved.signature), saved.constants);
+  return shapes_of(decode_ir(saved.ir, saved.signature), saved.signature, saved.constants);
 }
 
 }  // namespace tilestitch::driver

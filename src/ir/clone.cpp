@@ -95,6 +95,11 @@ void Cloner::rename(Stmt& stmt) {
                  [&](Exchange& node) {
                    for (const Buffer*& buffer : node.buffers) buffer = copy(buffer);
                  },
+                 [&](Task& node) {
+                   for (Task::Argument& argument : node.arguments)
+                     argument.buffer = copy(argument.buffer);
+                   for (Access& access : node.accesses) access.buffer = copy(access.buffer);
+                 },
                  [&](Launch& node) {
                    for (Access& access : node.accesses) access.buffer = copy(access.buffer);
                  },

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <array>
+#include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <variant>
@@ -10,6 +12,7 @@
 #include "ir/expr.h"
 #include "ir/index.h"
 #include "program/exchange_abi.h"
+#include "program/native_abi.h"
 #include "tilestitch/errors.h"
 #include "tilestitch/options.h"
 
@@ -67,6 +70,17 @@ struct Compute {
     Sort,
     /// The same, but target = the Int64 positions.
     ArgSort,
+    /// target = operands[2] times the first terms of the discrete Fourier transform of operands[0]
+    /// + i operands[1], which run along `inner[0]`. The target uses `inner[1]` for the term, and
+    /// `inner[2]` for its part. operands[2] uses no axis.
+    Fourier,
+    /// The same with a positive exponent. Without `inner[2]`, the result is real and as long as
+    /// `inner[1]`, and the operands are the first half of a symmetric spectrum.
+    InverseFourier,
+    /// It has no axes. target = the C function at the address operands[1], of the operands that
+    /// follow, as a word. operands[0] is the target too: every call reads and writes that one
+    /// element, so that calls keep their order.
+    Call,
     /// It has no `axes`. At each point of `inner[0]`, target = operands[0] at the next point of
     /// `inner[1]` where operands[1] holds; there are just as many of those. The target's elements
     /// are adjacent. Only passes make it.
@@ -94,7 +108,10 @@ struct Compute {
   /// A hint: it and the next statement are independent Reduces over the same axes, which run in one
   /// loop nest with a tuple of totals.
   bool joins_next = false;
+  std::optional<DType> returns = std::nullopt;  ///< What the function of a Call does.
   bool is_cut_by_columns = false;  ///< A hint: it is a Matmul with too few rows for bands.
+
+  bool is_fourier() const { return kind == Kind::Fourier || kind == Kind::InverseFourier; }
 };
 
 /// Raises an error at the first point of `axes`, in row-major order, where `condition` is false.
@@ -114,11 +131,6 @@ struct Exchange {
   std::vector<const Buffer*> buffers;
   std::vector<Expr> values;
   i64 grain = kDefaultGrain;
-
-  /// It may also read these.
-  std::array<const Buffer*, 2> written() const {
-    return {buffers[abi::kOrder], buffers[abi::kTarget]};
-  }
 };
 
 /// Names a For, Loop or Scope, for Exit. Unique in its function.
@@ -194,6 +206,24 @@ struct Access {
   bool operator==(const Access&) const = default;
 };
 
+/// Calls a native function that reads and writes arrays. It becomes a task of its own.
+struct Task {
+  /// A scalar, or else the address of the element of `buffer` at that offset.
+  struct Argument {
+    Expr value;
+    const Buffer* buffer = nullptr;
+  };
+
+  std::string name;
+  Expr address;
+  std::vector<Argument> arguments;
+  std::vector<Access> accesses;
+  /// If so, the function is an `abi::Closure`. Otherwise it is a C function of the arguments.
+  bool is_closure = false;
+  /// If set, the first argument is not passed, but is where the result goes, as a word.
+  std::optional<DType> returns = std::nullopt;
+};
+
 /// Marks where a kernel begins. It means a For of `tile` over `tiles`; each iteration is one task.
 /// Only passes make it.
 struct Launch {
@@ -209,7 +239,7 @@ struct Launch {
 
 struct Stmt {
   std::variant<Allocate, Release, Rebind, Let, Compute, Check, For, Loop, Scope, Exit, If, Return,
-               Launch, Exchange>
+               Launch, Exchange, Task>
       node;
   std::string place;               ///< "model.py:41", or empty.
   std::string caller;              ///< The place that called the helper which holds it, or empty.
@@ -234,6 +264,8 @@ class Function {
   Signature signature;  ///< `ArrayParameter::written` is worked out by `compile`.
   std::vector<const Buffer*> arguments;
   Block body;
+  /// The C++ functions of its Tasks. The address of each is a scalar argument that callers omit.
+  std::map<int, std::function<void(const abi::Word*)>> closures;
 
   Label new_label() { return ++last_label_; }
 

@@ -237,7 +237,9 @@ Expr join_index(Expr outer, Expr size, Expr inner) {
 }
 
 bool is_reservation(const Buffer* buffer) {
-  return buffer->shape.size() == 1 && buffer->shape[0].is(kReservedBytes / size_of(buffer->dtype));
+  const std::vector<Expr>& shape = buffer->shape;
+  const int parts = shape.size() == 2 && shape[1].is(2) ? 2 : 1;  // Of a complex number.
+  return std::ssize(shape) == parts && shape[0].is(kReservedBytes / size_of(buffer->dtype) / parts);
 }
 
 Expr offset_of(Expr load) {

@@ -53,6 +53,9 @@ Expr offset_of(Expr load);
 
 /// Whether it has `kReservedBytes`, and so must never be copied whole.
 bool is_reservation(const Buffer* buffer);
+/// The name of the one element that native calls write in order to take turns.
+inline constexpr std::string_view kTurnName = "the turn of native calls";
+inline bool is_turn(const Buffer* buffer) { return buffer->name == kTurnName; }
 
 /// Inclusive symbolic bounds; a null end is no bound.
 struct Interval {

@@ -1,9 +1,14 @@
 #include "ir/interpreter.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <complex>
+#include <cstring>
+#include <numbers>
 #include <numeric>
 
+#include "ir/foreign_call.h"
 #include "ir/interpreter_machine.h"
 
 namespace tilestitch::ir {
@@ -117,6 +122,30 @@ class Interpreter {
     return std::nullopt;
   }
 
+  Jump step(const Task& node) {
+    std::vector<Scalar> arguments;
+    for (const auto& [value, buffer] : node.arguments) {
+      Scalar& argument = arguments.emplace_back(machine_.value(value));
+      if (buffer == nullptr) continue;
+      argument.integer = std::bit_cast<i64>(machine_.array_in(buffer).data) +
+                         argument.integer * size_of(buffer->dtype);
+    }
+    const i64 address = machine_.integer(node.address);
+    if (node.is_closure) {
+      std::vector<abi::Word> words;
+      for (const Scalar& argument : arguments) words.push_back({argument.integer});
+      const auto* closure = std::bit_cast<const abi::Closure*>(address);
+      closure->run(closure, words.data(), nullptr);
+    } else {
+      const Scalar result =
+          call_foreign(address, std::span(arguments).subspan(node.returns ? 1 : 0), node.returns);
+      if (node.returns)
+        std::memcpy(std::bit_cast<void*>(arguments[0].integer), &result.integer, sizeof(i64));
+    }
+    machine_.forget_loads();
+    return std::nullopt;
+  }
+
   Jump step(const For& node) {
     const i64 count = machine_.integer(node.count);
     const Scalar step = machine_.value(node.step);
@@ -174,6 +203,9 @@ class Interpreter {
       case Scan: return scan(node);
       case Sort:
       case ArgSort: return sort(node);
+      case Fourier:
+      case InverseFourier: return transform(node);
+      case Call: return call(node);
       case Compress: return compress(node);
       case Merge: return merge(node);
     }
@@ -200,6 +232,44 @@ class Interpreter {
       const Scalar term = machine_.value(node.operands[0]);
       total = total ? combined(node.combine, *total, term) : term;
       machine_.store(node.target, *total);
+    });
+  }
+
+  void call(const Compute& node) {
+    std::vector<Scalar> arguments;
+    for (const Expr e : std::span(node.operands).subspan(2)) arguments.push_back(machine_.value(e));
+    const Scalar result = call_foreign(machine_.integer(node.operands[1]), arguments, node.returns);
+    machine_.store(node.target, Scalar::of_integer(result.integer));
+  }
+
+  /// By the definition, term by term.
+  void transform(const Compute& node) {
+    const std::span inner(node.inner);
+    std::vector<std::complex<double>> x;
+    for_each_point(inner.first(1), [&] {
+      x.emplace_back(machine_.value(node.operands[0]).real, machine_.value(node.operands[1]).real);
+    });
+    const i64 n = inner.size() == 2 ? machine_.integer(inner[1].extent) : std::ssize(x);
+    if (inner.size() == 2) {
+      x.front().imag(0);
+      if (n % 2 == 0) x.back().imag(0);
+      while (std::ssize(x) < n) x.push_back(std::conj(x[n - x.size()]));
+    }
+    const double turn =
+        (node.kind == Compute::Kind::Fourier ? -2 : 2) * std::numbers::pi / static_cast<double>(n);
+    std::vector<std::complex<double>> roots;
+    for (i64 j = 0; j < n; ++j) roots.push_back(std::polar(1.0, turn * static_cast<double>(j)));
+    i64 k = 0;
+    for_each_point(inner.subspan(1, 1), [&] {
+      std::complex<double> total;
+      for (i64 j = 0; j < n; ++j) total += x[j] * roots[j * k % n];
+      total *= machine_.value(node.operands[2]).real;
+      ++k;
+      bool is_first = true;
+      for_each_point(inner.subspan(2), [&] {
+        const double part = std::exchange(is_first, false) ? total.real() : total.imag();
+        machine_.store(node.target, Scalar::of_real(part, node.target->dtype));
+      });
     });
   }
 

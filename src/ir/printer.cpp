@@ -107,8 +107,9 @@ class Printer {
   }
   void head(const Let& node) { out_ << "let " << name(node.var) << " = " << show(node.value); }
   void head(const Compute& node) {
-    constexpr std::array kWords{"map",  "scatter", "reduce",   "scan", "matmul",
-                                "sort", "argsort", "compress", "merge"};
+    constexpr std::array kWords{
+        "map",     "scatter", "reduce",          "scan", "matmul",   "sort",
+        "argsort", "fourier", "inverse-fourier", "call", "compress", "merge"};
     out_ << kWords[static_cast<int>(node.kind)] << ' ' << show(node.axes) << ' ';
     if (node.kind == Compute::Kind::Reduce || node.kind == Compute::Kind::Scan) {
       out_ << info(node.combine).name << ' ';
@@ -124,6 +125,12 @@ class Printer {
     const auto one = [](const Buffer* buffer) { return name(buffer); };
     out_ << "exchange " << node.site << " of " << list(node.buffers, one) << " with "
          << show(node.values);
+  }
+  void head(const Task& node) {
+    out_ << "task " << node.name << " of "
+         << list(node.arguments, [&](const Task::Argument& given) {
+              return (given.buffer ? name(given.buffer) + " + " : "") + show(given.value);
+            });
   }
   void head(const For& node) {
     out_ << 'L' << node.label << " for " << name(node.var) << " from " << show(node.start) << " by "

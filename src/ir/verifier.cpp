@@ -110,6 +110,19 @@ class Verifier {
     using enum Compute::Kind;
     const Compute::Kind kind = node.kind;
     require(node.target->op == Op::Load, "a target is not an element");
+    if (node.is_fourier()) {
+      const auto is_real = [&](Expr e) { return e->dtype == node.target->dtype; };
+      require(node.operands.size() == 3 && std::ranges::all_of(node.operands, is_real) &&
+                  is_float(node.target->dtype) && !is_half(node.target->dtype) &&
+                  (node.inner.size() == 3 || (node.inner.size() == 2 && kind == InverseFourier)),
+              "a malformed Fourier transform");
+      return;
+    }
+    if (kind == Call) {
+      require(node.operands.size() >= 2 && node.axes.empty() && node.inner.empty(),
+              "a malformed Call");
+      return;
+    }
     if (kind == Merge) {
       const std::size_t count = node.operands.size();
       require((count == 3 || count == 4) && !node.axes.empty() && node.inner.size() == 1 &&
@@ -149,6 +162,10 @@ class Verifier {
             "a malformed Exchange");
     for (const Buffer* buffer : node.buffers) use(buffer);
   }
+  void verify_node(const Task& node) const {
+    for (const Access& access : node.accesses) use(access.buffer);
+  }
+
   void verify_node(const Exit& node) const {
     require(labels_.contains(node.label), "an Exit has no enclosing label");
   }

@@ -23,6 +23,11 @@ void own_exprs(StmtType& stmt, const Visit& visit) {
   const auto extents = [&](auto& axes) {
     for (auto& axis : axes) visit(axis.extent);
   };
+  const auto boxes = [&](auto& accesses) {
+    for (auto& access : accesses) {
+      for (auto& interval : access.box) each(interval.low, interval.high);
+    }
+  };
   if (auto* let = stmt.template as<Let>()) {
     each(let->value);
   } else if (auto* compute = stmt.template as<Compute>()) {
@@ -36,6 +41,10 @@ void own_exprs(StmtType& stmt, const Visit& visit) {
     all(check->values);
   } else if (auto* exchange = stmt.template as<Exchange>()) {
     all(exchange->values);
+  } else if (auto* task = stmt.template as<Task>()) {
+    each(task->address);
+    for (auto& argument : task->arguments) each(argument.value);
+    boxes(task->accesses);
   } else if (auto* loop = stmt.template as<For>()) {
     each(loop->start, loop->step, loop->count);
   } else if (auto* branch = stmt.template as<If>()) {
@@ -48,19 +57,17 @@ void own_exprs(StmtType& stmt, const Visit& visit) {
     }
   } else if (auto* launch = stmt.template as<Launch>()) {
     each(launch->tiles, launch->cost);
-    for (auto& access : launch->accesses) {
-      for (auto& interval : access.box) each(interval.low, interval.high);
-    }
+    boxes(launch->accesses);
   }
 }
 
 void add_effects(Effects& effects, const Stmt& stmt) {
   for (Expr load : reads_of(stmt)) effects.read.insert(load->buffer);
   if (const auto* compute = stmt.as<Compute>()) effects.written.insert(compute->target->buffer);
-  if (const auto* exchange = stmt.as<Exchange>()) {
-    effects.communicates = true;
-    effects.read.insert(exchange->buffers.begin(), exchange->buffers.end());
-    for (const Buffer* buffer : exchange->written()) effects.written.insert(buffer);
+  if (is_opaque(stmt)) {
+    effects.has_opaque_tasks = true;
+    for (const Buffer* buffer : buffers_named_by(stmt)) effects.read.insert(buffer);
+    for (const Buffer* buffer : buffers_written_by(stmt)) effects.written.insert(buffer);
   }
   if (const auto* allocate = stmt.as<Allocate>()) effects.declared.insert(allocate->buffer);
   if (const auto* exit = stmt.as<Exit>()) effects.exits.insert(exit->label);
@@ -130,6 +137,35 @@ std::vector<Expr> reads_of(const Stmt& stmt) {
     for_each_expr(stmt, add);
   }
   return reads;
+}
+
+std::vector<const Buffer*> buffers_named_by(const Stmt& stmt) {
+  if (const auto* exchange = stmt.as<Exchange>()) return exchange->buffers;
+  if (const auto* rebind = stmt.as<Rebind>()) return rebind->sources;
+  std::vector<const Buffer*> buffers;
+  if (const auto* task = stmt.as<Task>()) {
+    for (const Access& access : task->accesses) buffers.push_back(access.buffer);
+  }
+  if (const auto* result = stmt.as<Return>()) {
+    for (const Output& output : result->outputs) {
+      if (output.buffer) buffers.push_back(output.buffer);
+    }
+  }
+  return buffers;
+}
+
+std::vector<const Buffer*> buffers_written_by(const Stmt& stmt) {
+  if (const auto* compute = stmt.as<Compute>()) return {compute->target->buffer};
+  if (const auto* exchange = stmt.as<Exchange>()) {
+    return {exchange->buffers[abi::kOrder], exchange->buffers[abi::kTarget]};
+  }
+  std::vector<const Buffer*> buffers;
+  if (const auto* task = stmt.as<Task>()) {
+    for (const Access& access : task->accesses) {
+      if (access.write) buffers.push_back(access.buffer);
+    }
+  }
+  return buffers;
 }
 
 std::vector<Axis> all_axes(const Stmt& stmt) {

@@ -44,6 +44,15 @@ void for_each_expr(const Stmt& stmt, const std::function<void(Expr)>& visit);
 /// The distinct loads that a statement itself reads. Its target is one only if an operand is.
 std::vector<Expr> reads_of(const Stmt& stmt);
 
+/// The buffers that a statement itself takes as they lie in memory, and not through loads.
+std::vector<const Buffer*> buffers_named_by(const Stmt& stmt);
+/// Those that a statement itself may write.
+std::vector<const Buffer*> buffers_written_by(const Stmt& stmt);
+/// Whether it makes tasks whose loads and stores the IR does not show.
+inline bool is_opaque(const Stmt& stmt) { return stmt.as<Exchange>() || stmt.as<Task>(); }
+inline bool is_call(const Stmt& stmt) {
+  return stmt.as<Compute>() && stmt.as<Compute>()->kind == Compute::Kind::Call;
+}
 /// The axes of a Compute or a Check, inner ones last.
 std::vector<Axis> all_axes(const Stmt& stmt);
 
@@ -66,7 +75,7 @@ struct Effects {
   BufferSet declared;     ///< By an Allocate.
   std::set<Label> exits;  ///< The labels outside that it may Exit.
   bool returns = false;
-  bool communicates = false;
+  bool has_opaque_tasks = false;
 
   static Effects of(const Stmt& stmt);
   static Effects of(const Block& block);

@@ -53,13 +53,10 @@ void Aliases::find_updated(const Block& block) {
   for (const Stmt& stmt : block) {
     if (const auto* allocate = stmt.as<Allocate>()) {
       if (allocate->buffer->storage != Buffer::Storage::Slot) undefined.insert(allocate->buffer);
-    } else if (const auto* compute = stmt.as<Compute>()) {
-      note_store(compute->target->buffer);
-    } else if (const auto* exchange = stmt.as<Exchange>()) {
-      std::ranges::for_each(exchange->written(), note_store);
     } else if (stmt.as<Rebind>() || stmt.as<Return>()) {
       escaped_.merge(Effects::of(stmt).escaped);
     }
+    std::ranges::for_each(buffers_written_by(stmt), note_store);
     for (const Block* inner : blocks_of(stmt)) find_updated(*inner);
   }
 }

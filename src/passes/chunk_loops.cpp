@@ -129,7 +129,12 @@ class Chunker {
     const bool loops = !stmt.as<Scope>() || has_loop(stmt.as<Scope>()->body);
     if (!loops) return false;
     const Effects effects = Effects::of(stmt);
-    if (effects.communicates) return walked(stmt, "walked: it communicates with other ranks");
+    if (effects.has_opaque_tasks) {
+      bool is_native = false;
+      for_each_stmt(stmt, [&](const Stmt& inner) { is_native |= inner.as<Task>() != nullptr; });
+      return walked(stmt, is_native ? "walked: each native call on arrays is a task"
+                                    : "walked: it communicates with other ranks");
+    }
     if (!effects.exits.empty() || effects.returns) {
       return walked(stmt, "walked: it may return, or leave an outer loop");
     }

@@ -13,6 +13,8 @@ constexpr int kOperationsPerUnit = 3;
 constexpr i64 kMultiplyAddsPerUnit = 16;
 constexpr int kScalarWeight = 4;
 constexpr int kSortWeight = 48;
+constexpr int kFourierWeight = 8;
+constexpr int kCallWeight = 16;
 
 int weight_of(const Stmt& stmt) {
   const auto* compute = stmt.as<Compute>();
@@ -21,6 +23,9 @@ int weight_of(const Stmt& stmt) {
   switch (compute->kind) {
     case Compute::Kind::Sort:
     case Compute::Kind::ArgSort: return kSortWeight;
+    case Compute::Kind::Fourier:
+    case Compute::Kind::InverseFourier: return kFourierWeight;
+    case Compute::Kind::Call: return kCallWeight;
     case Compute::Kind::Scan: return kScalarWeight + vector - 1;
     default: return vector;
   }
@@ -34,6 +39,7 @@ Expr work_of(const Stmt& stmt, const AxisLength& length) {
   std::vector<Expr> lengths;
   for (const Axis& axis : all_axes(stmt)) lengths.push_back(length(axis));
   if (compute && compute->kind == Compute::Kind::Compress) lengths.erase(lengths.begin());
+  if (compute && compute->is_fourier()) lengths.resize(compute->axes.size() + 1);
   if (!compute || compute->kind != Compute::Kind::Matmul) {
     return product(pool, lengths) * weight_of(stmt);
   }

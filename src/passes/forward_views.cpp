@@ -190,7 +190,7 @@ class ViewForwarder {
     return lasts && std::ranges::none_of(users_, [&](std::size_t i) {
              const Effects effects = Effects::of(block_[i]);
              return names_any(effects.rebound) || names_any(effects.escaped) ||
-                    effects.communicates;
+                    effects.has_opaque_tasks;
            });
   }
 

@@ -71,6 +71,8 @@ bool is_matmul(const Stmt& stmt) {
   return stmt.as<Compute>() && stmt.as<Compute>()->kind == Compute::Kind::Matmul;
 }
 
+bool is_fourier(const Stmt& stmt) { return stmt.as<Compute>() && stmt.as<Compute>()->is_fourier(); }
+
 bool are_aligned(Expr a, const Axis& axis_a, Expr b, const Axis& axis_b) {
   for (std::size_t i = 0; i < a->args.size(); ++i) {
     const Expr shift = a->args[i] - axis_a.var->expr;
@@ -190,7 +192,7 @@ bool Group::try_add(const Stmt& stmt) {
 
 bool Group::may_precede(const Stmt& stmt) const {
   if (stmt.as<Check>() && std::ranges::any_of(members_, [](const Stmt& member) {
-        return member.as<Check>() != nullptr;
+        return member.as<Check>() || is_call(member);
       })) {
     return false;
   }

@@ -14,6 +14,7 @@ namespace tilestitch::passes {
 std::vector<ir::Axis> parallel_axes(const ir::Stmt& stmt);
 
 bool is_matmul(const ir::Stmt& stmt);
+bool is_fourier(const ir::Stmt& stmt);
 
 /// Whether tasks run the statement, and not the control program.
 bool is_operation(const ir::Stmt& stmt);

@@ -28,6 +28,7 @@ struct Target {
   ir::i64 worth_splitting() const { return 4 * grain; }
 };
 
+void split_pairs(ir::Function& function, const Target& target);
 void simplify(ir::Function& function, const Target& target);
 void remove_dead_code(ir::Function& function, const Target& target);
 void share_selections(ir::Function& function, const Target& target);
@@ -53,6 +54,7 @@ void split_reductions(ir::Function& function, const Target& target);
 void split_ops(ir::Function& function, const Target& target);
 void stage_scatters(ir::Function& function, const Target& target);
 void clear_lazily(ir::Function& function, const Target& target);
+void launch_native_calls(ir::Function& function, const Target& target);
 void name_kernels(ir::Function& function, const Target& target);
 void mark_final_stores(ir::Function& function, const Target& target);
 void release_buffers(ir::Function& function, const Target& target);

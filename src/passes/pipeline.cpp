@@ -11,6 +11,7 @@ namespace tilestitch::passes {
 namespace {
 
 constexpr Pass kFormTasks[] = {
+    {"split-pairs", split_pairs},
     {"simplify", simplify},
     {"remove-dead-code", remove_dead_code},
     {"share-selections", share_selections},
@@ -37,6 +38,7 @@ constexpr Pass kFormTasks[] = {
     {"schedule-loops", schedule_loops},
     {"stage-scatters", stage_scatters},
     {"clear-lazily", clear_lazily},
+    {"launch-native-calls", launch_native_calls},
     {"name-kernels", name_kernels},
 };
 
@@ -84,12 +86,11 @@ Signature signature_of(const ir::Function& function) {
     signature.arrays[argument->argument].written = !aliases.is_constant(argument);
   }
   ir::for_each_stmt(function.body, [&](const ir::Stmt& stmt) {
-    const auto* compute = stmt.as<ir::Compute>();
-    const auto* exchange = stmt.as<ir::Exchange>();
-    if (!compute && !exchange) return;
-    const ir::Buffer* named = compute ? compute->target->buffer : exchange->buffers[abi::kTarget];
-    ir::BufferSet targets = aliases.partners(named);
-    targets.insert(named);
+    ir::BufferSet targets;
+    for (const ir::Buffer* named : ir::buffers_written_by(stmt)) {
+      targets.insert(named);
+      targets.insert(aliases.partners(named).begin(), aliases.partners(named).end());
+    }
     for (const ir::Buffer* target : targets) {
       if (target->storage != ir::Buffer::Storage::Argument) continue;
       std::string& place = signature.arrays[target->argument].written_at;

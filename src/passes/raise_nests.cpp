@@ -154,7 +154,8 @@ bool try_to_raise(Function& function, Stmt& stmt, const Target& target, const Al
   const Block& body = stmt.as<For>()->body;
   if (has_array_operation(body) || !(wants_any || has_loop(body))) return false;
   const Effects effects = Effects::of(stmt);
-  if (!effects.rebound.empty() || !effects.exits.empty() || effects.returns || effects.communicates)
+  if (!effects.rebound.empty() || !effects.exits.empty() || effects.returns ||
+      effects.has_opaque_tasks)
     return false;
   const Interior interior = Interior::of(function, stmt, aliases);
   std::optional<Block> arrays = Raiser(function, interior.loop, aliases).raise(interior.loop, 0);

@@ -77,7 +77,9 @@ class Sweeper {
  private:
   static void trim_accesses(Launch& launch) {
     const BufferSet touched = Effects::of(launch.body).touched();
-    std::erase_if(launch.accesses, [&](const Access& a) { return !touched.contains(a.buffer); });
+    std::erase_if(launch.accesses, [&](const Access& a) {
+      return !touched.contains(a.buffer) && !is_turn(a.buffer);
+    });
   }
 
   void note_outer_reads(const Stmt& loop) {
@@ -99,12 +101,14 @@ class Sweeper {
 
   bool is_dead(const Stmt& stmt) const {
     if (const auto* let = stmt.as<Let>()) return !vars_.contains(let->var);
-    if (const auto* allocate = stmt.as<Allocate>()) return !mentioned_.contains(allocate->buffer);
+    if (const auto* allocate = stmt.as<Allocate>()) {
+      return !mentioned_.contains(allocate->buffer) && !is_turn(allocate->buffer);
+    }
     if (const auto* compute = stmt.as<Compute>()) {
       const Buffer* target = compute->target->buffer;
       const bool own =
           target->storage == Buffer::Storage::Temporary && !given_away_.contains(target);
-      return own && !needed_.contains(target);
+      return own && !is_call(stmt) && !needed_.contains(target);
     }
     const auto blocks = blocks_of(stmt);
     return !blocks.empty() && !stmt.as<Loop>() &&

@@ -102,7 +102,8 @@ void normalise_nests_in(Function& function, Block& block, const Aliases& aliases
     const Effects effects = is_loop ? Effects::of(stmt) : Effects();
     Block nest;
     nest.push_back(std::move(stmt));
-    if (is_loop && !has_array_operation(nest) && effects.rebound.empty() && !effects.communicates) {
+    if (is_loop && !has_array_operation(nest) && effects.rebound.empty() &&
+        !effects.has_opaque_tasks) {
       normalise(function, nest, aliases);
     } else {
       for (Block* inner : blocks_of(nest[0])) normalise_nests_in(function, *inner, aliases);

@@ -47,7 +47,9 @@ std::optional<std::vector<std::size_t>> shared_dims(const Buffer* buffer, const 
 /// How many of the shared axes become loops around all members.
 std::size_t looped_depth(const Group& group) {
   const Block& members = group.members();
-  if (members.size() == 1 || std::ranges::any_of(members, is_matmul)) return 0;
+  if (members.size() == 1 || std::ranges::any_of(members, is_matmul) ||
+      std::ranges::any_of(members, is_fourier))
+    return 0;
   for (std::size_t depth = group.depth(); depth > 0; --depth) {
     const bool long_rows = std::ranges::any_of(members, [&](const Stmt& member) {
       const std::vector<Axis> shared = parallel_axes(member);

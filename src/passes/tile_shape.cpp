@@ -37,7 +37,10 @@ class TileShape {
       sizes_.push_back(fitting(group_.work(std::vector(i, pool_.integer(1))), 1));
     }
     const auto matmul = std::ranges::find_if(group_.members(), is_matmul);
-    if (matmul == group_.members().end()) {
+    const auto transform = std::ranges::find_if(group_.members(), is_fourier);
+    if (matmul == group_.members().end() && transform != group_.members().end()) {
+      shape_for_transform(*transform);
+    } else if (matmul == group_.members().end()) {
       shape_for_vectors();
     } else {
       shape_for_matmul(*matmul);
@@ -90,6 +93,15 @@ class TileShape {
       sizes_[last] = lengths[last] = pool_.integer(floor(kStrip));
       sizes_[last - 1] = fit_axis(lengths, last - 1, floor(kVector));
     }
+  }
+
+  /// Its last axis fills the lanes, unless each row is so long that it fills them itself.
+  void shape_for_transform(const Stmt& transform) {
+    constexpr i64 kLongRow = 8192;
+    const std::size_t last = sizes_.size() - 1;
+    if (parallel_axes(transform).size() != sizes_.size()) return;
+    const Expr is_long = below(pool_.integer(kLongRow), transform.as<Compute>()->inner[0].extent);
+    sizes_[last] = choice(is_long, sizes_[last], fit_axis(ones_, last, floor(kVector)));
   }
 
   std::optional<std::size_t> shared_position(const Stmt& matmul, const Axis& axis) const {

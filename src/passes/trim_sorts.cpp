@@ -34,7 +34,7 @@ void trim_sorts(Function& function, const Target& /*target*/) {
   BufferMap<std::vector<Expr>> loads;
   BufferSet sent;
   for_each_stmt(function.body, [&](const Stmt& stmt) {
-    if (stmt.as<Exchange>()) sent.merge(Effects::of(stmt).read);
+    if (is_opaque(stmt)) sent.merge(Effects::of(stmt).read);
     for (Expr load : reads_of(stmt)) loads[load->buffer].push_back(load);
   });
   for_each_block(function.body, [&](Block& block, bool /*in_kernel*/) {

@@ -68,7 +68,7 @@ bool is_dense(const ArrayRef& array) {
 
 void check_memory(const ArrayParameter& parameter, const ArrayRef& array) {
   if (array.data == nullptr) refuse(ErrorKind::Value, parameter.name, "has elements but no data");
-  const auto misalignment = static_cast<std::uintptr_t>(size_of(array.dtype) - 1);
+  const auto misalignment = static_cast<std::uintptr_t>(size_of(part_of(array.dtype)) - 1);
   if ((reinterpret_cast<std::uintptr_t>(array.data) & misalignment) != 0) {
     refuse(ErrorKind::Value, parameter.name,
            "is not aligned for " + std::string(name_of(array.dtype)) + "; pass a copy");

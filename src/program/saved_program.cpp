@@ -9,6 +9,7 @@
 
 #include "os/files.h"
 #include "program/packings.h"
+#include "program/real_form.h"
 #include "program/tree.h"
 
 namespace tilestitch {
@@ -197,7 +198,7 @@ Tree write_tables(const Executable& tables) {
 }
 
 Executable read_tables(const Tree& tree, const SavedProgram& program) {
-  Executable tables{.signature = program.signature, .name = program.name};
+  Executable tables{.signature = real_form(program.signature), .name = program.name};
   tables.slots = vector_of(tree["slots"], [](const Tree& s) {
     const auto kind = static_cast<SlotInfo::Kind>(s["kind"].one_of(kSlotKinds, "kind of slot"));
     return SlotInfo{s["name"].text(), kind, s["dtype"].dtype()};
@@ -205,7 +206,7 @@ Executable read_tables(const Tree& tree, const SavedProgram& program) {
   if (tables.slots.size() < program.signature.arrays.size()) throw FormatError("a slot is missing");
   tables.slot_count = static_cast<int>(tables.slots.size());
   tables.steering_scalars = vector_of(tree["steering_scalars"], [&](const Tree& scalar) {
-    return scalar.below(program.signature.scalars.size());
+    return scalar.below(tables.signature.scalars.size());
   });
   tables.errors = vector_of(tree["errors"], [](const Tree& e) {
     if (e["text"].list().empty()) throw FormatError("an error has no message");

@@ -159,7 +159,7 @@ int Tree::one_of(std::span<const std::string_view> names, std::string_view what)
 }
 
 DType Tree::dtype() const {
-  std::array<std::string_view, static_cast<int>(DType::Float64) + 1> names;
+  std::array<std::string_view, kDTypeCount> names;
   for (std::size_t i = 0; i < names.size(); ++i) names[i] = name_of(static_cast<DType>(i));
   return static_cast<DType>(one_of(names, "dtype"));
 }

@@ -67,6 +67,8 @@ Scalar load_scalar(const void* data, DType dtype) {
                              dtype);
     case DType::Float32: return Scalar::of_real(load<float>(data), dtype);
     case DType::Float64: return Scalar::of_real(load<double>(data), dtype);
+    case DType::Complex64:
+    case DType::Complex128: break;  // The runtime sees their parts.
   }
   throw InternalError("a result has no dtype");
 }

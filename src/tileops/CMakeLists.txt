@@ -1,4 +1,4 @@
-add_library(tilestitch_tileops STATIC library/dispatch.cpp library/keeper.cpp)
+add_library(tilestitch_tileops STATIC library/dispatch.cpp library/keeper.cpp library/tables.cpp)
 target_include_directories(tilestitch_tileops PRIVATE ..)
 
 # The instruction sets to build for, and the flags of each. `dispatch.cpp` chooses among them.
@@ -24,7 +24,8 @@ foreach(target IN LISTS targets)
                          ${flags_${target}})
   target_include_directories(tilestitch_flags_${target} INTERFACE ..)
 
-  add_library(tilestitch_tileops_${target} OBJECT library/matmul.cpp library/sort.cpp)
+  add_library(tilestitch_tileops_${target} OBJECT library/fourier.cpp library/matmul.cpp
+                                                  library/sort.cpp)
   target_compile_definitions(tilestitch_tileops_${target} PRIVATE TILESTITCH_TARGET=${target})
   target_link_libraries(tilestitch_tileops_${target} PRIVATE tilestitch_flags_${target})
   target_sources(tilestitch_tileops PRIVATE $<TARGET_OBJECTS:tilestitch_tileops_${target}>)

@@ -43,11 +43,33 @@ struct PackedProduct {
 
 using PackedFunction = void (*)(const PackedProduct& product, void* workspace);
 
+/// `scale` times the discrete Fourier transform of each of `rows` rows. `n` is at least 1.
+struct Transform {
+  enum class Form : int {
+    Forward,  ///< It writes the first `count` terms.
+    Inverse,  ///< The same, with the other sign in the exponent.
+    ToReal,   ///< The inverse of a symmetric spectrum, of which `n / 2 + 1` terms are given.
+  };
+  Form form;
+  Element type;  ///< Float32 or Float64.
+  Index rows, n, count;
+  double scale;
+  Matrix re, im;  ///< If the input is real, `im.data` is null.
+  void* out;      ///< It overlaps no input.
+  Index out_row_stride, out_stride, out_part_stride;
+  void* workspace;
+  /// For more memory than that: `abi::Context::scratch`, with its first two arguments.
+  void* (*scratch)(abi::Context*, int, Index);
+  abi::Context* context;
+  int site;
+};
+
 /// Every build of the library is one of these.
 struct ExtendedLibrary : Library {
   void (*merge)(const Merging& merging);
   ProductFunction matmul_bf16;  ///< `a` and `b` are bfloat16, and `c` is float32.
   PackedFunction matmul_packed;
+  bool (*transform)(const Transform& transform);  ///< False: there was no memory.
 };
 
 }  // namespace tilestitch::tile

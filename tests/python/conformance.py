@@ -73,11 +73,15 @@ def outcome(function, make_args):
 
 def assert_equal(got, want, ulps, label):
     assert type(got) is type(want), label
-    if not isinstance(want, np.ndarray | np.generic | int | float):
+    if not isinstance(want, np.ndarray | np.generic | int | float | complex):
         assert got == want, label
         return
     got, want = np.asarray(got), np.asarray(want)
     assert (got.dtype, got.shape) == (want.dtype, want.shape), label
+    if want.dtype.kind == "c":  # The error of each part is relative to the whole.
+        eps = float(np.finfo(want.dtype).eps)
+        np.testing.assert_allclose(got, want, ulps * eps, ulps * eps, err_msg=label)
+        return
     if want.dtype not in FLOATS:
         np.testing.assert_array_equal(got, want, label)
         return

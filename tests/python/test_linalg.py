@@ -9,19 +9,24 @@ import tilestitch as ts
 
 
 def positive(a):
-    return a @ a.mT + np.eye(a.shape[-1], dtype=a.dtype)
+    return a @ a.mT.conj() + np.eye(a.shape[-1], dtype=a.dtype)
 
 
 def rebuilt_from_eigenpairs(a):
     found = linalg.eigh(a, "U")
     values, vectors = found.eigenvalues, found.eigenvectors
-    return values, (vectors * values[..., None, :]) @ vectors.mT, vectors.mT @ vectors
+    return values, (vectors * values[..., None, :]) @ vectors.mT.conj(), vectors.mT.conj() @ vectors
 
 
 def rebuilt_from_singular_values(a, is_full):
     u, s, vh = linalg.svd(a, is_full)
     count = s.shape[-1]
-    return s, (u[..., :count] * s[..., None, :]) @ vh[..., :count, :], u.mT @ u, vh @ vh.mT
+    return (
+        s,
+        (u[..., :count] * s[..., None, :]) @ vh[..., :count, :],
+        u.mT.conj() @ u,
+        vh @ vh.mT.conj(),
+    )
 
 
 # Each takes square matrices, and as many with 3 columns.
@@ -47,7 +52,10 @@ CASES = [
 def system(*shape, dtype=float):
     rng = np.random.default_rng(shape)
     a = rng.standard_normal((*shape, shape[-1])) + 9 * np.eye(shape[-1])[::-1]
-    return a.astype(dtype), rng.standard_normal((*shape, 3)).astype(dtype)
+    b = rng.standard_normal((*shape, 3))
+    if np.dtype(dtype).kind == "c":
+        a, b = (x + 1j * rng.standard_normal(x.shape) for x in (a, b))
+    return a.astype(dtype), b.astype(dtype)
 
 
 def assert_close(got, want):
@@ -56,7 +64,7 @@ def assert_close(got, want):
         if isinstance(theirs, type):
             assert ours is theirs
             continue
-        tolerance = 1e-4 if theirs.dtype == np.float32 else 1e-9
+        tolerance = 1e-4 if theirs.dtype in (np.float32, np.complex64) else 1e-9
         scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
         np.testing.assert_allclose(ours, theirs, tolerance, tolerance * scale, strict=True)
 
@@ -175,3 +183,59 @@ def test_half_precision_is_refused_and_nan_spreads():
     with pytest.raises(TypeError, match="half precision"):
         interpreted(lambda a: linalg.inv(a), np.eye(2, dtype=np.float16))
     assert np.isnan(interpreted(lambda a: linalg.inv(a), np.full((3, 3), np.nan))).all()
+
+
+@pytest.mark.parametrize("case", CASES, ids=source_of)
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((3,), complex), ((2, 6), np.complex64), ((0,), complex)]
+)
+def test_complex_matrices(case, shape, dtype):
+    a, b = system(*shape, dtype=dtype)
+    assert_close(interpreted(case, a, b, dynamic=len(shape) > 1), case(a, b))
+
+
+def test_complex_matrices_in_blocks():
+    def f(a, b):
+        return (
+            linalg.solve(a, b),
+            linalg.cholesky(positive(a)),
+            linalg.lstsq(b, a[0]),
+            linalg.eigvalsh(a),
+        )
+
+    a, b = system(70, dtype=complex)
+    assert_close(ts.jit(f)(a, b), f(a, b))
+
+
+def test_eigenpairs_of_any_matrix():
+    compiled = ts.jit(lambda a: (linalg.eig(a), linalg.eigvals(a)), dynamic=True)
+    shift, jordan = np.roll(np.eye(6), 1, 0), np.eye(30) + np.eye(30, k=1)
+    for given in (
+        *(system(n, dtype=complex)[0] for n in (0, 1, 2, 7, 40)),
+        system(9)[0],
+        shift,
+        jordan,
+        0 * shift,
+    ):
+        a = given.astype(complex)
+        found, values = compiled(a)
+        np.testing.assert_allclose(
+            a @ found.eigenvectors, found.eigenvectors * found.eigenvalues, atol=1e-11
+        )
+        np.testing.assert_allclose(linalg.norm(found.eigenvectors, axis=0), 1)
+        np.testing.assert_allclose(
+            np.poly(values), np.poly(linalg.eigvals(a)), rtol=1e-8, atol=1e-9
+        )
+
+
+def test_eigenvalues_of_a_real_matrix_are_refused():
+    with pytest.raises(ts.CompileError, match=r"astype\(complex\)"):
+        interpreted(lambda a: linalg.eigvals(a), np.eye(2))
+
+
+def test_condition_numbers():
+    def f(a):
+        return [linalg.cond(a, p) for p in (None, -2, 1, np.inf, "fro")], linalg.cond(a * 0, 1)
+
+    a = system(2, 4)[0]
+    assert_close(interpreted(f, a), f(a))

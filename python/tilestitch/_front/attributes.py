@@ -15,10 +15,10 @@ from tilestitch._front.growing import Growing
 from tilestitch._front.libraries import ARRAY_PACKAGES, is_generated, is_library, package_of
 from tilestitch._front.outside import MISSING, Reference, class_member, is_collection
 from tilestitch._front.session import NeedsConstantError, current
-from tilestitch._front.table import BoundMethod
+from tilestitch._front.table import BoundMethod, StandIn
 from tilestitch._front.traced import RunTimeRange, Traced, contains_traced
 
-_FIXED_MODULES = {*ARRAY_PACKAGES, "tilestitch", "math"}
+_FIXED_MODULES = {*ARRAY_PACKAGES, "tilestitch", "math", "cmath"}
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
 
@@ -93,7 +93,7 @@ def attribute(obj: Any, name: str) -> Any:
         if name == "flat" and obj.is_array:
             return current().call(Flat, obj)
         return tensors.attribute(obj, name)
-    if isinstance(obj, TracedGroup | Growing):
+    if isinstance(obj, TracedGroup | Growing | StandIn):
         return obj.attribute(name)
     if numba_names.is_collection_class(obj):
         return numba_names.constructor(obj, name)
@@ -269,6 +269,9 @@ def _descriptor_setter(obj: object, name: str) -> Callable[[Any], Any] | None:
 
 
 def set_attribute(obj: Any, name: str, value: object) -> None:
+    if isinstance(obj, Traced) and obj.is_array and name in ("real", "imag"):
+        attribute(obj, name)[...] = value
+        return
     if isinstance(obj, Traced):
         raise CompileError(f"cannot assign to .{name} of an array; make a new view instead")
     if setter := setter_of(obj, name):

@@ -15,6 +15,7 @@ from tilestitch._front import (
     composed,
     composites,
     data,
+    foreign,
     instances,
     iteration,
     numba_names,
@@ -23,7 +24,9 @@ from tilestitch._front import (
     objects,
     packed,
     plain_calls,
+    printing,
     python_builtins,
+    streams,
 )
 from tilestitch._front.attributes import is_users, user_method
 from tilestitch._front.composed import sequences
@@ -40,7 +43,7 @@ del composed, numpy_math, object_builtins, packed, python_builtins  # Imported f
 # Builtins that do nothing but call a special method of their first argument.
 _SPECIAL_METHODS: dict[object, str] = {
     **{function: f"__{function.__name__}__" for function in (abs, divmod, reversed, round)},
-    **{function: f"__{function.__name__}__" for function in (float, int, operator.index)},
+    **{function: f"__{function.__name__}__" for function in (complex, float, int, operator.index)},
 }
 # Functions that are other spellings of Python's syntax.
 _SYNTAX: dict[object, Callable[..., Any]] = {
@@ -78,6 +81,8 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call(function, *args, **kwargs)
     if isinstance(callee, types.MethodType) or type(callee).__module__ == "tilestitch._jit":
         return _call_method(callee, args, kwargs)
+    if lower := _with_effects(callee):
+        return lower(*map(session.outside.resolve, args), **kwargs)
     is_hashable = is_key(callee)
     entry = (FUNCTIONS.get(callee) if is_hashable else None) or composites.entry_of_scipy(callee)
     if not entry and is_users(callee):
@@ -112,6 +117,13 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(callee, _UNBOUND) and args and isinstance(args[0], callee.__objclass__):
         return plain_calls.call_method(callee, args[0], args[1:], kwargs)
     return plain_calls.call_function(callee, args, kwargs)
+
+
+def _with_effects(callee: Any) -> Callable[..., Any] | None:
+    """What compiles a call that acts outside the program's arrays."""
+    if callee is print:
+        return printing.lower
+    return foreign.lowering_of(callee) or streams.lowering_of(callee)
 
 
 def _call_entry(callee: Any, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -152,7 +164,9 @@ def _parts_of(obj: object, *names: str, lazily: bool = False) -> list[Any]:
 
 def _call_method(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     function, owner = _parts_of(method, "__func__", "__self__", lazily=True)
-    if isinstance(owner, TracedGroup):
+    if type(owner) in (np.random.Generator, np.random.RandomState):
+        owner = streams.stream_of(owner)
+    if isinstance(owner, TracedGroup | streams.Stream):
         return call(owner.attribute(function.__name__), *args, **kwargs)
     if isinstance(function, types.FunctionType) and is_library(function):
         return plain_calls.call_method(function, current().outside.resolve(owner), args, kwargs)

@@ -22,6 +22,7 @@ _GIVE_LISTS = ("np.array_split", "np.hsplit", "np.vsplit", "np.dsplit")
 _GIVE_NAMED_TUPLES = (
     *("np.unique_all", "np.unique_counts", "np.unique_inverse"),
     *("np.linalg.slogdet", "np.linalg.qr", "np.linalg.eigh", "np.linalg.svd"),
+    "np.linalg.eig",
 )
 _SCIPY_MODULES = ("scipy.special", "scipy.linalg")
 

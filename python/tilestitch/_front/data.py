@@ -26,7 +26,6 @@ from tilestitch._packed import Packed
 
 IMMUTABLE = (
     Number
-    | complex
     | str
     | bytes
     | range

@@ -25,7 +25,7 @@ _FAILING = (*_DIVIDING, operator.truediv, operator.pow, operator.lshift)
 def is_python_number(obj: object) -> bool:
     if isinstance(obj, Traced):
         return obj.value.kind is Kind.Weak
-    return isinstance(obj, int | float) and not isinstance(obj, np.generic)
+    return isinstance(obj, int | float | complex) and not isinstance(obj, np.generic)
 
 
 def _select(condition: Any, yes: Any, no: Any) -> Any:
@@ -64,6 +64,8 @@ class Either(Traced):
     @classmethod
     def of(cls, obj: Any, dtype: np.dtype[Any]) -> "Either":
         """Any scalar, promoted to `dtype`. It adds no statement to the program."""
+        if dtype.kind == "c":  # A real number keeps its own type, and an operation promotes it.
+            dtype = np.finfo(dtype).dtype
         if is_python_number(obj):
             return cls(_core.wrapped_as(value_of(obj), dtype), obj, True)
         if not isinstance(obj, Either):
@@ -104,6 +106,8 @@ class Either(Traced):
             sides = (self.number, Traced(self.scalar))
             results = (function(*(side if x is self else x for x in operands)) for side in sides)
             return _select(self.is_python, *results)
+        if any(value.dtype.kind == "c" for value in values_of(operands)):
+            return Traced.operate(self, function, operands)
         if not all(is_python_number(x) or _has_dtype(x, self.scalar.dtype) for x in operands):
             return operate(function, *_beside_numpy(function, operands))
         if function in _COMPARISONS:
@@ -133,7 +137,8 @@ def mixed_dtype(objects: Sequence[Any]) -> np.dtype[Any] | None:
     kinds = {value.kind for value in values}
     has_both = {Kind.Weak, Kind.Scalar} <= kinds or any(isinstance(x, Either) for x in objects)
     dtype = _core.result_type(values)
-    return dtype if has_both and Kind.Array not in kinds and dtype not in _WIDE else None
+    is_narrow = dtype not in _WIDE and dtype.kind != "c"
+    return dtype if has_both and Kind.Array not in kinds and is_narrow else None
 
 
 def promoted(objects: Sequence[Any]) -> list[Value]:

@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import Any, NoReturn
 
 from tilestitch._core import CompileError, ErrorKind
-from tilestitch._front import attributes, calls, comprehensions, data, iteration, objects
+from tilestitch._front import attributes, calls, comprehensions, data, iteration, objects, printing
 from tilestitch._front.composed import tables
 from tilestitch._front.comprehensions import Comprehension, Use
 from tilestitch._front.libraries import is_library, is_third_party
@@ -202,6 +202,9 @@ class Expressions:
 
     def _load_outside(self, name: str) -> Any:
         function, outside = self.frame.function, self.session.outside
+        if self._is_ours and name in function.__code__.co_freevars:
+            position = function.__code__.co_freevars.index(name)
+            return (function.__closure__ or ())[position].cell_contents
         if self._is_ours:
             return function.__globals__.get(name, getattr(builtins, name, MISSING))
         if name in function.__code__.co_freevars:
@@ -215,6 +218,10 @@ class Expressions:
 
     def _call(self, node: ast.Call) -> Any:
         callee = self.evaluate(node.func)
+        if callee is print and not any(isinstance(arg, ast.Starred) for arg in node.args):
+            return self._call_with(
+                callee, [printing.argument(arg, self.evaluate) for arg in node.args], node
+            )
         first = node.args[0] if node.args else None
         if isinstance(first, ast.GeneratorExp) and (use := comprehensions.consumer(callee, node)):
             return self._consume(first, use, functools.partial(self._call_lazily, callee, node))

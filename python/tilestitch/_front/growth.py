@@ -6,18 +6,20 @@ noted, with what it holds, and the function is read again from the top. That pla
 """
 
 import ast
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from tilestitch import _core
 from tilestitch._core import CompileError
-from tilestitch._front import forms, tree
+from tilestitch._front import forms, recursion, tree
 from tilestitch._front.composed import sequences
 from tilestitch._front.forms import Form, UnlikeError
 from tilestitch._front.growing import Finished, Growing, GrowingList, GrowingTable, Kind
 from tilestitch._front.iteration import has_run_time_length
 from tilestitch._front.session import MAX_UNROLL, current
+from tilestitch._front.source import Definition
 from tilestitch._front.traced import Traced, is_array, is_unknown
 
 Site = tuple[object, ...]
@@ -42,6 +44,8 @@ class Lessons:
         self.kinds: dict[Site, Kind] = {}
         self.loops: set[ast.expr] = set()
         """The comprehensions that are real loops when they are long."""
+        self.recursive: set[ast.AST] = set()
+        """The functions whose calls of themselves do not end on constants."""
         self.first_error: Exception | None = None
         """That with real loops and growing lists. After it, all that can be unrolled is."""
         self.has_chosen = False
@@ -173,6 +177,16 @@ class Growth:
             return result
         parts = [self.finished(part) for part in tree.children(result).values()]
         return current().control.ownership.made(tree.rebuilder(result)(parts))
+
+    def definition_for(self, node: Definition) -> Definition:
+        return recursion.as_loop(node) if node in self._lessons.recursive else node
+
+    def loop_instead_of_recursing(self, calls: tuple[Definition, ...]) -> None:
+        """Returns only if none of the functions that are being inlined has called itself."""
+        for node, inner in itertools.pairwise(calls):
+            if node is inner and recursion.calls_itself(node):
+                self._lessons.recursive.add(node)
+                raise Retrace
 
     def should_unroll(self, node: ast.expr, length: int | None) -> bool:
         """Of a comprehension. `length` is None where its items are Python's objects."""

@@ -34,17 +34,17 @@ def locals_of(node: Definition) -> Names:
     return assigned_in(*body) | frozenset(parameters_of(node))
 
 
-def _reads(node: ast.AST) -> Names:
+def reads_of(node: ast.AST) -> Names:
     if isinstance(node, ast.Name):
         return frozenset([node.id] if isinstance(node.ctx, ast.Load) else [])
     if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-        return _reads(node.value) | {node.target.id}
-    inside = frozenset[str]().union(*map(_reads, ast.iter_child_nodes(node)))
+        return reads_of(node.value) | {node.target.id}
+    inside = frozenset[str]().union(*map(reads_of, ast.iter_child_nodes(node)))
     if isinstance(node, Definition):
-        return inside - locals_of(node) | _reads(node.args)
+        return inside - locals_of(node) | reads_of(node.args)
     if isinstance(node, _COMPREHENSIONS):
         targets = assigned_in(*(clause.target for clause in node.generators))
-        return inside - targets | _reads(node.generators[0].iter)
+        return inside - targets | reads_of(node.generators[0].iter)
     return inside
 
 
@@ -52,9 +52,9 @@ def _stores(node: ast.AST) -> Iterator[tuple[Names, ast.expr]]:
     """The variables that may hold a value afterwards, as in `a[0] = value` or `a.add(value)`."""
     match node:
         case ast.Assign(targets, value):
-            yield assigned_in(*targets).union(*map(_reads, targets)), value
+            yield assigned_in(*targets).union(*map(reads_of, targets)), value
         case ast.Expr(ast.Call(ast.Attribute(holder), args)):
-            yield from ((_reads(holder), value) for value in args)
+            yield from ((reads_of(holder), value) for value in args)
 
 
 def _deferred_in(node: ast.AST) -> list[ast.AST]:
@@ -116,10 +116,10 @@ class Liveness:
     def _note_captures(self, names: Iterable[str], functions: Iterable[ast.AST]) -> None:
         for name in names:
             known = self._captures.get(name, frozenset())
-            self._captures[name] = known.union(*map(_reads, functions))
+            self._captures[name] = known.union(*map(reads_of, functions))
 
     def _uses(self, node: ast.AST) -> Names:
-        found, more = frozenset[str](), _reads(node)
+        found, more = frozenset[str](), reads_of(node)
         while more != found:
             found = more
             more = found.union(*(self._captures.get(name, ()) for name in found))

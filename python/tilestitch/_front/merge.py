@@ -50,8 +50,8 @@ def _is_same_constant(a: Any, b: Any) -> bool:
         return a is b
     if isinstance(a, np.generic):
         return bool(a.tobytes() == b.tobytes())
-    if isinstance(a, float):
-        return struct.pack("d", a) == struct.pack("d", b)
+    if isinstance(a, float | complex):
+        return struct.pack("dd", a.real, a.imag) == struct.pack("dd", b.real, b.imag)
     return isinstance(a, int | str | bytes | range | np.dtype) and a == b
 
 

@@ -101,7 +101,7 @@ def _divmod(x1: Any, x2: Any) -> tuple[Value, ...]:
 
 @elementwise("result_type")
 def _result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
-    is_value = [isinstance(x, Traced | int | float) for x in arrays_and_dtypes]
+    is_value = [isinstance(x, Traced | int | float | complex) for x in arrays_and_dtypes]
     stand_ins = [
         x if value else np.dtype(x).type(0)
         for x, value in zip(arrays_and_dtypes, is_value, strict=True)

@@ -94,9 +94,10 @@ def _is_instance(obj: object) -> bool:
     if isinstance(obj, type | types.ModuleType | enum.Enum):
         return False
     holders = (types.SimpleNamespace, types.MethodType, types.CellType, functools.partial)
+    generators = (np.random.Generator, np.random.RandomState)
     is_bound_jitted = type(obj).__module__ == "tilestitch._jit" and hasattr(obj, "__self__")
     return (
-        isinstance(obj, holders)
+        isinstance(obj, holders + generators)
         or is_bound_jitted
         or is_collection(obj)
         or not is_library(type(obj))
@@ -132,6 +133,7 @@ class Outside:
         self.paths: set[Path] = set()
         self.conversion: _interop.Conversion | None = None
         self.has_tensors = False
+        self.has_native_calls = False
         self.has_guesses = False
         """Whether some axis is dynamic only because its length has been seen to change."""
         self._flow = flow
@@ -246,6 +248,33 @@ class Outside:
     def repeat(self, evaluate: Callable[[], Any], name: str) -> Any:
         """`evaluate()`, which must be pure: it is evaluated again at each call, and compared."""
         return self._take(Read(0, Access.Call, lambda _: evaluate(), name, ("", name)), evaluate())
+
+    def hidden_number(self, obj: object, read: Callable[[Any], int] | None = None) -> Traced:
+        """An int64 argument, such as an address: `obj`, or else `read(obj)` at each call."""
+        self.has_native_calls = True
+        if read is None:
+            self._guard(Read(0, Access.Root, obj, "an address", ()), Test.Scalar, type(obj))
+        else:
+            owner = self._located(obj)
+            self._guard(
+                Read(owner.number, Access.Call, read, owner.read.name, ()), Test.Scalar, int
+            )
+        return Traced(self._flow.scalar("an address", np.dtype(np.int64), Kind.Scalar))
+
+    def made_for_each_call(self, make: Callable[[], Any]) -> Any:
+        example = make()
+        read = Read(0, Access.Call, lambda _: make(), type(example).__name__, ())
+        self._note(Reference(example, self._guard(read, Test.Type, type(example)), read))
+        return example
+
+    def hold(self, obj: object, manager_of: Callable[[Any], Any]) -> Any:
+        """Each call runs inside the context `manager_of(obj)`. Gives that of this `obj`."""
+        owner, manager = self._located(obj), manager_of(obj)
+        read = Read(owner.number, Access.Call, manager_of, owner.read.name, ())
+        self._objects.setdefault(
+            id(manager), Reference(manager, self._guard(read, Test.Held, None), read)
+        )
+        return manager
 
     def look_at_class(self, value: Traced, name: str = "__class__") -> None:
         """A run-time scalar has lost its class, so one whose class matters must be constant."""
@@ -424,7 +453,8 @@ class Outside:
             raise TypeError(
                 f"{read.name} has the dtype {getattr(obj, 'dtype', 'unknown')} and "
                 f"{getattr(obj, 'ndim', 'some')} axes. Supported are bool, integers, float16, "
-                "bfloat16, float32 and float64 in native byte order, with at most 16 axes."
+                "bfloat16, float32, float64, complex64 and complex128 in native byte order, with "
+                "at most 16 axes."
             )
         parameter, dtype, lengths, layout = description
         if parameter == len(self._parameters):

@@ -39,8 +39,8 @@ def _names(text: str) -> frozenset[str]:
 # Their results depend on their arguments alone.
 _PURE_PACKAGES = {"math", "cmath", "operator", *ARRAY_PACKAGES}
 _PURE = _names(
-    "abs bin chr divmod float format hex int oct ord pow repr round str int.from_bytes "
-    "float.fromhex str.maketrans"
+    "abs bin chr complex divmod float format hex int oct ord pow repr round str "
+    "int.from_bytes float.fromhex str.maketrans"
 )
 _IMPURE = _names(
     "np.load np.loadtxt np.genfromtxt np.fromfile np.fromregex np.memmap np.save np.savez "

@@ -62,6 +62,17 @@ def _round(number: Any) -> Value:
     return _core.to_int(_core.call(Ufunc.rint, [x], None, None) if x.dtype.kind in "fV" else x)
 
 
+def _complex(real: Any = 0, imag: Any = None) -> Any:
+    def weak(x: Any) -> Value:
+        value = exact_value(x)
+        return _core.item(value) if value.dtype.kind == "c" else _core.to_float(value)
+
+    first, second = weak(real), weak(0.0 if imag is None else imag)
+    if first.dtype.kind != "c" and second.dtype.kind != "c":
+        return _core.complex_of(first, second)
+    return first if imag is None else wrap(first) + wrap(second) * 1j
+
+
 _ALWAYS: dict[str, Callable[..., Any]] = {
     "range": _range,
     "sum": _sum,
@@ -72,6 +83,7 @@ _ON_VALUES: dict[str, Callable[..., Any]] = {
     "abs": lambda x: objects.operate(operator.abs, x),
     "int": lambda x: _core.to_int(exact_value(x)),
     "float": lambda x: _core.to_float(exact_value(x)),
+    "complex": _complex,
     "divmod": lambda a, b: tuple(
         objects.operate(f, a, b) for f in (operator.floordiv, operator.mod)
     ),

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tilestitch import _core
@@ -45,6 +45,8 @@ class Session:
     """The package of the jitted function."""
     ambiguities: Ambiguities
     growth: "Growth"
+    streams: dict[int, Any] = field(default_factory=dict)
+    """What stands for each generator of random numbers from outside, by its id."""
 
 
 active: ContextVar[Session] = ContextVar("active")

@@ -37,7 +37,7 @@ _LONGEST_UNROLLED_ROWS = 32
 
 _liveness_of = functools.lru_cache(maxsize=1024)(Liveness)
 _locals_of = functools.lru_cache(maxsize=1024)(locals_of)
-_call_depth = ContextVar("call_depth", default=0)
+_calls = ContextVar[tuple[Definition, ...]]("calls", default=())
 
 
 class Inlined:
@@ -50,7 +50,7 @@ class Inlined:
         parent: Frame | None,
         defaults: tuple[Iterable[Any], dict[str, Any]],
     ) -> None:
-        self._node = node
+        self._node = current().growth.definition_for(node)
         self._function = function
         self._parent = parent
         self._signature = _signature(node.args, list(defaults[0]), defaults[1])
@@ -73,13 +73,14 @@ class Inlined:
         return cls(definition_of(function), function, None, defaults)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if _call_depth.get() == MAX_CALL_DEPTH:
+        if len(_calls.get()) == MAX_CALL_DEPTH:
+            current().growth.loop_instead_of_recursing(_calls.get())
             raise CompileError(
-                f"calls of {self._name} are nested more than {MAX_CALL_DEPTH} deep. Recursion must "
-                "end on constants; write recursion on run-time values as a `while` loop."
+                f"calls of {self._name} are nested more than {MAX_CALL_DEPTH} deep. A function may "
+                "call itself by name at run time, but not through another; merge the two."
             )
         control = current().control
-        caller, depth = control.place, _call_depth.set(_call_depth.get() + 1)
+        caller, depth = control.place, _calls.set((*_calls.get(), self._node))
         line, is_composing = control.line, control.is_composing
         outer_caller = control.set_caller(caller)
         try:
@@ -91,7 +92,7 @@ class Inlined:
                 error.add_note(note)
             raise
         finally:
-            _call_depth.reset(depth)
+            _calls.reset(depth)
             control.set_caller(outer_caller)
         control.set_place(caller)
         control.line, control.is_composing = line, is_composing

@@ -4,6 +4,7 @@ Each entry has the signature of its callee, as far as that is supported. Types a
 builder's business.
 """
 
+import cmath
 import functools
 import inspect
 import math
@@ -56,8 +57,9 @@ class Group:
             for name in names:
                 if name.startswith("."):
                     METHODS[name[1:]] = Entry(name, self._title, lower, also_constants=True)
-                elif name.startswith("math."):
-                    self.add(name, getattr(math, name.removeprefix("math.")), lower)
+                elif name.startswith(("math.", "cmath.")):
+                    module, _, own = name.partition(".")
+                    self.add(name, getattr(math if module == "math" else cmath, own), lower)
                 else:
                     self.add(f"np.{name}", operator.attrgetter(name)(np), lower)
             return function
@@ -106,8 +108,9 @@ ATTRIBUTES: dict[str, Callable[[Value], Any]] = {
     "dtype": lambda x: x.dtype,
     "itemsize": lambda x: x.dtype.itemsize,
     "nbytes": lambda x: wrap(x.size()) * x.dtype.itemsize,
-    "real": lambda x: x,
+    "real": lambda x: _core.call_named(current().flow, "np.real", [x], {}),
     "imag": lambda x: _core.call_named(current().flow, "np.imag", [x], {}),
+    "strides": lambda x: tuple(_core.strides_of(x)),
     "T": lambda x: _core.transpose(x, None),
     "mT": lambda x: _core.swapaxes(x, -1, -2),
 }
@@ -121,6 +124,13 @@ def array_attribute(x: Traced, name: str) -> Any:
     if name in METHODS:
         return BoundMethod(functools.partial(invoke, METHODS[name], x))
     raise CompileError(f".{name} of an array or scalar is not supported; see docs/language.md")
+
+
+class StandIn:
+    """An object that only the front end makes, such as a stream of random numbers."""
+
+    def attribute(self, name: str) -> Any:
+        raise NotImplementedError
 
 
 class BoundMethod:
@@ -140,7 +150,7 @@ DTYPES = [
     np.dtype(name)
     for name in (
         *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-        *("float16", ml_dtypes.bfloat16, "float32", "float64"),
+        *("float16", ml_dtypes.bfloat16, "float32", "float64", "complex64", "complex128"),
     )
 ]
 

@@ -40,7 +40,7 @@ class Trace:
     gpu: int | None
     """Where its arrays are, unless they are all on the host."""
     is_guess: bool
-    """Whether it makes an axis dynamic unasked, and communicates with no other rank."""
+    """Whether it makes an axis dynamic unasked, and can be run again with no harm."""
 
 
 def trace(
@@ -191,7 +191,7 @@ def _finish() -> Trace:
         weak,
         assemble,
         outside.gpu(),
-        outside.has_guesses and not outside.has_groups(),
+        outside.has_guesses and not outside.has_groups() and not outside.has_native_calls,
     )
 
 

@@ -12,7 +12,7 @@ from tilestitch._core import Kind, Ufunc, Value
 from tilestitch._front import tree
 from tilestitch._front.session import NeedsConstantError, current
 
-Number = int | float | np.generic
+Number = int | float | complex | np.generic
 
 UFUNC_OF_OPERATOR: dict[Callable[..., Any], Ufunc] = {
     operator.add: Ufunc.add,
@@ -235,8 +235,6 @@ def value_of(obj: object) -> Value:
         return _core.stack(values_of(obj), 0)
     if isinstance(obj, list | tuple | range):
         return current().outside.constant_array(np.asarray(obj)).value
-    if isinstance(obj, complex):
-        raise _core.CompileError("complex numbers are not supported; keep the two parts apart")
     raise TypeError(f"expected an array or a number, not {type(obj).__name__}")
 
 

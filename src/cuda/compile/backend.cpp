@@ -30,14 +30,24 @@ std::string device_piece(const std::vector<std::string>& kernels) {
              cases, "  }\n}\n}\n");
 }
 
-void refuse_lists(ir::Function& function, const passes::Target& /*target*/) {
+/// What of a statement only the host can do, and what to write instead; or null.
+const char* obstacle_in(const ir::Stmt& stmt) {
+  if (const auto* made = stmt.as<ir::Allocate>(); made && ir::is_reservation(made->buffer)) {
+    return "a list, dict or set that changes at run time cannot be on a GPU; write into an array";
+  }
+  if (stmt.as<ir::Task>() || ir::is_call(stmt)) {
+    return "print, random numbers and native functions cannot be on a GPU; call them outside";
+  }
+  if (const auto* compute = stmt.as<ir::Compute>(); compute && compute->is_fourier()) {
+    return "np.fft cannot be on a GPU; multiply by the matrix of the transform, or call it outside";
+  }
+  return nullptr;
+}
+
+void refuse_host_work(ir::Function& function, const passes::Target& /*target*/) {
   ir::for_each_stmt(function.body, [](const ir::Stmt& stmt) {
-    const auto* allocate = stmt.as<ir::Allocate>();
-    if (allocate == nullptr || !ir::is_reservation(allocate->buffer)) return;
-    throw Error(ErrorKind::Compile,
-                cat(stmt.place,
-                    ": a list, dict or set that changes at run time cannot be on a GPU; "
-                    "write into an array"));
+    if (const char* obstacle = obstacle_in(stmt))
+      throw Error(ErrorKind::Compile, cat(stmt.place, ": ", obstacle));
   });
 }
 
@@ -63,7 +73,7 @@ class GpuBackend final : public backend::Backend {
   }
 
   passes::Lowering lowering() const override {
-    return {.kernels = {{"refuse-lists", refuse_lists}, {"lower-kernels", lower_products}},
+    return {.kernels = {{"refuse-host-work", refuse_host_work}, {"lower-kernels", lower_products}},
             .last = {{"provide-scratch", provide_scratch}}};
   }
 

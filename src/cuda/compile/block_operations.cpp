@@ -259,6 +259,9 @@ void print_block_operation(const Compute& compute, KernelPrinter& out, const std
     case Compute::Kind::Sort:
     case Compute::Kind::ArgSort: return print_sort(compute, out, spare);
     case Compute::Kind::Compress: throw InternalError("a block has no vectors to compress");
+    case Compute::Kind::Fourier:
+    case Compute::Kind::InverseFourier:
+    case Compute::Kind::Call: throw InternalError("a block cannot call the host");
     case Compute::Kind::Merge: throw InternalError("a block cannot merge runs");
   }
 }

@@ -25,7 +25,8 @@ constexpr ExtendedLibrary library_with() {
                           },
                           merge,
                           widened_matmul,
-                          PackedProducts<ByteUnit, NibbleUnit, HalfUnit, NoUnit>::matmul};
+                          PackedProducts<ByteUnit, NibbleUnit, HalfUnit, NoUnit>::matmul,
+                          transform};
   if constexpr (kHas<HalfUnit>) library.matmul_bf16 = half_matmul<HalfUnit>;
   return library;
 }

@@ -28,12 +28,6 @@ TILESTITCH_INLINE V sort_lanes(V v) {
   return v;
 }
 
-/// The lanes of `a` and `b` in turn: the first half of them, or the second.
-template <int Half, class V, int... I>
-TILESTITCH_INLINE V zip(V a, V b, Sequence<int, I...>) {
-  return __builtin_shufflevector(a, b, (Half * kLanes<V> / 2 + I / 2 + I % 2 * kLanes<V>)...);
-}
-
 template <class V>
 TILESTITCH_INLINE void order(V& low, V& high) {
   const V least = smaller(low, high);

@@ -45,6 +45,12 @@ constexpr int bit_count(u64 x) { return x == 0 ? 0 : 64 - __builtin_clzll(x); }
 constexpr Index divide_up(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index b) { return divide_up(a, b) * b; }
 
+/// The lanes of `a` and `b` in turn: the first half of them, or the second.
+template <int Half, class V, int... I>
+TILESTITCH_INLINE V zip(V a, V b, Sequence<int, I...>) {
+  return __builtin_shufflevector(a, b, (Half * kLanes<V> / 2 + I / 2 + I % 2 * kLanes<V>)...);
+}
+
 /// Calls `body(first, lanes)` for each vector of `count` lanes.
 template <int Step, class Body>
 TILESTITCH_INLINE void each_vector(Index count, Body body) {
@@ -56,5 +62,6 @@ TILESTITCH_INLINE void each_vector(Index count, Body body) {
 bool sort(const Sorting& sorting);
 bool argsort(const Sorting& sorting);
 void merge(const Merging& merging);
+bool transform(const Transform& transform);
 
 }  // namespace tilestitch::tile::TILESTITCH_TARGET

@@ -1,5 +1,5 @@
 """Functions and syntax of Python that are written in the language, and inlined like helpers."""
 
-from tilestitch._front.composed import arrays, scalars, sequences, tables
+from tilestitch._front.composed import arrays, complex_math, scalars, sequences, tables
 
-__all__ = ["arrays", "scalars", "sequences", "tables"]
+__all__ = ["arrays", "complex_math", "scalars", "sequences", "tables"]

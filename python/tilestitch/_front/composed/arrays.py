@@ -36,7 +36,7 @@ def _pieces(key: Any) -> list[Any]:
     ]
     if any(isinstance(piece, str) for piece in pieces):
         raise CompileError("np.r_ and np.c_ take no string here; use np.concatenate")
-    arrays = [x if isinstance(x, int | float) else np.asarray(x) for x in pieces]
+    arrays = [x if isinstance(x, int | float | complex) else np.asarray(x) for x in pieces]
     return [np.asarray(x, np.result_type(*arrays)) for x in arrays]
 
 
