@@ -129,6 +129,8 @@ void bind_operations(nb::module_& module) {
   module.def("call_c", builder::call_c);
   module.def("strides_of", builder::strides_of);
   module.def("is_writable", builder::is_writable);
+  module.def("set_handled", builder::set_handled);
+  module.def("count_of_stores", builder::count_of_stores);
   module.def("wrapped_as", builder::wrapped_as);
   module.def("standing_for", builder::standing_for);
   module.def("ordered_like", builder::ordered_like);

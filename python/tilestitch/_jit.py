@@ -53,6 +53,7 @@ class Program(_core.Variant):
 
     _function: object = None
     _is_guess = False
+    _calls_out = False
 
     def __init__(
         self,
@@ -76,6 +77,7 @@ class Program(_core.Variant):
         self._bind = bind
         self._guard_names = traced.guard_names
         self._is_guess = traced.is_guess
+        self._calls_out = traced.calls_out
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -110,6 +112,8 @@ class Program(_core.Variant):
                 raise TypeError(f"metadata maps strings to strings, not {key!r} to {value!r}")
             if key.startswith(_interface.RESERVED):
                 raise ValueError(f"metadata keys that begin like {key!r} are reserved")
+        if self._calls_out:
+            self._save(os.fspath(path), {}, {})  # It refuses, for a better reason than a guard's.
         interface, constants = self._describe()
         self._save(os.fspath(path), {**(metadata or {}), **interface}, constants)
 

@@ -145,13 +145,17 @@ ir::Stmt scope_statement(ir::Label label, ir::Block body, const std::string& pla
   return {ir::Scope{label, std::move(body)}, place};
 }
 
+const Value& first_of(const Flow::Variable& variable) {
+  return std::ranges::find_if(variable.values, &std::optional<Value>::has_value)->value();
+}
+
 /// Declares the results, and promotes scalars so that every path returns the same types.
 std::vector<std::optional<builder::ScalarType>> declare_results(State& state,
                                                                 const Variables& results) {
   std::vector<std::optional<builder::ScalarType>> types;
   for (const Flow::Variable& result : results) {
     const auto& scalar = types.emplace_back(builder::scalar_type(state, result));
-    const Value& first = result.values.front().value();
+    const Value& first = first_of(result);
     state.function()->signature.results.push_back(scalar ? ResultType{scalar->dtype}
                                                          : ResultType{first.dtype(), first.ndim()});
   }
@@ -162,7 +166,12 @@ void append_return(State& state, const Flow::Values& values,
                    const std::vector<std::optional<builder::ScalarType>>& types) {
   ir::Return statement;
   for (std::size_t i = 0; i < values.size(); ++i) {
-    const Value& value = values[i].value();
+    // A result that this path lacks is empty, or zero.
+    const auto& [dtype, rank] = state.function()->signature.results[i];
+    const Value value =
+        values[i] || !rank
+            ? values[i].value_or(false)
+            : builder::new_array(state, dtype, builder::Extents(*rank, state.pool().integer(0)));
     const Value result = types[i] ? builder::convert(state, value, *types[i]) : value;
     if (result.is_array() || !is_complex(result.dtype())) {
       statement.outputs.push_back(builder::output_of(state, builder::as_pairs(result)));
@@ -422,7 +431,7 @@ Flow::Values Flow::open_loop(const std::optional<Range>& range, const Variables&
   loop.counted = std::move(counted);
   loop.carriers = std::move(carriers);
   for (const Variable& variable : variables) {
-    loop.entry.push_back(*std::ranges::find_if(variable.values, &std::optional<Value>::has_value));
+    loop.entry.emplace_back(first_of(variable));
   }
   return head;
 }
@@ -482,7 +491,7 @@ Function Flow::finish(const Variables& results) {
   } else {
     Values merged = close(results);
     for (std::size_t i = 0; i < merged.size(); ++i) {
-      if (!merged[i]) merged[i] = results[i].values.front();
+      if (!merged[i]) merged[i] = first_of(results[i]);
     }
     if (!merged.empty()) append_return(state(), merged, types);
   }

@@ -41,6 +41,12 @@ std::optional<Value> call_c(const std::string& name, const Value& address,
                             std::optional<DType> returns, bool in_turn);
 /// False for a scalar, and for a view such as a broadcast.
 bool is_writable(const Value& x);
+/// Says which errors an enclosing `try` handles. At run time they become RuntimeErrors.
+void set_handled(const Context& context, std::vector<ErrorKind> kinds);
+/// It grows with each store into an array, and each native call.
+std::int64_t count_of_stores(const Context& context);
+/// The read-only view with these strides, in bytes, from the start of a contiguous array.
+Value strided_view(const Value& x, const Shape& shape, const std::vector<Value>& strides);
 /// `x.strides`, in bytes.
 std::vector<Value> strides_of(const Value& x);
 

@@ -15,12 +15,13 @@ using namespace builder;
 
 namespace {
 
-void require_writable(const State& state, const Value& x) {
+void begin_store(State& state, const Value& x) {
   if (!x.is_array()) state.fail(ErrorKind::Type, "a scalar cannot be written to");
   if (!x.data().view.writable) {
     state.fail(ErrorKind::Value, name_or(x, "the target") +
                                      " is read-only, as a broadcast, a diagonal or a window is");
   }
+  ++state.stores;
 }
 
 /// A stored value may have extra leading axes of length 1.
@@ -137,7 +138,7 @@ Value subscript(const Value& x, const std::vector<Index>& items) {
 
 void assign(const Value& x, const Value& value) {
   State& state = state_of({x, value});
-  require_writable(state, x);
+  begin_store(state, x);
   if (is_same_view(x, value)) return;
   if (is_complex(x)) {
     return store_parts(x, value, [](const Value& part, const Value& from) { assign(part, from); });
@@ -152,7 +153,7 @@ void assign(const Value& x, const Value& value) {
 
 void assign(const Value& x, const std::vector<Index>& items, const Value& value) {
   State& state = state_of({x, value});
-  require_writable(state, x);
+  begin_store(state, x);
   if (is_complex(x)) {
     return store_parts(x, value,
                        [&](const Value& part, const Value& from) { assign(part, items, from); });
@@ -180,7 +181,7 @@ void assign_result(const Value& out, const Value& result) {
 
 void update_at(Ufunc ufunc, const Value& x, const std::vector<Index>& items, const Value& value) {
   State& state = state_of({x, value});
-  require_writable(state, x);
+  begin_store(state, x);
   if (is_complex(x) && (ufunc == Ufunc::Add || ufunc == Ufunc::Subtract)) {
     return store_parts(x, value, [&](const Value& part, const Value& from) {
       update_at(ufunc, part, items, from);

@@ -96,6 +96,7 @@ std::optional<Value> call_c(const std::string& name, const Value& address,
                                        std::to_string(ir::kMostIntegerArguments) +
                                        " other arguments");
   }
+  ++state.stores;
   Expr word;
   if (in_turn && std::ranges::none_of(arguments, &Value::is_array)) {
     word = turn_of(state);

@@ -114,7 +114,13 @@ void State::check(Expr condition, ErrorKind kind, const Message& message,
   if (axes.empty() && !condition->has_load) {
     open_.back().checked[condition] = {condition, block().size()};
   }
-  append(ir::Check{std::move(axes), condition, kind, message.text(), message.values()});
+  ir::Check check{std::move(axes), condition, kind, message.text(), message.values()};
+  if (std::ranges::count(handled, kind) > 0) {
+    check.kind = ErrorKind::Runtime;
+    check.text.back() +=
+        ". A compiled `try` catches only what is known while compiling; test for this with `if`.";
+  }
+  append(std::move(check));
 }
 
 void State::require(Expr condition, ErrorKind kind, const Message& message) {

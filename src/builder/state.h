@@ -79,6 +79,9 @@ class State : public std::enable_shared_from_this<State> {
   /// Given to each statement and each error from now on: "model.py:41", or empty.
   std::string place;
   std::string caller;  ///< Given to each statement too.
+  /// The errors for which an enclosing `try` of the front end has handlers, which cannot run.
+  std::vector<ErrorKind> handled;
+  i64 stores = 0;  ///< How many times an array has been assigned to, or native code called.
   /// What has gone out of scope. Null once the program is finished, or its `Flow` is gone.
   const Ended* ended = nullptr;
 

@@ -132,6 +132,56 @@ Value builder::sliding_windows(const Value& x, int axis, const Value& length) {
   return make_view(state, std::move(view), array.dtype(), windows.name());
 }
 
+Value builder::strided_view(const Value& x, const Shape& shape, const std::vector<Value>& strides) {
+  State& state = state_of({x});
+  ir::Pool& pool = state.pool();
+  if (shape.size() != strides.size())
+    state.fail(ErrorKind::Value, "as_strided needs a stride for each axis");
+  Expr is_dense = pool.boolean(true);
+  Expr size = pool.integer(1);
+  const i64 unit = is_complex(x.dtype()) ? 2 : 1;
+  for (int axis = x.ndim() - 1; axis >= 0; --axis) {
+    const Expr length = extents_of(x)[axis];
+    is_dense = ir::both(is_dense, ir::either(ir::at_most(length, pool.integer(1)),
+                                             ir::same(x.data().view.strides[axis], size * unit)));
+    size = size * length;
+  }
+  state.require(is_dense, ErrorKind::Value, "as_strided is compiled only for a contiguous array");
+  const Extents extents = checked_shape(state, shape);
+  std::vector<Expr> steps, real_steps;
+  Expr last = pool.integer(0);
+  const Expr is_empty = ir::same(ir::product(pool, extents), pool.integer(0));
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const Expr bytes = integer_of(state, strides[axis]);
+    const Expr step = ir::quotient(bytes, pool.integer(size_of(x.dtype())));
+    const Expr is_near =
+        ir::both(ir::at_most(step, size),
+                 ir::at_most(extents[axis],
+                             ir::choice(ir::same(step, pool.integer(0)), extents[axis], size)));
+    const Expr is_whole =
+        ir::both(ir::at_most(pool.integer(0), step), ir::same(step * size_of(x.dtype()), bytes));
+    const Expr is_unused = ir::either(is_empty, ir::same(extents[axis], pool.integer(1)));
+    state.require(ir::both(is_whole, ir::either(is_unused, is_near)), ErrorKind::Value,
+                  "as_strided takes strides that are whole elements, and not negative");
+    steps.push_back(ir::extent(step));
+    real_steps.push_back(steps.back() * unit);
+    last = last + steps.back() * (extents[axis] - 1);
+  }
+  state.require(ir::either(is_empty, ir::below(last, size)), ErrorKind::Value,
+                "as_strided would reach beyond " + name_or(x, "the array"));
+  View view = remap(x, extents, real_steps,
+                    [&](const Position& at) {
+                      Expr flat = pool.integer(0);
+                      for (std::size_t axis = 0; axis < at.size(); ++axis)
+                        flat = flat + at[axis] * steps[axis];
+                      return unravel(flat, extents_of(x));
+                    })
+                  .data()
+                  .view;
+  view.writable = false;
+  return make_view(state, std::move(view), x.dtype(), x.name());
+}
+
 Value flip(const Value& x, const std::optional<std::vector<int>>& axes) {
   const std::vector<bool> listed = listed_axes(state_of({x}), axes, x.ndim());
   Value result = x;

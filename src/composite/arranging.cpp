@@ -59,6 +59,26 @@ Value diagonal_of(const Value& x, const Value& offset, int first, int second) {
   return builder::diagonal(transpose(x, order)(Slice{greater_of(-k, 0)}, Slice{greater_of(k, 0)}));
 }
 
+/// How deeply the lists nest, and the rank of the array that they make.
+std::pair<int, int> depth_and_rank(const Object& blocks) {
+  if (const auto* x = std::get_if<Value>(&blocks.held)) return {0, x->ndim()};
+  int depth = 0;
+  int rank = 0;
+  for (const Object& item : blocks.items()) {
+    const auto [own_depth, own_rank] = depth_and_rank(item);
+    depth = std::max(depth, own_depth);
+    rank = std::max(rank, own_rank);
+  }
+  return {depth + 1, std::max(rank, depth + 1)};
+}
+
+Value assembled(const Object& blocks, int depth, int rank) {
+  if (depth == 0) return with_rank(blocks.value(), rank);
+  Values parts;
+  for (const Object& item : blocks.items()) parts.push_back(assembled(item, depth - 1, rank));
+  return concatenate(parts, -depth);
+}
+
 void define_views(const Topic& define) {
   for (const int rank : {1, 2}) {
     define(rank == 1 ? "atleast_1d" : "atleast_2d", "*arys", [rank](const Values& arrays) {
@@ -87,6 +107,21 @@ void define_views(const Topic& define) {
   define("linalg.diagonal", "x, *, offset=0",
          [](const Value& x, const Value& offset) { return diagonal_of(x, offset, -2, -1); });
   define("broadcast_arrays", "*args", broadcast_together);
+  define("broadcast_shapes", "*args", [](const Object& shapes) {
+    Values arrays;
+    for (const Object& shape : shapes.items()) {
+      const auto* items = std::get_if<Object::Sequence>(&shape.held);
+      if (items != nullptr && items->empty()) continue;
+      const Context context = context_of((items != nullptr ? items->front() : shape).value());
+      arrays.push_back(empty(context, converted<Numbers>(context, shape).each, DType::Bool));
+    }
+    return arrays.empty() ? Shape() : broadcast_together(arrays)[0].shape();
+  });
+  define("lib.stride_tricks.as_strided", "x, shape, strides, subok=False, writeable=True",
+         [](const Value& x, const Numbers& shape, const Numbers& strides, bool /*keeps_class*/,
+            bool /*may_write*/) {
+           return builder::strided_view(array_of(x), shape.each, strides.each);
+         });
   define("unstack", "x, *, axis=0", [](const Value& x, int axis) {
     return converted<Values>(context_of(x), moveaxis(x, axis, 0));
   });
@@ -118,6 +153,10 @@ void define_copies(const Topic& define) {
   define("column_stack", "tup", [](Values columns) {
     for (Value& x : columns) x = x.ndim() > 1 ? x : transpose(with_rank(x, 2));
     return concatenate(columns, 1);
+  });
+  define("block", "arrays", [](const Object& blocks) {
+    const auto [depth, rank] = depth_and_rank(blocks);
+    return copy(assembled(blocks, depth, rank));
   });
   define("dstack", "tup", [](Values layers) {
     std::ranges::transform(layers, layers.begin(), in_three_axes);

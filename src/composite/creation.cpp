@@ -34,6 +34,11 @@ void define_windows(const Topic& define) {
   for (const auto& [name, shape] : windows) {
     define(name, "M", [shape = shape](const Value& length) { return window(length, shape); });
   }
+  define("kaiser", "M, beta", [](const Value& length, const Value& beta) {
+    return window(length, [&](const Value& t) {
+      return use("np.i0", {beta * sqrt(1 - t * t)}) / use("np.i0", {astype(beta, DType::Float64)});
+    });
+  });
 }
 
 }  // namespace
@@ -56,6 +61,12 @@ void define_creation(const Topic& define) {
   }
   define("diag_indices", "n, ndim=2", [](const Value& n, int rank) {
     return Values(std::clamp(rank, 0, kMaxRank), indices_to(n));
+  });
+  define("diag_indices_from", "arr", [](const Value& x) {
+    if (x.ndim() < 2) fail(x, ErrorKind::Value, "diag_indices_from needs two axes");
+    for (const Value& length : x.shape())
+      require(length == x.shape(0), {"all axes must be of equal length"});
+    return Values(x.ndim(), indices_to(x.shape(0)));
   });
   define("diagflat", "v, k=0", [](const Value& v, const Value& offset) {
     const Value k = integer(offset);

@@ -72,21 +72,6 @@ Value greatest_divisor(const Value& a, const Value& b) {
   return scalar_of(absolute(reshape(first, both[0].shape())));
 }
 
-/// The neighbour of each float on the side of `toward`.
-Value next_after(const Value& from, const Value& toward) {
-  const DType dtype = as_inexact(add(from, toward)).dtype();
-  const Values both = broadcast_together({astype(from, dtype), astype(toward, dtype)});
-  const Value x = copy(both[0]);
-  const Value& y = both[1];
-  const DType bits = size_of(dtype) == 2   ? DType::Int16
-                     : size_of(dtype) == 4 ? DType::Int32
-                                           : DType::Int64;
-  const Value start = view(copy(where(x == 0, copysign(x, y), x)), bits);
-  const Value stepped =
-      view(copy(where(((x < y) == (x > 0)) | (x == 0), start + 1, start - 1)), dtype);
-  return scalar_of(where(isnan(x) | isnan(y), x + y, where(x == y, y, stepped)));
-}
-
 void define_tests(const Topic& define) {
   const std::string tolerances = "a, b, rtol=1e-5, atol=1e-8, equal_nan=False";
   define("isclose", tolerances, is_close);
@@ -113,6 +98,22 @@ void define_tests(const Topic& define) {
            when(same_shape, [&] { assign(result, all_equal()); });
            return to_bool(result);
          });
+  define("array_equiv", "a1, a2", [](const Value& a, const Value& b) {
+    Value fits = context_of(a).adopt(true);
+    for (int axis = -std::min(a.ndim(), b.ndim()); axis < 0; ++axis) {
+      fits =
+          fits & ((a.shape(axis) == b.shape(axis)) | (a.shape(axis) == 1) | (b.shape(axis) == 1));
+    }
+    const Value result = zeros(context_of(a), {}, DType::Bool);
+    when(fits, [&] { assign(result, all(equal(a, b))); });
+    return to_bool(result);
+  });
+  define("iscomplexobj", "x", [](const Value& x) { return context_of(x).adopt(is_complex(x)); });
+  define("isrealobj", "x", [](const Value& x) { return context_of(x).adopt(!is_complex(x)); });
+  define("asarray_chkfinite", "a", [](const Value& x) {
+    require(isfinite(x), {"array must not contain infs or NaNs"});
+    return array_of(x);
+  });
   define("isposinf", "x", [](const Value& x) { return isinf(x) & ~signbit(x); });
   define("isneginf", "x", [](const Value& x) { return isinf(x) & signbit(x); });
   define("isreal", "x",
@@ -154,16 +155,6 @@ void define_elementwise(const Topic& define) {
     const Value x = as_inexact(a);
     return Values{copysign(where(isinf(x), 0, x - trunc(x)), x), trunc(x)};
   });
-  define("ldexp", "x1, x2", [](const Value& a, const Value& exponent) {
-    if (is_float(exponent.dtype())) fail(a, ErrorKind::Type, "ldexp takes an integer exponent");
-    // Only the last product can round.
-    const Value x = astype(a, DType::Float64);
-    const Value n = clip(astype(exponent, DType::Float64), -2200.0, 2200.0);
-    const Value last = clip(n, -1022.0, 1023.0);
-    const Value half = trunc((n - last) / 2);
-    return astype(x * exp2(half) * exp2(n - last - half) * exp2(last), as_inexact(a).dtype());
-  });
-  define("nextafter", "x1, x2", next_after);
   define("gcd", "x1, x2", greatest_divisor);
   define("lcm", "x1, x2", [](const Value& a, const Value& b) {
     return absolute(floor_divide(a, greatest_divisor(a, b)) * b);
@@ -201,12 +192,6 @@ void define_elementwise(const Topic& define) {
            }
            return result;
          });
-  define("polyval", "p, x", [](const Value& coefficients, const Value& at) {
-    const Value x = array_of(at);
-    const Value y = zeros(context_of(x), x.shape(), result_type({coefficients, x}));
-    for_each(coefficients.shape(0), [&](const Value& i) { assign(y, y * x + coefficients(i)); });
-    return scalar_of(y);
-  });
 }
 
 }  // namespace tilestitch::composite

@@ -141,6 +141,12 @@ void define_linear_algebra(const Topic& define) {
         const Value terms = conjugate(moveaxis(a, axis, -1)) * moveaxis(b, axis, -1);
         return reduce(Reduction::Sum, terms, {{{-1}}, false, terms.dtype()});
       });
+  define("matvec", "x1, x2", [](const Value& a, const Value& x) {
+    return copy(matmul(a, x(Ellipsis{}, NewAxis{}))(Ellipsis{}, 0));
+  });
+  define("vecmat", "x1, x2", [](const Value& x, const Value& a) {
+    return copy(matmul(conjugate(x)(Ellipsis{}, NewAxis{}, kAll), a)(Ellipsis{}, 0, kAll));
+  });
   define("linalg.matmul", "x1, x2", [](const Value& a, const Value& b) { return matmul(a, b); });
   define("linalg.outer", "x1, x2", [](const Value& a, const Value& b) {
     if (a.ndim() != 1 || b.ndim() != 1) fail(a, ErrorKind::Value, "linalg.outer takes vectors");

@@ -117,6 +117,12 @@ void define_sets(const Topic& define) {
     const Runs runs(concatenate({distinct(a), distinct(b)}), false);
     return runs.values()(runs.counts() == 1);
   });
+  define("sort_complex", "a", [](const Value& x) {
+    const bool is_small = is_integer(x.dtype()) && size_of(x.dtype()) <= 2;
+    return astype(sort(x), is_complex(x) ? x.dtype()
+                           : is_small    ? DType::Complex64
+                                         : DType::Complex128);
+  });
   define("lexsort", "keys, axis=-1", lexical_order);
   const std::string partition = "a, kth, axis=-1";
   define("partition", partition, [](const Value& a, const Value& kth, MaybeAxis axis) {

@@ -172,6 +172,15 @@ void define_solvers(const Topic& define) {
          [](const Value& a, bool lower, bool /*may_overwrite*/, bool finite) {
            return cholesky(checked(a, finite), !lower);
          });
+  define("scipy.linalg.solve", "a, b, *, check_finite=True",
+         [](const Value& a, const Value& b, bool finite) {
+           return solve(checked(a, finite), checked(b, finite));
+         });
+  define("scipy.linalg.inv", "a, *, check_finite=True",
+         [](const Value& a, bool finite) { return inverse(checked(a, finite)); });
+  define("scipy.linalg.det", "a, *, check_finite=True", [](const Value& a, bool finite) {
+    return scalar_of(as_double(use("np.linalg.det", {checked(a, finite)})));
+  });
   define("scipy.linalg.cho_factor", "a, lower=False, overwrite_a=False, check_finite=True",
          [](const Value& a, bool lower, bool /*may_overwrite*/, bool finite) {
            return Values{cholesky(checked(a, finite), !lower), context_of(a).adopt(lower)};

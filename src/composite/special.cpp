@@ -33,6 +33,61 @@ Value log_of_sum(const Value& shifted, const Axes& axes, const Maybe& weights, b
       reduce(Reduction::Sum, weights ? *weights * exp(shifted) : exp(shifted), {axes, keepdims}));
 }
 
+/// The modified Bessel function of order 0, over `exp(abs(x))`. Its power series has only positive
+/// terms, and beyond 20 its asymptotic series is exact to the last bit.
+Value scaled_bessel(const Value& signed_x) {
+  constexpr double kFar = 20;
+  constexpr int kTerms = 40;
+  const Value x = array_of(absolute(signed_x));
+  const Value is_near = x < kFar;
+  const Value total = ones(context_of(x), x.shape());
+  for_each(context_of(x).adopt(kTerms), [&](const Value& step) {
+    const Value k = to_float(kTerms - step);
+    assign(total, 1 + total * where(is_near, square(x / (2 * k)), square(2 * k - 1) / (8 * k * x)));
+  });
+  return where(is_near, total * exp(-x), total / sqrt(2 * std::numbers::pi * x));
+}
+
+Value digamma(const Value& x) {
+  constexpr int kShift = 10;
+  Value z = where(x < 0.5, 1 - x, x);
+  Value total = where(x < 0.5, -std::numbers::pi / tan(std::numbers::pi * (x - rint(x))), 0.0);
+  for (int i = 0; i < kShift; ++i) total = total - 1 / (z + i);
+  z = z + kShift;
+  // Bernoulli's numbers over their indices, from the last.
+  Value series = context_of(x).adopt(0.0);
+  for (const double term :
+       {1.0 / 12, -691.0 / 32760, 1.0 / 132, -1.0 / 240, 1.0 / 252, -1.0 / 120, 1.0 / 12}) {
+    series = (series + term) / (z * z);
+  }
+  return where(x == 0, copysign(kInfinity, -x),
+               where((x < 0) & (x == floor(x)), kNaN, total + log(z) - 0.5 / z - series));
+}
+
+/// The x for which `erfc(x)` is `tail` and `erf(x)` is `head`, where those add up to 1 and the
+/// smaller is exact. Halley's steps improve a guess from the leading terms of the tail.
+Value inverse_error(const Value& head, const Value& tail) {
+  const double slope = 2 * std::numbers::inv_sqrtpi;
+  const Value far = -log(tail);
+  Value x = where(head < 0.75, head / slope, sqrt(far - log(std::numbers::pi * far) / 2.2));
+  for (int step = 0; step < 4; ++step) {
+    const Value miss = where(head < 0.5, erf(x) - head, tail - erfc(x)) / (slope * exp(-x * x));
+    x = x - miss / (1 + x * miss);
+  }
+  return where(tail == 0, kInfinity, x);
+}
+
+Value inverse_erfc(const Value& y) {
+  return copysign(inverse_error(absolute(1 - y), minimum(y, 2 - y)), 1 - y);
+}
+
+Value log_beta(const Value& a, const Value& b) { return lgamma(a) + lgamma(b) - lgamma(a + b); }
+
+/// That of `gamma(x)`.
+Value gamma_sign(const Value& x) {
+  return where((x < 0) & (remainder(floor(x), 2) == 1), -1.0, 1.0);
+}
+
 }  // namespace
 
 void define_special(const Topic& define) {
@@ -55,6 +110,13 @@ void define_special(const Topic& define) {
       {"ndtr", [](const Value& x) { return erfc(x * (-std::numbers::sqrt2 / 2)) / 2; }},
       {"exprel",
        [](const Value& x) { return where(x == 0, 1.0, where(x == kInfinity, x, expm1(x) / x)); }},
+      {"i0", [](const Value& x) { return scaled_bessel(x) * exp(absolute(x)); }},
+      {"i0e", scaled_bessel},
+      {"digamma", digamma},
+      {"erfinv",
+       [](const Value& x) { return copysign(inverse_error(absolute(x), 1 - absolute(x)), x); }},
+      {"erfcinv", inverse_erfc},
+      {"ndtri", [](const Value& p) { return -std::numbers::sqrt2 * inverse_erfc(2 * p); }},
       {"entr", [](const Value& x) { return where(x < 0, -kInfinity, times_log(-x, x, log(x))); }}};
   for (const auto& [name, formula] : unary) {
     define(std::string("scipy.special.") + name, "x",
@@ -66,6 +128,11 @@ void define_special(const Topic& define) {
   const std::pair<const char*, Binary> binary[] = {
       {"xlogy", [](const Value& x, const Value& y) { return times_log(x, y, log(y)); }},
       {"xlog1py", [](const Value& x, const Value& y) { return times_log(x, y, log1p(y)); }},
+      {"betaln", log_beta},
+      {"beta",
+       [](const Value& a, const Value& b) {
+         return gamma_sign(a) * gamma_sign(b) * gamma_sign(a + b) * exp(log_beta(a, b));
+       }},
       {"rel_entr", [](const Value& x, const Value& y) {
          const Value is_outside = (x < 0) | (y < 0) | ((x > 0) & (y == 0));
          return where(isnan(x) | isnan(y), kNaN,
@@ -78,6 +145,18 @@ void define_special(const Topic& define) {
                  astype(formula(in_double(x), in_double(y)), special_dtype(name, {x, y})));
            });
   }
+  define("i0", "x", [](const Value& x) {
+    return array_of(astype(use("scipy.special.i0", {as_real(x)}), as_real(array_of(x)).dtype()));
+  });
+  define("scipy.special.factorial", "n",
+         [](const Value& n) { return scalar_of(where(n < 0, 0.0, gamma(in_double(n) + 1))); });
+  define("scipy.special.comb", "N, k", [](const Value& all, const Value& chosen) {
+    const Value n = in_double(all);
+    const Value k = in_double(chosen);
+    const Value ways = exp(-log_beta(n - k + 1, k + 1)) / (n + 1);
+    const Value is_whole = (n == floor(n)) & (k == floor(k));
+    return scalar_of(where((k < 0) | (k > n), 0.0, where(is_whole, rint(ways), ways)));
+  });
   define("scipy.special.logsumexp", "a, axis=None, b=None, keepdims=False",
          [](const Value& a, const Axes& axes, const Maybe& weights, bool keepdims) {
            const Value x = weights ? where(*weights == 0, -kInfinity, as_real(array_of(a)))

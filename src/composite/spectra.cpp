@@ -37,7 +37,7 @@ Values eigenpairs(const Value& a, const std::string& triangle, bool wants_vector
 Values general_eigenpairs(const Value& a, bool wants_vectors) {
   if (!is_complex(a)) {
     fail(a, ErrorKind::Compile,
-         "whether NumPy's eigenvalues of a real matrix are real or complex depends on the data; "
+         "whether eig and eigvals of a real matrix are real or complex depends on the data; "
          "convert it with `.astype(complex)`, or use `eigh` if it is symmetric");
   }
   const Value n = side_of(a);
@@ -203,13 +203,6 @@ void define_spectra(const Topic& define) {
   define("linalg.cond", "x, p=None", condition_number);
   define("linalg.eig", "a", [](const Value& a) { return general_eigenpairs(a, true); });
   define("linalg.eigvals", "a", [](const Value& a) { return general_eigenpairs(a, false)[0]; });
-  define("roots", "p", [](const Value& p) {
-    const Value terms = use("np.trim_zeros", {p, "f"});
-    const Value degree = greater_of(terms.shape(0) - 1, 0);
-    const Value companion = eye(context_of(p), degree, degree, -1, as_real(p).dtype());
-    when(degree > 0, [&] { assign(companion(0), -terms(Slice{1}) / terms(0)); });
-    return general_eigenpairs(companion, false)[0];
-  });
 }
 
 }  // namespace tilestitch::composite

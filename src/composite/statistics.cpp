@@ -87,6 +87,40 @@ Object average(const Value& a, const Axes& axes, const Maybe& weights, bool retu
   return object_of(Values{result, scalar_of(copy(broadcast_to(array_of(total), result.shape())))});
 }
 
+std::optional<std::pair<Value, Value>> range_in(const Value& x, const Object& given) {
+  if (given.held.index() == 0) return std::nullopt;
+  const auto ends = converted<Values>(context_of(x), given);
+  if (ends.size() != 2) fail(x, ErrorKind::Value, "the range of a histogram is a pair");
+  return std::pair(ends[0], ends[1]);
+}
+
+Values histogram_of_pairs(const Value& x, const Value& y, const Object& bins, const Object& ranges,
+                          bool is_density, const Maybe& weights) {
+  const auto for_axis = [](const Object& both, int axis) {
+    const auto* items = std::get_if<Object::Sequence>(&both.held);
+    return items != nullptr && items->size() == 2 ? (*items)[axis] : both;
+  };
+  require(x.size() == y.size(), {"x and y must have the same length."});
+  const Value both = stack({x, y});
+  Values edges;
+  std::vector<Index> places;
+  Shape shape;
+  for (const int axis : {0, 1}) {
+    const auto range = range_in(x, for_axis(ranges, axis));
+    const Value samples = astype(both(axis), range ? DType::Float64 : both.dtype());
+    const Value own = converted<Value>(context_of(x), for_axis(bins, axis));
+    const Value& ends = edges.emplace_back(histogram(samples, own, range).second);
+    places.emplace_back(searchsorted(ends, samples, Side::Right) - (samples == ends(-1)));
+    shape.push_back(ends.shape(0) + 1);  // What lies outside has a bin at each end.
+  }
+  const Value all = zeros(context_of(x), shape);
+  update_at(Ufunc::Add, all, places, weights.value_or(1.0));
+  Value counts = copy(all(Slice{1, -1}, Slice{1, -1}));
+  if (is_density)
+    counts = counts / outer(use("np.diff", {edges[0]}), use("np.diff", {edges[1]})) / sum(counts);
+  return {counts, edges[0], edges[1]};
+}
+
 }  // namespace
 
 void define_statistics(const Topic& define) {
@@ -116,6 +150,12 @@ void define_statistics(const Topic& define) {
     };
     return is_complex(c) ? by_parts(c, scaled) : scaled(c);
   });
+  define("histogram2d", "x, y, bins=10, range=None, density=None, weights=None",
+         histogram_of_pairs);
+  define("histogram_bin_edges", "a, bins=10, range=None",
+         [](const Value& x, const Value& bins, const Object& range) {
+           return histogram(x, bins, range_in(x, range)).second;
+         });
   define("digitize", "x, bins, right=False", [](const Value& x, const Value& bins, bool right) {
     if (bins.ndim() != 1) fail(x, ErrorKind::Value, "digitize takes a vector of bins");
     const Value later = bins(Slice{1});

@@ -152,11 +152,13 @@ const std::map<std::string, Definition, std::less<>>& definitions() {
   static const auto kTable = [] {
     std::map<std::string, Definition, std::less<>> table;
     define_arranging({table, "Arranging"});
+    define_bits({table, "Elementwise"});
     define_creation({table, "Creation"});
     define_elementwise({table, "Elementwise"});
     define_fourier({table, "Fourier transforms"});
     define_indexing({table, "Index arrays"});
     define_linear_algebra({table, "Linear algebra"});
+    define_polynomials({table, "Polynomials"});
     define_reductions({table, "Reductions"});
     define_sets({table, "Order"});
     define_signals({table, "Signals"});

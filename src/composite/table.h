@@ -97,11 +97,13 @@ class Topic {
 };
 
 void define_arranging(const Topic& define);
+void define_bits(const Topic& define);
 void define_creation(const Topic& define);
 void define_elementwise(const Topic& define);
 void define_fourier(const Topic& define);
 void define_indexing(const Topic& define);
 void define_linear_algebra(const Topic& define);
+void define_polynomials(const Topic& define);
 void define_reductions(const Topic& define);
 void define_sets(const Topic& define);
 void define_signals(const Topic& define);

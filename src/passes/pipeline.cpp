@@ -11,8 +11,8 @@ namespace tilestitch::passes {
 namespace {
 
 constexpr Pass kFormTasks[] = {
-    {"split-pairs", split_pairs},
     {"simplify", simplify},
+    {"split-pairs", split_pairs},
     {"remove-dead-code", remove_dead_code},
     {"share-selections", share_selections},
     {"fuse-selections", fuse_selections},

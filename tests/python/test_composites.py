@@ -13,6 +13,73 @@ from tilestitch import _core
 
 # Each takes a matrix of 4 columns.
 CASES = [
+    lambda x: (np.frexp(x / 3), np.spacing(x), np.sort_complex(x), np.asarray_chkfinite(x)),
+    lambda x: (np.bitwise_count(x), np.packbits(x), np.packbits(x, 0, bitorder="little")),
+    lambda x: (
+        np.unpackbits(x.astype(np.uint8)),
+        np.unpackbits(x.astype(np.uint8), 1, -3, "little"),
+    ),
+    lambda x: (
+        np.array_equiv(x, x[:1]),
+        np.array_equiv(x, x[:, :3]),
+        np.iscomplexobj(x),
+        np.isrealobj(x),
+    ),
+    lambda x: (
+        np.block([[x, x], [x[:1], x[:1]]]),
+        np.block([x[:, 0], 1]),
+        np.broadcast_shapes(x.shape, 1, (2, 1, 1)),
+    ),
+    lambda x: (np.matvec(x, x), np.vecmat(x.T, x), np.diag_indices_from(x.T @ x)),
+    lambda x: (np.histogram_bin_edges(x, 3), np.histogram2d(x[:, 0] * 1.0, x[:, 1] * 1.0, (2, 4))),
+    lambda x: np.histogram2d(x[:, 0], x[:, 1], 4, [[0, 4], [-4, 4]], True, x[:, 2] * 0 + 2.0),
+    lambda x: (np.i0(x * 8.0).astype("f2"), np.kaiser(len(x), 5).astype("f4")),
+    lambda x: np.lib.stride_tricks.as_strided(x.copy(), (len(x), 2), (3 * x.itemsize, x.itemsize)),
+    lambda x: (np.polyadd(x[0], x[:, 0]), np.polysub(x[0, :2], x[1]), np.polymul(x[0], x[1])),
+    lambda x: (
+        np.polydiv(x[:, 0] * 1.0, [2, 1]),
+        np.polyint(x[:, 0], 2, [1, 2]),
+        np.polyder(x[:, 0], 2),
+    ),
+    lambda x: (
+        np.polynomial.polynomial.polyval(x, x[0]),
+        np.polynomial.polyutils.trimseq(x[0] * [1, 1, 0, 0]),
+    ),
+    lambda x: (
+        np.polynomial.polynomial.polyadd(x[0], -x[1]),
+        np.polynomial.polynomial.polysub(x[0], x[0]),
+    ),
+    lambda x: (
+        np.polynomial.polynomial.polymul(x[0] * 1, x[1]),
+        np.polynomial.polynomial.polyint(x[0] * 1),
+    ),
+    lambda x: np.polynomial.polynomial.polydiv(x[:, 0] * 1.0, [1.0, 2.0]),
+    lambda x: (
+        x.reshape(-1, 2, order="F"),
+        x.ravel("F"),
+        x.flatten("F"),
+        np.asfortranarray(x).T.ravel(),
+    ),
+    lambda x: (
+        np.zeros(x.shape, order="F"),
+        x.copy("F"),
+        np.array(x, ndmin=3),
+        np.asanyarray(x, order="C"),
+    ),
+    lambda x: (
+        np.linspace(x[:, 0], 9.0, 3),
+        np.linspace(0, len(x), 4, False, True),
+        np.iterable(x),
+    ),
+    lambda x: (
+        np.apply_along_axis(np.cumsum, 0, x),
+        np.apply_along_axis(lambda v, k: v[k], 1, x, 2),
+    ),
+    lambda x: (
+        np.fromfunction(lambda i, j: i * j, x.shape),
+        np.piecewise(x, [x > 0], [lambda v: v * v, 1]),
+    ),
+    lambda x: (x.__array_namespace__().abs(x.to_device(x.device)), np.ones(len(x), device="cpu")),
     lambda x: (np.atleast_3d(x), np.atleast_3d(x[:, 0], x[None]), np.atleast_1d(x, x[:, 0])),
     lambda x: (np.matrix_transpose(x), np.linalg.matrix_transpose(x), np.rollaxis(x[None], 2, 1)),
     lambda x: (np.rot90(x), np.rot90(x, 2), np.rot90(x, -1), np.rot90(x[None], 1, (2, 1))),
@@ -138,6 +205,14 @@ CASES = [
     lambda x: (np.linalg.vector_norm(x, ord=1), np.linalg.matrix_norm(x[None], keepdims=True)),
 ]
 SPECIAL = [
+    lambda s, x: [
+        f.astype("f4") for f in (s.i0(x), s.i0e(x * 9.0), s.digamma(x / 3), s.beta(x / 9, 0.5))
+    ],
+    lambda s, x: [
+        f.astype("f4")
+        for f in (s.erfinv(x / 4), s.erfcinv(x / 3), s.ndtri(x / 4), s.betaln(x / 9 + 1, 2))
+    ],
+    lambda s, x: (s.factorial(x.astype(np.int8)), s.comb(9, x.astype(np.int8))),
     lambda s, x: (s.erf(x), s.erfc(x), s.gamma(x), s.gammaln(x), s.expm1(x), s.log1p(x)),
     lambda s, x: (s.cbrt(x), s.exp2(x), s.expit(x), s.log_expit(x), s.logit(x / 5), s.ndtr(x)),
     lambda s, x: (s.exprel(x), s.entr(x), s.xlogy(x, x[:, :1]), s.xlog1py(x, x[:, :1])),
@@ -210,11 +285,16 @@ def test_a_setting_may_be_known_only_at_run_time(case):
 
 
 def test_every_function_has_a_case():
+    import test_fft
     import test_linalg
     import test_ops_composed
 
-    text = "".join(map(inspect.getsource, (sys.modules[__name__], test_linalg, test_ops_composed)))
-    names = (re.sub(r"^(np\.(?=linalg)|np|scipy\.\w+)", "", name) for name in _core.composites())
+    text = "".join(
+        map(inspect.getsource, (sys.modules[__name__], test_fft, test_linalg, test_ops_composed))
+    )
+    names = (
+        re.sub(r"^(np\.(?=linalg|fft)|np|scipy\.\w+)", "", name) for name in _core.composites()
+    )
     assert [name for name in names if f"{name}(" not in text] == [".around"]
 
 
@@ -224,4 +304,21 @@ def test_an_unsupported_argument_is_named():
     with pytest.raises(ts.CompileError, match="method='hazen' is not supported"):
         interpreted(lambda x: np.quantile(x, 0.5, method="hazen"), sample(3))
     with pytest.raises(ts.CompileError, match="is known only at run time"):
-        interpreted(lambda x, axis: np.median(x, axis), sample(3), 0)
+        interpreted(lambda x, axis: np.median(x, axis[0]), sample(3), np.array([0]))
+
+
+def test_special_functions_over_their_range():
+    special = pytest.importorskip("scipy.special")
+    wide = np.r_[np.geomspace(1e-9, 600, 300), -np.geomspace(1e-9, 30, 99)]
+    tails = np.r_[np.geomspace(1e-300, 0.5, 300), np.linspace(0, 1, 301)]
+    for name, x in (
+        ("i0", wide),
+        ("digamma", wide),
+        ("ndtri", tails),
+        ("erfinv", tails),
+        ("erfcinv", tails),
+    ):
+        f = getattr(special, name)
+        np.testing.assert_allclose(
+            ts.jit(lambda x, f=f: f(x))(x), f(x), rtol=1e-12, atol=1e-15 * (x is wide)
+        )

@@ -5,7 +5,6 @@ A case marks its failing line with a comment, which holds a pattern for the rest
 
 import inspect
 import math
-import random
 import re
 
 import numpy as np
@@ -169,28 +168,8 @@ def test_an_error_of_numpys(function, error, options):
 
 
 @refused
-def a_print(x, ids, n):
-    print(x)  # print cannot be compiled: it would run once
-
-
-@refused
-def numpy_random(x, ids, n):
-    return x + np.random.rand(3)  # rand cannot be compiled
-
-
-@refused
-def a_generator_of_numbers(x, ids, n):
-    return np.random.default_rng(0).random(3)  # default_rng cannot be compiled
-
-
-@refused
-def python_random(x, ids, n):
-    return x + random.random()  # random cannot be compiled
-
-
-@refused
 def an_unknown_function(x, ids, n):
-    return np.fft.fft(x)  # np.fft.fft is not supported on run-time values. Compose it
+    return np.histogramdd(x)  # np.histogramdd is not supported on run-time values. Compose it
 
 
 @refused
@@ -200,18 +179,13 @@ def an_unknown_parameter(x, ids, n):
 
 @refused
 def an_unknown_dtype(x, ids, n):
-    return x.astype(complex)  # the dtype complex128 is not supported; use bool
-
-
-@refused
-def a_complex_number(x, ids, n):
-    return x * 1j  # complex numbers are not supported
+    return x.astype(np.longdouble)  # the dtype float128 is not supported; use bool
 
 
 @refused
 def a_list_of_strings_that_grows_in_a_loop(x, ids, n):
     names = []
-    for _ in range(n):
+    for _ in range(ids[0]):
         names.append("row")  # cannot change a Python list under run-time control.*ts.unroll
 
 
@@ -253,19 +227,11 @@ def an_iterator_as_the_result(x, ids, n):
 
 
 @refused
-def recursion(x, ids, n):
-    def power(k):
-        return x if k == 0 else x * power(k - 1)  # calls of power are nested.*`while` loop
-
-    return power(n)
-
-
-@refused
-def a_try(x, ids, n):
-    try:  # `try` is not supported; test for the condition with `if`
+def a_finally(x, ids, n):
+    try:  # `finally` is not supported; put it around the call
         return x[n]
-    except IndexError:
-        return x[0]
+    finally:
+        x[0] = 0
 
 
 @refused
@@ -321,7 +287,7 @@ def test_a_memory_limit_gives_the_size_needed():
 @pytest.mark.parametrize(
     ("argument", "error", "message"),
     [
-        (np.ones(2, complex), TypeError, "x has the dtype complex128"),
+        (np.ones(2, np.longdouble), TypeError, "x has the dtype float128"),
         (np.ones(2, ">f4"), TypeError, "x has the dtype >f4"),
         (np.ma.ones(2), TypeError, "x is a MaskedArray"),
         ([np.ones(2, object)], TypeError, "x[0] has the dtype object"),

@@ -78,7 +78,7 @@ def test_a_tensor_that_cannot_be_used_is_refused_also_after_a_good_call(torch):
         "requires grad": torch.ones(3, requires_grad=True),
         "is on the device meta": torch.ones(3, device="meta"),
         "has the layout": torch.ones(3).to_sparse(),
-        "has the dtype torch.complex64": torch.ones(3, dtype=torch.complex64),
+        "has the dtype torch.float8_e5m2": torch.ones(3).to(torch.float8_e5m2),
     }
     for message, tensor in refused.items():
         with pytest.raises(TypeError, match=f"x {message}"):

@@ -71,11 +71,14 @@ def test_a_long_expression(define):
 
 def test_depth_of_calls():
     def f(x, n):
-        return f(x + 1, n - 1) if n else x
+        return g(x + 1, n - 1) if n else x
 
-    assert interpreted(f, 0, 24, static="n") == 24
+    def g(x, n):
+        return f(x, n)
+
+    assert interpreted(f, 0, 12, static="n") == 12
     with pytest.raises(ts.CompileError, match="nested more than 24 deep"):
-        interpreted(f, 0, 25, static="n")
+        interpreted(f, 0, 13, static="n")
 
 
 def test_a_container_that_holds_itself():

@@ -239,3 +239,27 @@ def test_condition_numbers():
 
     a = system(2, 4)[0]
     assert_close(interpreted(f, a), f(a))
+
+
+def test_fitting_and_roots():
+    def f(x, y):
+        roots = np.roots(np.polyfit(x, y[:, 0], 3).astype(complex))
+        return np.polyfit(x, y, 2, w=x * x), np.sort(abs(roots))
+
+    a, b = system(9)
+    assert_close(interpreted(f, a[0], b), f(a[0], b))
+
+
+def test_scipys_names_for_numpys_solvers():
+    solvers = pytest.importorskip("scipy.linalg")
+
+    def f(a, b):
+        return (
+            solvers.solve(a, b),
+            solvers.inv(a),
+            solvers.det(a),
+            solvers.solve_triangular(a + np.eye(5), b, "C"),
+        )
+
+    a, b = system(5, dtype=complex)
+    assert_close(interpreted(f, a, b), f(a, b))

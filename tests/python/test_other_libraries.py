@@ -94,7 +94,7 @@ def test_an_installed_package_of_plain_numpy_is_inlined(tmp_path):
     path.parent.mkdir()
     path.write_text(
         "def pick(a, i):\n    assert a.ndim == 2, 'a matrix'\n    return a[i]\n"
-        "def show(a):\n    print(a)\n"
+        "def show(a):\n    input(a)\n"
     )
     package = runpy.run_path(path, run_name="package")
     pick, show = package["pick"], package["show"]
@@ -103,7 +103,7 @@ def test_an_installed_package_of_plain_numpy_is_inlined(tmp_path):
     assert "index 5 is out of bounds" in refusal(f, X, 5, kinds=IndexError)
     assert "a matrix" in refusal(f, X[0], 0, kinds=AssertionError)
     assert "package.show cannot be compiled" in refusal(lambda x: show(x), X)
-    with pytest.raises(ts.CompileError, match=r"^package\.py:5: print"):
+    with pytest.raises(ts.CompileError, match=r"^package\.py:5: input"):
         ts.jit(show)(X)
 
 

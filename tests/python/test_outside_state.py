@@ -635,7 +635,7 @@ DEFAULTS = collections.defaultdict(list)
         lambda: operator.methodcaller("append", 1)(RECENT),
         lambda: DEFAULTS["a"],
         lambda: np.datetime64("now").astype(int),
-        lambda: np.random.standard_normal(),
+        lambda: np.random.get_state(),
         lambda: os.getpid(),
         lambda: np.ma.masked_array([1, 2], [0, 1]).sum(),
     ],

@@ -1,5 +1,6 @@
 """Random numbers come from NumPy's stream, and leave it where NumPy would."""
 
+import random
 import threading
 
 import numpy as np
@@ -229,3 +230,25 @@ def test_what_is_refused(tmp_path):
         ts.jit(lambda r: r.bytes(3))(rng)
     with pytest.raises(ValueError, match="random numbers"):
         ts.jit(lambda r: r.random()).compile(rng).save(tmp_path / "f.tsp")
+
+
+@pytest.mark.parametrize("interpret", [True, False])
+def test_pythons_random_module(interpret):
+    def f(x, seed):
+        found = [random.random(), random.gauss(0, 2), random.uniform(1, 2), random.randint(1, 6)]
+        found += [random.randrange(3, 2**40, 7), random.choice(x), random.normalvariate(1, 2)]
+        found += [random.gammavariate(shape, 2) for shape in (0.5, 1, float(x[2]))]
+        if seed:
+            random.seed(seed)
+        random.shuffle(x)
+        return found, random.betavariate(2, 3), random.expovariate(2), random.getrandbits(40), x
+
+    results = []
+    with ts.options(interpret=interpret):
+        for run in (f, ts.jit(f)):
+            random.seed(1)
+            results.append(
+                flatten([run(X.copy(), seed) for seed in (0, 0, 5, 0)] + [random.gauss()])
+            )
+    for got, want in zip(*results, strict=True):
+        assert_equal(got, want, 64, "")

@@ -127,7 +127,11 @@ def _with_effects(callee: Any) -> Callable[..., Any] | None:
 
 
 def _call_entry(callee: Any, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if entry.group != "Builtins" or callee is range or entry.name == "ts.unroll":
+    if (
+        entry.group not in ("Builtins", "Functions of functions")
+        or callee is range
+        or entry.name == "ts.unroll"
+    ):
         if entry.group == "`math`" and not contains_traced(args):
             return plain_calls.call_function(callee, args, kwargs)
         args, kwargs = data.all_as_data(args, kwargs)
@@ -164,7 +168,7 @@ def _parts_of(obj: object, *names: str, lazily: bool = False) -> list[Any]:
 
 def _call_method(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     function, owner = _parts_of(method, "__func__", "__self__", lazily=True)
-    if type(owner) in (np.random.Generator, np.random.RandomState):
+    if streams.is_generator(owner):
         owner = streams.stream_of(owner)
     if isinstance(owner, TracedGroup | streams.Stream):
         return call(owner.attribute(function.__name__), *args, **kwargs)
@@ -176,6 +180,8 @@ def _call_method(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 def _call_builtin_method(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     (owner,) = _parts_of(method, "__self__", lazily=True)
     name = method.__name__
+    if streams.is_generator(owner):
+        return call(streams.stream_of(owner).attribute(name), *args, **kwargs)
     if isinstance(owner, Reference | Traced):
         return call(attributes.attribute(owner, name), *args, **kwargs)
     # Of the classes that have the name, the one whose method this is: `super()` may skip some.

@@ -129,6 +129,10 @@ class Control:
             self.set_place(place)
             return otherwise
 
+    def has_decided_since(self, tick: int) -> bool:
+        """Whether this code is reached only under a run-time condition that was met since then."""
+        return self._last_decision() > tick
+
     def _last_decision(self) -> int:
         return max(meeting.last_decision for meeting in self._open)
 
@@ -148,7 +152,7 @@ class Control:
             self.raised = kind("".join(map(str, message)))
             raise self.raised
         name = getattr(kind, "__name__", "")
-        if name not in ErrorKind.__members__ or kind is not getattr(builtins, name):
+        if name not in ErrorKind.__members__ or kind is not getattr(builtins, name, LinAlgError):
             raise CompileError(
                 f"{name or kind} cannot be raised at run time; raise one of "
                 f"{', '.join(ErrorKind.__members__)}"

@@ -49,7 +49,6 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Invert: operator.invert,
 }
 _INSTEAD: dict[type, str] = {
-    ast.Try: "`try` is not supported; test for the condition with `if`, or catch outside",
     ast.With: "`with` is supported only for np.errstate; put it around the call instead",
     ast.Global: "`global` is not supported; return the value, or write into an array",
     ast.Nonlocal: "`nonlocal` is not supported; return the value, or write into an array",

@@ -140,6 +140,11 @@ class Liveness:
                 return self._before_loop(node, after)
             case ast.With():
                 return self._block(node.body, after).union(*map(self._uses, node.items))
+            case ast.Try():
+                handled = frozenset[str]().union(
+                    *(self._block(h.body, after) for h in node.handlers)
+                )
+                return self._block(node.body, self._block(node.orelse, after) | handled) | handled
             case ast.Break() | ast.Continue():
                 return self._loops[-1][isinstance(node, ast.Continue)]
             case ast.Return() | ast.Raise():

@@ -125,6 +125,8 @@ class Merge:
     def _object(self, name: str, objects: list[Any], scalar_changes: bool = False) -> Build:
         present = [obj for obj in objects if obj is not _ABSENT]
         first = present[0]
+        if self._always_rebuild and len({obj is None for obj in present}) == 2:
+            return self._optional(name, objects)
         if all(isinstance(obj, Traced | Number) for obj in present):
             changes = scalar_changes and not is_array(first)
             if changes or any(
@@ -140,6 +142,19 @@ class Merge:
             if not _is_same_constant(other, first):
                 raise self._mismatch(name, first, other)
         return lambda _: first
+
+    def _optional(self, name: str, objects: list[Any]) -> Build:
+        """A result that is None on some paths."""
+        flags = [obj if obj is _ABSENT else obj is None for obj in objects]
+        is_none = self._object(f"whether {name} is None", flags)
+        value = self._object(name, [_ABSENT if obj is None else obj for obj in objects])
+
+        def build(merged: Sequence[Any]) -> Any:
+            if not isinstance(flag := is_none(merged), bool):
+                raise TypeError(f"whether {name} is None is known only at run time")
+            return None if flag else value(merged)
+
+        return build
 
     def _numeric(self, name: str, objects: list[Any], present: list[Any], changes: bool) -> Build:
         dtype = mixed_dtype(present)

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from tilestitch import _core
 from tilestitch._core import CompileError, Value
-from tilestitch._front.composed.arrays import repeat_each
+from tilestitch._front.composed.arrays import repeat_each, spaced
 from tilestitch._front.session import current
 from tilestitch._front.table import (
     DTYPES,
@@ -46,6 +46,11 @@ def _one_or_many(given: tuple[Any, ...]) -> Any:
     return given[0] if len(given) == 1 else given
 
 
+def _reversed(x: Value) -> Value:
+    """Its axes are, which turns C's order into Fortran's."""
+    return _core.transpose(x, None)
+
+
 @views("transpose", "permute_dims")
 def _transpose(a: Any, axes: Any = None) -> Value:
     return _core.transpose(value_of(a), optional_axes(axes))
@@ -75,7 +80,9 @@ def _moveaxis(a: Any, source: Any, destination: Any) -> Value:
 
 @views("reshape")
 def _reshape(a: Any, shape: Any, order: str = "C") -> Value:
-    require("reshape", "order", order, "C")
+    require("reshape", "order", order, "C", "F")
+    if order == "F":
+        return _reversed(_core.reshape(_reversed(value_of(a)), shape_of(shape)[::-1]))
     return _core.reshape(value_of(a), shape_of(shape))
 
 
@@ -86,8 +93,8 @@ def _reshape_method(a: Any, *shape: Any, order: str = "C") -> Value:
 
 @views("ravel", ".ravel")
 def _ravel(a: Any, order: str = "C") -> Value:
-    require("ravel", "order", order, "C")
-    return _core.ravel(value_of(a))
+    require("ravel", "order", order, "C", "F")
+    return _core.ravel(value_of(a) if order == "C" else _reversed(value_of(a)))
 
 
 @views("squeeze", ".squeeze")
@@ -216,7 +223,9 @@ def _in_order(new: Value, prototype: Any, order: str = "K") -> Value:
 def _add_filled(name: str, make: Callable[..., Value]) -> None:
     @creation(name)
     def new(shape: Any, dtype: Any = None, order: str = "C") -> Value:
-        require(name, "order", order, "C")
+        require(name, "order", order, "C", "F")
+        if order == "F":
+            return _reversed(make(current().flow, shape_of(shape)[::-1], dtype_of(dtype)))
         return make(current().flow, shape_of(shape), dtype_of(dtype))
 
     @creation(f"{name}_like")
@@ -257,9 +266,16 @@ def _arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = 
 
 @copies("linspace")
 def _linspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, *, dtype: Any = None
-) -> Value:
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    retstep: Any = False,
+    dtype: Any = None,
+) -> Any:
     first, last, count = values_of([start, stop, num])
+    if first.ndim or last.ndim or retstep:
+        return current().inlined(spaced)(wrap(first), wrap(last), num, endpoint, retstep, dtype)
     return _core.linspace(current().flow, first, last, count, bool(endpoint), optional_dtype(dtype))
 
 
@@ -276,8 +292,10 @@ def _identity(n: Any, dtype: Any = None) -> Value:
 
 @copies("copy")
 def _copy(a: Any, order: str = "K") -> Value:
-    require("copy", "order", order, "C", "K")
+    require("copy", "order", order, "C", "F", "K")
     x = value_of(a)
+    if order == "F":
+        return _reversed(_core.copy(_reversed(x)))
     return _in_order(_core.copy(x), Traced(x), order)
 
 
@@ -288,7 +306,7 @@ def _copy_method(a: Traced, order: str = "C") -> Any:
 
 @copies(".flatten")
 def _flatten(a: Any, order: str = "C") -> Value:
-    return _ravel(wrap(_copy(a, "C")), order)
+    return _ravel(wrap(_copy(a, order)), order)
 
 
 @copies("astype", ".astype")
@@ -300,7 +318,6 @@ def _astype(x: Any, dtype: Any, order: str = "K", *, copy: Any = True) -> Value:
     return _in_order(_core.astype(value, wanted), Traced(value), order)
 
 
-@copies("asarray")
 def _asarray(a: Any, dtype: Any = None) -> Value:
     x = value_of(a) if dtype is None else value_as(a, dtype_of(dtype))
     converted = x if dtype is None or x.dtype == dtype else _core.astype(x, dtype_of(dtype))
@@ -308,12 +325,55 @@ def _asarray(a: Any, dtype: Any = None) -> Value:
 
 
 @copies("array")
-def _array(object: Any, dtype: Any = None, *, copy: Any = True, order: str = "K") -> Value:
-    require("np.array", "order", order, "K", *(["C"] if copy else []))
+def _array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: str = "K", ndmin: Any = 0
+) -> Value:
+    require("np.array", "order", order, "K", *(["C", "F"] if copy else []))
     x = _asarray(object, dtype)
     if copy is False and not (is_array(object) and object.value.dtype == x.dtype):
         raise ValueError("np.array: a copy cannot be avoided here; leave out copy=False")
-    return _copy(Traced(x), order) if copy else x
+    x = _copy(Traced(x), order) if copy else x
+    return _core.expand_dims(x, list(range(ndmin - x.ndim))) if ndmin > x.ndim else x
+
+
+@copies("asarray", "asanyarray")
+def _as_array_like(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Value:
+    require("np.asarray", "order", order, None, "K", "C", "F")
+    x = _array(a, dtype, copy=copy)
+    if order in (None, "K") or x.ndim == 0:
+        return x
+    return _core.ascontiguousarray(x) if order == "C" else _asfortranarray(Traced(x))
+
+
+@copies("asfortranarray")
+def _asfortranarray(a: Any, dtype: Any = None) -> Value:
+    return _reversed(_core.ascontiguousarray(_reversed(_asarray(a, dtype))))
+
+
+@views("from_dlpack")
+def _from_dlpack(x: Any, *, copy: Any = None) -> Value:
+    return _array(x, copy=copy)
+
+
+@views("frombuffer")
+def _frombuffer(buffer: Any, dtype: Any = float) -> Value:
+    return _core.view(_core.ravel(value_of(buffer)), dtype_of(dtype))
+
+
+@views(".to_device")
+def _to_device(a: Any, device: Any) -> Any:
+    require("to_device", "device", device, "cpu")
+    return a
+
+
+@views(".__array_namespace__")
+def _namespace(a: Any, *, api_version: Any = None) -> Any:
+    return np
+
+
+@views("iterable")
+def _is_iterable(y: Any) -> bool:
+    return not isinstance(y, Traced) or y.value.ndim > 0
 
 
 @copies("ascontiguousarray")
@@ -360,7 +420,7 @@ def _hstack(tup: Any) -> Value:
     return _core.hstack(values_of(tup))
 
 
-@copies("vstack")
+@copies("vstack", *["row_stack"] * hasattr(np, "row_stack"))
 def _vstack(tup: Any) -> Value:
     return _core.vstack(values_of(tup))
 

@@ -442,6 +442,7 @@ class Outside:
         except (OverflowError, TypeError) as error:
             raise type(error)(f"{read.name}: {error}") from None
         self._guard(read, Test.Scalar, type(obj))
+        self._specialisation.scalars.add(read.path)
         if not is_library(type(obj)):
             self._subclassed[read.path] = obj
         return Traced(self._flow.scalar(read.name, dtype, Kind.Weak if weak else Kind.Scalar))

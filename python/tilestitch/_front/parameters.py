@@ -61,6 +61,8 @@ class Specialisation:
         self._static = [_parse_path(n) for n in ([static] if isinstance(static, str) else static)]
         self.held: frozenset[Path] = frozenset()
         """The scalars that have turned out to be needed as constants."""
+        self.scalars: set[Path] = set()
+        """All that have been run-time values."""
         self._lengths_seen: dict[tuple[Path, int], list[int | None]] = {}
         for path in (*self._dynamic, *self._static):
             if path[0] not in signature.parameters:

@@ -7,6 +7,8 @@ import os
 import types
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any, NoReturn
 
 import numpy as np
@@ -243,6 +245,8 @@ def call_function(callee: Any, args: Args, kwargs: Kwargs) -> Any:
     name, session = name_of(callee), current()
     if isinstance(callee, functools._lru_cache_wrapper) or any(callee is f for f in _READING):
         return data.repeated(callee, *args, **kwargs)
+    if callee is Decimal or callee is Fraction:
+        return data.repeated(callee, *args, **kwargs)
     if isinstance(callee, operator.itemgetter | operator.attrgetter):
         return _get_parts(callee, *args)
     if name == "typing.cast":
@@ -315,6 +319,8 @@ def call_method(function: Any, owner: Any, args: Args, kwargs: Kwargs) -> Any:
     method = types.MethodType(function, owner)
     if isinstance(owner, np.ufunc | np.generic):
         return _call_numpy(method, name_of(method), args, kwargs)
+    if isinstance(owner, Decimal | Fraction):
+        return data.repeated(function, owner, *args, **kwargs)
     if type(owner) is dict and name == "get" and args and is_unknown(args[0]):
         return current().call(tables.get, owner, *args)
     if name in _CHANGING_METHODS:

@@ -7,10 +7,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tilestitch import _core, _extras
 from tilestitch._core import Ufunc, Value
 from tilestitch._front import objects
-from tilestitch._front.composed.scalars import builtin_extreme, builtin_sum
+from tilestitch._front.composed.scalars import builtin_extreme, builtin_round, builtin_sum
 from tilestitch._front.either import extreme
 from tilestitch._front.object_builtins import is_vector
 from tilestitch._front.session import current
@@ -57,8 +59,12 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
     return functools.reduce(add, objects.iterate(items), start)
 
 
-def _round(number: Any) -> Value:
+def _round(number: Any, ndigits: Any = None) -> Any:
     x = exact_value(number)
+    if ndigits is not None and x.kind is not _core.Kind.Weak:
+        return current().call(np.round, number, ndigits)
+    if ndigits is not None:
+        return current().inlined(builtin_round)(number, ndigits)
     return _core.to_int(_core.call(Ufunc.rint, [x], None, None) if x.dtype.kind in "fV" else x)
 
 

@@ -13,7 +13,15 @@ import numpy as np
 
 from tilestitch import _core
 from tilestitch._core import CompileError, ErrorKind, Value
-from tilestitch._front import attributes, calls, comprehensions, iteration, objects, traced
+from tilestitch._front import (
+    attributes,
+    calls,
+    comprehensions,
+    handlers,
+    iteration,
+    objects,
+    traced,
+)
 from tilestitch._front.control import Meeting, PathEnded
 from tilestitch._front.expressions import OPERATORS, Expressions, Frame, refuse, text_of
 from tilestitch._front.liveness import Liveness, locals_of
@@ -148,6 +156,7 @@ class Statements(Expressions):
         super().__init__(frame)
         self._liveness: Any = liveness
         self._end: Any = end
+        self._caught: Exception | None = None
         # For each open loop: its statement, and where `break` and `continue` go.
         self._loops: list[tuple[Loop, Meeting, Meeting]] = []
 
@@ -259,7 +268,25 @@ class Statements(Expressions):
         else:
             self.control.choose(holds, lambda: None, lambda: self._fail(AssertionError, [message]))
 
+    def _try(self, node: ast.Try) -> None:
+        kinds = [self.evaluate(h.type) if h.type else Exception for h in node.handlers]
+        handlers.check_supported(node, kinds)
+        pairs = list(zip(node.handlers, kinds, strict=True))
+        swallowed = tuple(kind for handler, kind in pairs if not handlers.raises_again(handler))
+        for statement in node.body:
+            if error := handlers.attempt(
+                functools.partial(self.execute, [statement]), tuple(kinds), swallowed
+            ):
+                handler = next(handler for handler, kind in pairs if isinstance(error, kind))
+                if handler.name:
+                    self.frame.variables[handler.name] = error
+                self._caught = error
+                return self.execute(handler.body)
+        return self.execute(node.orelse)
+
     def _raise(self, node: ast.Raise) -> NoReturn:
+        if node.exc is None and self._caught:
+            raise self._caught
         if isinstance(node.exc, ast.Call):
             self._fail(self.evaluate(node.exc.func), node.exc.args)
         self._fail(self.optional(node.exc), [])

@@ -6,6 +6,8 @@ how each method uses them, and has the older algorithms of `RandomState`, which 
 
 import ctypes
 import functools
+import random
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -15,14 +17,20 @@ from numpy.random import Generator, RandomState
 from tilestitch import _core
 from tilestitch._core import CompileError, ErrorKind, Kind, Value
 from tilestitch._front import data, foreign
-from tilestitch._front.composed import distributions
+from tilestitch._front.composed import distributions, python_random
 from tilestitch._front.session import current
 from tilestitch._front.table import BoundMethod, StandIn
 from tilestitch._front.traced import Traced, value_of
 
 _GLOBAL: RandomState = np.random.mtrand._rand
 _OTHER_SPELLINGS = {np.random.seed: "seed", np.random.ranf: "random", np.random.sample: "random"}
-_STATE, _NEXT_DOUBLE = 0, 3  # Fields of a `bitgen_t`.
+_METHODS: dict[type, dict[str, Any]] = {
+    Generator: distributions.OF_GENERATOR,
+    RandomState: distributions.OF_RANDOM_STATE,
+    random.Random: python_random.METHODS,
+}
+_PYTHONS_TURN = threading.RLock()
+_STATE, _NEXT_WORD, _NEXT_DOUBLE = 0, 2, 3  # Fields of a `bitgen_t`.
 _BINOMIAL_WORDS = 32  # Room for a `binomial_t`.
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -36,7 +44,7 @@ def _library() -> ctypes.CDLL:
 
 
 def _bits_of(owner: Any) -> Any:
-    return owner.bit_generator if isinstance(owner, Generator) else owner._bit_generator
+    return owner._bit_generator if isinstance(owner, RandomState) else owner.bit_generator
 
 
 def _bitgen(owner: Any) -> int:
@@ -65,31 +73,68 @@ class _SpareGaussian:
             self._owner.set_state(state | {"has_gauss": int(self.array[0]), "gauss": self.array[1]})
 
 
+class _PythonsState:
+    """Lends a call the state of a `random.Random`, which is that of the same Mersenne Twister."""
+
+    def __init__(self, owner: random.Random) -> None:
+        self._owner = owner
+        self.bit_generator = np.random.MT19937(0)
+        self.array = np.zeros(2)
+
+    def __enter__(self) -> None:
+        _PYTHONS_TURN.acquire()
+        self._version, (*key, position), spare = self._owner.getstate()
+        self.bit_generator.state = {
+            "bit_generator": "MT19937",
+            "state": {"key": key, "pos": position},
+        }  # type: ignore[typeddict-item]
+        self.array[:] = spare is not None, spare or 0.0
+
+    def __exit__(self, *error: object) -> None:
+        state, spare = (
+            self.bit_generator.state["state"],
+            float(self.array[1]) if self.array[0] else None,
+        )
+        self._owner.setstate((self._version, (*state["key"].tolist(), state["pos"]), spare))
+        _PYTHONS_TURN.release()
+
+
 def _reseed(address: int, is_given: int, seed: int) -> None:
     owner: Any = ctypes.cast(address, ctypes.py_object).value
-    fresh = (np.random.PCG64 if isinstance(owner, Generator) else RandomState)(
-        seed if is_given else None
-    )
-    _bits_of(owner).state = fresh.state if isinstance(owner, Generator) else fresh.get_state(False)
+    given = seed if is_given else None
+    if isinstance(owner, _PythonsState):
+        *key, position = random.Random(given).getstate()[1]
+        state: Any = {"bit_generator": "MT19937", "state": {"key": key, "pos": position}}
+    else:
+        state = (
+            np.random.PCG64(given).state
+            if isinstance(owner, Generator)
+            else RandomState(given).get_state(False)
+        )
+    _bits_of(owner).state = state
 
 
 class Stream(StandIn):
-    """A `Generator` or a `RandomState`. `owner` is the one that this compilation has seen."""
+    """A generator of any kind. `owner` is the one that this compilation has seen."""
 
     def __init__(self, owner: Any) -> None:
-        self._owner = owner
+        outside = current().outside
+        self._kind = type(owner)
         self._numbers: dict[object, Value] = {}
         self._spare: Traced | None = None
-        self._is_legacy = isinstance(owner, RandomState)
-        current().outside.hold(owner, lambda now: _bits_of(now).lock)
+        if isinstance(owner, random.Random):
+            self._owner = outside.hold(owner, _PythonsState)
+            self._spare = outside.attribute(self._owner, "array")
+        else:
+            self._owner = owner
+            outside.hold(owner, lambda now: _bits_of(now).lock)
 
     def attribute(self, name: str) -> Any:
-        methods = distributions.OF_RANDOM_STATE if self._is_legacy else distributions.OF_GENERATOR
-        kind = type(self._owner).__name__
-        if name == "seed" and self._is_legacy:
+        methods, kind = _METHODS[self._kind], self._kind.__name__
+        if name == "seed" and self._kind is not Generator:
             return BoundMethod(self.seed)
         if name not in methods:
-            getattr(self._owner, name)
+            getattr(self._kind, name)
             raise CompileError(
                 f"{kind}.{name} is not supported; there are {', '.join(sorted(methods))}"
             )
@@ -116,12 +161,12 @@ class Stream(StandIn):
         if value.ndim or value.dtype.kind not in "iu":
             raise CompileError("a seed in a compiled function must be one integer, or None")
         number = Traced(_core.to_int(value))
-        is_valid = (number >= 0) & (number < 2**32 if self._is_legacy else True)  # type: ignore[operator]
+        is_valid = (number >= 0) & (number < 2**32 if self._kind is RandomState else True)  # type: ignore[operator]
         current().control.check(is_valid, ErrorKind.ValueError, ["the seed is out of range"])
         foreign.call_back(
             _reseed, [self.number(id), value_of(int(seed is not None)), number.value], "seed"
         )
-        if self._is_legacy:
+        if self._kind is not Generator:
             self.spare()[...] = 0
 
 
@@ -134,12 +179,18 @@ class _Bits(StandIn):
     def attribute(self, name: str) -> Any:
         return BoundMethod(getattr(self, name), takes_objects=True)
 
-    def uniform(self) -> Any:
+    def _next(self, field: int, returns: type) -> Any:
+        number = self._stream.number
         function, state = (
-            self._stream.number(functools.partial(_field, i), ("field", i))
-            for i in (_NEXT_DOUBLE, _STATE)
+            number(functools.partial(_field, i), ("field", i)) for i in (field, _STATE)
         )
-        return foreign.call_in_turn(function, [state], np.float64)
+        return foreign.call_in_turn(function, [state], returns)
+
+    def uniform(self) -> Any:
+        return self._next(_NEXT_DOUBLE, np.float64)
+
+    def word(self) -> Any:
+        return self._next(_NEXT_WORD, np.uint32)
 
     def draw(self, name: str, returns: Any, *args: Any) -> Any:
         """NumPy's `random_<name>(bitgen, *args)`."""
@@ -162,6 +213,10 @@ class _Bits(StandIn):
         value = value_of(x)
         strong = _core.astype(value, value.dtype) if value.kind is Kind.Weak else value
         return Traced(_core.astype(strong, np.dtype(np.uint64)))
+
+
+def is_generator(obj: object) -> bool:
+    return type(obj) in _METHODS
 
 
 def stream_of(owner: Any) -> Stream:

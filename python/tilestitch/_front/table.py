@@ -85,6 +85,8 @@ _signature_of = functools.cache(inspect.signature)
 
 def invoke(entry: Entry, /, *args: Any, **kwargs: Any) -> Any:
     signature = _signature_of(entry.lower)
+    if entry.group == "Creation" and kwargs.get("device", "") in (None, "cpu"):
+        del kwargs["device"]  # NumPy has only that one.
     try:
         signature.bind(*args, **kwargs)
     except TypeError as error:
@@ -110,6 +112,7 @@ ATTRIBUTES: dict[str, Callable[[Value], Any]] = {
     "nbytes": lambda x: wrap(x.size()) * x.dtype.itemsize,
     "real": lambda x: _core.call_named(current().flow, "np.real", [x], {}),
     "imag": lambda x: _core.call_named(current().flow, "np.imag", [x], {}),
+    "device": lambda x: "cpu",
     "strides": lambda x: tuple(_core.strides_of(x)),
     "T": lambda x: _core.transpose(x, None),
     "mT": lambda x: _core.swapaxes(x, -1, -2),

@@ -1,5 +1,6 @@
 """Turns one call of a function into a program for the compiler, and the guards that it needs."""
 
+import functools
 import inspect
 import numbers
 import os
@@ -19,11 +20,14 @@ from tilestitch._front.libraries import is_library
 from tilestitch._front.merge import Merge, Variables
 from tilestitch._front.outside import Outside, is_bound_builtin
 from tilestitch._front.ownership import Ownership
-from tilestitch._front.parameters import Specialisation
+from tilestitch._front.parameters import Path, Specialisation
 from tilestitch._front.statements import RESULT, Inlined
 from tilestitch._front.traced import RunTimeRange, Traced
 
 Assemble = Callable[[Sequence[Any]], Any]
+_MOST_HELD = 24
+"""With more scalar arguments, the user must say which are constants."""
+
 _NAMED = FunctionType | MethodType | _core.Dispatcher
 
 
@@ -41,6 +45,8 @@ class Trace:
     """Where its arrays are, unless they are all on the host."""
     is_guess: bool
     """Whether it makes an axis dynamic unasked, and can be run again with no harm."""
+    calls_out: bool
+    """Whether it prints, draws random numbers or calls a native function."""
 
 
 def trace(
@@ -52,6 +58,50 @@ def trace(
 ) -> Trace:
     """Adds to `ambiguities` the places that PyTorch would read otherwise, even if it fails."""
     found = {} if ambiguities is None else ambiguities
+    attempt = functools.partial(
+        _trace_until_learnt, function, signature, arguments, specialisation, found
+    )
+    try:
+        return attempt()
+    except CompileError as error:
+        failure = error
+    return _with_fewest_constants(attempt, specialisation, failure)
+
+
+def _with_fewest_constants(
+    attempt: Callable[[], Trace], specialisation: Specialisation, failure: CompileError
+) -> Trace:
+    """A function may need some scalar arguments as constants, such as an axis or an order."""
+    before, scalars = specialisation.held, sorted(specialisation.scalars - specialisation.held)
+
+    def holding(paths: Iterable[Path]) -> Trace | None:
+        specialisation.held = before.union(paths)
+        try:
+            return attempt()
+        except Exception:
+            return None
+
+    needs_constant = isinstance(failure, session.NeedsConstantError)
+    best = holding(scalars) if needs_constant and 0 < len(scalars) <= _MOST_HELD else None
+    if best is None:
+        specialisation.held = before
+        failure.__class__ = CompileError  # Its subclasses are private.
+        raise failure from None
+    for path in list(scalars):
+        others = [other for other in scalars if other != path]
+        if others and (fewer := holding(others)):
+            best, scalars = fewer, others
+    specialisation.held = before.union(scalars)
+    return best
+
+
+def _trace_until_learnt(
+    function: Callable[..., Any],
+    signature: inspect.Signature,
+    arguments: tuple[object, ...],
+    specialisation: Specialisation,
+    found: session.Ambiguities,
+) -> Trace:
     may_forget, lessons = True, Lessons()
     while True:
         held = specialisation.held
@@ -105,8 +155,6 @@ def _trace(
         _add_place(error, control.place)
         for _, _, ambiguity in ambiguities:
             error.add_note(ambiguity)
-        if isinstance(error, CompileError):
-            error.__class__ = CompileError  # Its subclasses are private.
         # The frames of the front end would only bury the user's own line.
         raise error.with_traceback(None) from None
     specialisation.check_names(outside.paths)
@@ -178,8 +226,8 @@ def _finish() -> Trace:
     _check_result(paths, set())
     merge = Merge(paths, now.control.ownership, always_rebuild=True)
     function = now.flow.finish(merge.variables())
-    weak = [all(v and v.kind is Kind.Weak for v in leaf.values) for leaf in merge.leaves]
-    assemble = _assembler(paths[0][RESULT], merge) if paths else list
+    weak = [all(v.kind is Kind.Weak for v in leaf.values if v) for leaf in merge.leaves]
+    assemble = _assembler([path[RESULT] for path in paths], merge) if paths else list
     outside = now.outside
     if outside.conversion:
         assemble = _converting(assemble, outside.conversion)
@@ -192,13 +240,14 @@ def _finish() -> Trace:
         assemble,
         outside.gpu(),
         outside.has_guesses and not outside.has_groups() and not outside.has_native_calls,
+        outside.has_native_calls,
     )
 
 
-def _assembler(example: object, merge: Merge) -> Assemble | None:
-    if isinstance(example, Traced):
+def _assembler(results: list[Any], merge: Merge) -> Assemble | None:
+    if all(isinstance(result, Traced) for result in results):
         return None
-    if type(example) is tuple and all(isinstance(part, Traced) for part in example):
+    if all(type(x) is tuple and all(isinstance(part, Traced) for part in x) for x in results):
         return tuple
     return merge.builders[RESULT]
 

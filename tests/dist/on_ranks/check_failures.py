@@ -74,7 +74,7 @@ def test_wrong_arguments_on_one_rank(group, own_folder):
     program = total_of.compile(group, x, index)
     program.save(own_folder / "total.tsp")
     for function in (total_of, program, ts.load(own_folder / "total.tsp")):
-        for wrong in [(x,), (x.astype(complex), index)]:
+        for wrong in [(x,), (x.astype(np.longdouble), index)]:
             with pytest.raises(TypeError, match=from_last(group, "")):
                 function(group, *(wrong if is_last(group) else (x, index)))
         with pytest.raises(IndexError, match=from_last(group, "")):
@@ -109,10 +109,10 @@ def test_a_failed_call_finds_its_group_anywhere(group):
     layer, partial = Layer(), functools.partial(group.all_reduce, op="sum")
     for function in (lambda x: parallel.total(x), lambda x: layer(x), lambda x: partial(x)):
         with (
-            pytest.raises(TypeError, match=from_last(group, "complex")),
+            pytest.raises(TypeError, match=from_last(group, "float128")),
             ts.options(interpret=True),
         ):
-            ts.jit(function)(np.ones(1, complex if is_last(group) else float))
+            ts.jit(function)(np.ones(1, np.longdouble if is_last(group) else float))
 
 
 def test_a_call_that_does_not_communicate_fails_alone(group):
@@ -125,8 +125,8 @@ def test_a_closed_group_does_not_hide_an_error(group, new_group):
     with new_group() as closed:
         symmetric = group.zeros(2)
     fetch = ts.jit(lambda groups, x: groups[0].get(x, 0))
-    with pytest.raises(TypeError, match=from_last(group, "complex")):
-        fetch((group, closed), symmetric.view(complex) if is_last(group) else symmetric)
+    with pytest.raises(TypeError, match=from_last(group, "float128")):
+        fetch((group, closed), symmetric.view(np.longdouble) if is_last(group) else symmetric)
 
 
 def test_an_error_crosses_groups(group, new_group, world):

@@ -6,6 +6,54 @@ from typing import Any
 import numpy as np
 
 from tilestitch._core import CompileError
+from tilestitch._front.table import Group
+
+calling = Group("Functions of functions", also_constants=True)
+
+
+def spaced(start: Any, stop: Any, count: Any, endpoint: Any, gives_step: Any, dtype: Any) -> Any:
+    """`np.linspace` between arrays, or with its step."""
+    intervals = count - 1 if endpoint else count
+    gap = np.subtract(stop * 1.0, start)
+    step = gap / intervals if intervals > 0 else gap * np.nan
+    shares = np.arange(count, dtype=gap.dtype).reshape((count,) + (1,) * gap.ndim)
+    points = shares * (gap / max(intervals, 1)) + start
+    if endpoint and count > 1:
+        points[-1] = stop
+    if dtype is not None:
+        points = (np.floor(points) if np.dtype(dtype).kind in "iu" else points).astype(dtype)
+    return (points, step) if gives_step else points
+
+
+@calling("apply_along_axis")
+def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    moved = np.moveaxis(arr, axis, -1)
+    rows = moved.copy().reshape(-1, moved.shape[-1])
+    if len(rows) == 0:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    first = np.asarray(func1d(rows[0], *args, **kwargs))
+    results = np.empty((len(rows), *first.shape), first.dtype)
+    results[0] = first
+    for i in range(1, len(rows)):
+        results[i] = func1d(rows[i], *args, **kwargs)
+    whole, place = results.reshape(moved.shape[:-1] + first.shape), axis % moved.ndim
+    return np.moveaxis(whole, list(range(-first.ndim, 0)), list(range(place, place + first.ndim)))
+
+
+@calling("fromfunction")
+def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    return function(*np.indices(shape, dtype=dtype), **kwargs)
+
+
+@calling("piecewise")
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+    masks = list(condlist) if isinstance(condlist, list | tuple) else [condlist]
+    if len(funclist) == len(masks) + 1:
+        masks = [*masks, ~np.any(np.array(masks), axis=0)]
+    result = np.zeros_like(x)
+    for mask, piece in zip(masks, funclist, strict=True):
+        result[mask] = piece(x[mask], *args, **kw) if callable(piece) else piece
+    return result
 
 
 def repeat_each(a: Any, counts: Any, axis: Any) -> Any:

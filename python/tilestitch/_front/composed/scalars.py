@@ -23,6 +23,33 @@ def builtin_sum(x: Any, start: Any) -> Any:
     return start + x.sum(axis=0, dtype=dtype)
 
 
+def _halves(x: Any) -> tuple[Any, Any]:
+    """Two floats of 26 bits that add up to it, so that their products are exact."""
+    high = float((np.float64(x).view(np.int64) + 2**26 & -(2**27)).view(np.float64))
+    return high, x - high
+
+
+def builtin_round(x: Any, ndigits: Any) -> Any:
+    """`round(x, ndigits)` of a Python number, which goes by its exact value."""
+    if not -22 <= ndigits <= 22:  # Other powers of ten are not floats.
+        raise ValueError("round is compiled only for ndigits from -22 to 22")
+    if isinstance(x, int):
+        unit = 10 ** max(-ndigits, 0)
+        count, rest = divmod(x, unit)
+        return (count + int(2 * rest + count % 2 > unit)) * unit
+    unit = float(np.rint(10.0 ** abs(ndigits)))
+    scaled = x * unit if ndigits >= 0 else x / unit
+    if not abs(scaled) < 2.0**52:
+        return x
+    whole = float(np.rint(scaled))
+    if abs(scaled - whole) == 0.5:  # It may be a tie only because scaling has rounded it.
+        (a, b), (c, d) = _halves(x if ndigits >= 0 else scaled), _halves(unit)
+        excess = (a * c - (scaled if ndigits >= 0 else x)) + a * d + b * c + b * d
+        if excess != 0:
+            whole = scaled + math.copysign(0.5, excess if ndigits >= 0 else -excess)
+    return math.copysign(whole / unit if ndigits >= 0 else whole * unit, x)
+
+
 def _integer(n: Any) -> int:
     if not isinstance(n, int | np.integer):
         raise TypeError("an integer is needed")
@@ -50,6 +77,25 @@ def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool:
 def modf(x: Any) -> tuple[float, float]:
     whole = float(np.trunc(float(x)))
     return math.copysign(0.0 if math.isinf(x) else float(x) - whole, x), whole
+
+
+@on_scalars("math.frexp")
+def frexp(x: Any) -> tuple[float, int]:
+    fraction, exponent = np.frexp(float(x))
+    return float(fraction), int(exponent)
+
+
+@on_scalars("math.ldexp")
+def ldexp(x: Any, i: Any) -> float:
+    result = float(np.ldexp(float(x), _integer(i)))
+    if math.isinf(result) and math.isfinite(x):
+        raise OverflowError("math range error")
+    return result
+
+
+@on_scalars("math.nextafter")
+def nextafter(x: Any, y: Any) -> float:
+    return float(np.nextafter(float(x), float(y)))
 
 
 @on_scalars("math.dist")
