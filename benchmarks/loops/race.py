@@ -6,6 +6,7 @@ A module lists its programs in `CASES`. None writes its arguments. The engines t
 Tilestitch is timed with constant shapes and with dynamic ones, and the worse counts.
 """
 
+import copy
 import importlib
 import statistics
 import sys
@@ -40,10 +41,15 @@ def timed(function, arguments):
 def check(engine, got, want, tolerance):
     pairs = zip(got, want, strict=True) if isinstance(want, tuple) else [(got, want)]
     for a, b in pairs:
-        a, b = (np.asarray(v.double() if hasattr(v, "double") else v, np.float64) for v in (a, b))
+        a, b = (np.asarray(v.double() if hasattr(v, "double") else v, complex) for v in (a, b))
         assert a.shape == b.shape, (a.shape, b.shape)
         error = np.linalg.norm(a - b) / (np.linalg.norm(b) or 1)
         assert error <= tolerance, f"{engine} differs from the first peer by {error:.1e}"
+
+
+def fresh(arguments):
+    """So that each engine draws the same random numbers."""
+    return [copy.deepcopy(a) if isinstance(a, np.random.Generator) else a for a in arguments]
 
 
 def race(case, rounds=7):
@@ -52,13 +58,13 @@ def race(case, rounds=7):
     results = {}
     for name, peer in case.peers.items():
         try:
-            results[name] = peer(*arguments)
+            results[name] = peer(*fresh(arguments))
         except RuntimeError as error:  # Such as a kernel that this processor lacks.
             print(f"  without {name}: {str(error)[:80]}")
     peers = {name: case.peers[name] for name in results}
     want = next(iter(results.values()))
     for name, engine in ours.items():
-        check(name, engine(*arguments), want, case.tolerance)
+        check(name, engine(*fresh(arguments)), want, case.tolerance)
     engines = peers | ours
     times = {name: [] for name in engines}
     for _ in range(rounds):

@@ -17,12 +17,20 @@ namespace {
 
 using codegen::cat;
 
+std::string identity_of(const ir::Function& function) {
+  try {
+    return encode_ir(function);
+  } catch (const Error&) {  // It calls native code, so it has no saved form.
+    return ir::to_string(function);
+  }
+}
+
 std::string folder_name(const ir::Function& function, const CompileOptions& options) {
   std::string name = options.name.substr(0, 64);
   std::ranges::replace_if(
       name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
   const std::string identity =
-      cat(abi_name(), " ", options.grain, " ", options.fuse, encode_ir(function),
+      cat(abi_name(), " ", options.grain, " ", options.fuse, identity_of(function),
           options.gpu ? cat(" cuda:", *options.gpu) : "");
   std::ostringstream text;
   text << name << '-' << std::hex << (std::hash<std::string>()(identity) & 0xffffffffff);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/cost.h"
+#include "passes/footprint.h"
 
 namespace tilestitch::passes {
 namespace {
@@ -83,6 +84,23 @@ bool are_aligned(Expr a, const Axis& axis_a, Expr b, const Axis& axis_b) {
     }
   }
   return false;
+}
+
+/// Whether `writer` is proved to leave alone an operand of a product, as in a blocked solver.
+bool misses(const Compute& reader, Expr load, const Compute& writer) {
+  if (load->buffer != writer.target->buffer || reader.kind != Compute::Kind::Matmul) return false;
+  std::vector<Axis> axes = writer.axes;
+  for (const auto* own : {&reader.axes, &reader.inner}) {
+    for (const Axis& axis : *own) {
+      const auto shared = std::ranges::find(axes, axis.var, &Axis::var);
+      if (shared == axes.end()) {
+        axes.push_back(axis);
+      } else if (*shared != axis) {
+        return false;
+      }
+    }
+  }
+  return are_disjoint(load, writer.target, axes);
 }
 
 bool is_operation(const Stmt& stmt) {
@@ -225,7 +243,9 @@ std::size_t Group::aligned_depth(const Stmt& earlier, const Stmt& later, bool& r
   const Expr later_target = later.as<Compute>()->target;
   conflict(earlier_target, later_target);
   for (Expr load : reads_of(later)) conflict(earlier_target, load);
-  for (Expr load : reads_of(earlier)) conflict(load, later_target);
+  for (Expr load : reads_of(earlier)) {
+    if (!misses(*earlier.as<Compute>(), load, *later.as<Compute>())) conflict(load, later_target);
+  }
   return depth;
 }
 

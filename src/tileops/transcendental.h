@@ -62,18 +62,26 @@ TILESTITCH_BY_LANE(gamma, tgamma)
 TILESTITCH_BY_LANE(lgamma, lgamma)
 TILESTITCH_BY_LANE(fmod, fmod)
 
-/// The plain formula, in the lanes whose squares have neither overflowed nor lost their digits.
+/// The plain formula, scaled by a power of two where the squares overflow or lose their digits.
 template <class V>
 TILESTITCH_INLINE V hypot(V x, V y) {
   constexpr Lane<V> kLargest = kIsF32<V> ? 0x1p100 : 0x1p900;
+  constexpr Lane<V> kDown = kIsF32<V> ? 0x1p-70 : 0x1p-600;
+  constexpr Lane<V> kUp = kIsF32<V> ? 0x1p90 : 0x1p600;
   const V squares = fma(x, x, y * y);
-  const auto is_plain = (squares < kLargest) & ((squares > 1 / kLargest) | ((x == 0) & (y == 0)));
-  if constexpr (Vector<V>) {
-    if (!any_lane(~is_plain)) return sqrt(squares);
-  } else if (is_plain) {
-    return sqrt(squares);
+  const auto is_large = squares > kLargest;
+  const auto is_small = squares < 1 / kLargest;
+  if constexpr (!Vector<V>) {
+    if (squares <= kLargest && !is_small) return sqrt(squares);
   }
-  return is_plain ? sqrt(squares) : each_lane(TILESTITCH_LIBM(hypot), x, y);
+  const V one = filled<V>(1);
+  const V scale = is_large ? filled<V>(kDown) : is_small ? filled<V>(kUp) : one;
+  const V back = is_large ? filled<V>(1 / kDown) : is_small ? filled<V>(1 / kUp) : one;
+  const V a = x * scale;
+  const V b = y * scale;
+  const V infinity = filled<V>(__builtin_inf());
+  const V length = sqrt(fma(a, a, b * b)) * back;
+  return absolute(x) == infinity ? infinity : absolute(y) == infinity ? infinity : length;
 }
 
 template <class V>

@@ -212,7 +212,7 @@ SPECIAL = [
         f.astype("f4")
         for f in (s.erfinv(x / 4), s.erfcinv(x / 3), s.ndtri(x / 4), s.betaln(x / 9 + 1, 2))
     ],
-    lambda s, x: (s.factorial(x.astype(np.int8)), s.comb(9, x.astype(np.int8))),
+    lambda s, x: (s.factorial(np.append(x, 3).astype(np.int8)), s.comb(9, x.astype(np.int8))),
     lambda s, x: (s.erf(x), s.erfc(x), s.gamma(x), s.gammaln(x), s.expm1(x), s.log1p(x)),
     lambda s, x: (s.cbrt(x), s.exp2(x), s.expit(x), s.log_expit(x), s.logit(x / 5), s.ndtr(x)),
     lambda s, x: (s.exprel(x), s.entr(x), s.xlogy(x, x[:, :1]), s.xlog1py(x, x[:, :1])),
