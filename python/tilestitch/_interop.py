@@ -59,7 +59,8 @@ def source_of(array: Any, name: str) -> _core.ArraySource:
         if problem := _subclass_problem(kind) or _tensor_problem(array):
             raise TypeError(f"{name} {problem}")
         count_write = sys.modules["torch"].autograd.graph.increment_version
-        return _core.ArraySource(_export_tensor, True, _torch_stream, count_write)
+        exporter = _tensor_exporter(array.is_complex())
+        return _core.ArraySource(exporter, True, _torch_stream, count_write)
     if _is_cupy(array):
         return _core.ArraySource(_export_unordered, True, _cupy_stream)
     if array.__dlpack_device__()[0] not in _ON_HOST + _ON_GPU:
@@ -105,9 +106,27 @@ def _tensor_problem(tensor: Any) -> str | None:
     return None
 
 
-def _export_tensor(tensor: Any) -> object:
-    """A capsule, at a fraction of the cost of `__dlpack__`. None fails the guard."""
-    return None if _tensor_problem(tensor) else sys.modules["torch"].to_dlpack(tensor)
+@functools.cache
+def _tensor_exporter(is_complex: bool) -> Callable[[Any], object]:
+    """Gives a capsule, at a fraction of the cost of `__dlpack__`. None fails the guard."""
+    torch = sys.modules["torch"]
+    to_dlpack, forward = torch.to_dlpack, vars(torch.autograd.forward_ad)
+
+    def export(tensor: Any) -> object:
+        # The other problems make the export fail, or show in the capsule's device.
+        if (
+            tensor.requires_grad
+            or tensor.is_neg()
+            or (is_complex and tensor.is_conj())
+            or forward.get("_current_level", 0) >= 0
+        ) and _tensor_problem(tensor):
+            return None
+        try:
+            return to_dlpack(tensor)
+        except (BufferError, RuntimeError):
+            return None
+
+    return export
 
 
 def _export_unordered(array: Any) -> object:
@@ -149,17 +168,23 @@ def _gpu_tensor(result: _core.DeviceArray) -> Any:
 
 def to_tensor(result: object) -> object:
     """A tensor over the memory of an array. Anything else is left as it is."""
-    if isinstance(result, _core.DeviceArray):
-        return _rejoined(_gpu_tensor(result), result._base)
     if not isinstance(result, np.ndarray):
+        if isinstance(result, _core.DeviceArray):
+            return _rejoined(_gpu_tensor(result), result._base)
         return result
-    torch = sys.modules["torch"]
-    # A tensor can be neither reversed nor read-only.
-    if not result.flags.writeable or min(result.strides, default=0) < 0:
+    # A tensor can be neither read-only nor reversed.
+    if not result.flags.writeable:
         result = result.copy()
-    if result.dtype == ml_dtypes.bfloat16:
-        return _rejoined(torch.from_numpy(result.view(np.int16)).view(torch.bfloat16), result.base)
-    return _rejoined(torch.from_numpy(result), result.base)
+    for stride in result.strides:
+        if stride < 0:
+            result = result.copy()
+            break
+    torch, base = sys.modules["torch"], result.base
+    if result.dtype.type is ml_dtypes.bfloat16:
+        tensor = torch.from_numpy(result.view(np.int16)).view(torch.bfloat16)
+    else:
+        tensor = torch.from_numpy(result)
+    return _rejoined(tensor, base) if type(base) is tuple else tensor
 
 
 def _rejoined(view: Any, base: object) -> object:
