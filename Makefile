@@ -20,6 +20,7 @@ install = "$(BIN)/pip" install --quiet --no-build-isolation --editable '.$(1)' \
 
 .PHONY: run test test-gpu lint bench bench-gpu bench-dist bench-models bench-runtime bench-scaling
 .PHONY: bench-existing bench-loops bench-products bench-sweep fuzz fuzz-reader clean
+.PHONY: wheel test-wheel
 .NOTPARALLEL:
 
 run: $(VENV)/build-tools
@@ -31,6 +32,18 @@ test: $(VENV)/build-tools $(VENV)/oldest-nvrtc
 	$(call install,[$(EXTRAS)],ON)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $(JOBS)
 	TILESTITCH_BUILD_DIR=$(BUILD) "$(BIN)/pytest" --numprocesses $(JOBS) $(ARGS)
+
+# For PYTHON, without MPI. `auditwheel` names it for the oldest glibc that it runs on.
+wheel: $(VENV)/build-tools
+	"$(BIN)/pip" install --quiet auditwheel patchelf
+	rm -rf build/wheel/plain
+	"$(BIN)/pip" wheel --quiet --no-deps --no-build-isolation --wheel-dir build/wheel/plain . \
+		--config-settings='build-dir=build/wheel/{wheel_tag}' \
+		--config-settings=cmake.define.TILESTITCH_MPI=OFF
+	"$(BIN)/auditwheel" repair --wheel-dir dist build/wheel/plain/*.whl
+
+test-wheel: wheel
+	tests/wheel/run.sh "$(BIN)/python"
 
 # These three targets download nothing: they use the packages that PYTHON has.
 OFFLINE_PYTHON = PYTHONPATH=$(abspath build/gpu/package) $(PYTHON)

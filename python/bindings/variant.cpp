@@ -1,5 +1,7 @@
 #include "variant.h"
 
+#include <nanobind/stl/filesystem.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -84,6 +86,10 @@ CompileOptions compile_options(std::optional<int> gpu, nb::handle progress) {
                          .stop_after = wanted.stop_after.value_or(""),
                          .interrupted = interrupted,
                          .gpu = gpu};
+  if (!options.interpret && options.compiler == "c++") {
+    const nb::object other = nb::module_::import_("tilestitch._compiler").attr("stand_in")();
+    if (!other.is_none()) options.compiler = nb::cast<std::filesystem::path>(other);
+  }
   if (progress.is_none()) return options;
   options.progress = [progress](std::string_view step) {
     const nb::gil_scoped_acquire gil;

@@ -102,6 +102,18 @@ std::vector<std::string> workarounds(const std::vector<std::string>& command, co
   return {"-mmove-max=128", "-mstore-max=128"};
 }
 
+/// Zig's `c++` would first build its own libc++, which takes minutes and which no kernel uses. Its
+/// `cc` compiles C++ too. Either writes debug information unless told not to.
+void use_zig_as_cc(std::vector<std::string>& command) {
+  const auto zig = std::ranges::find_if(command, [](const std::string& word) {
+    return word.ends_with("zig") || word.ends_with("ziglang");
+  });
+  if (zig == command.end()) return;
+  auto next = zig + 1;
+  if (next != command.end() && (*next == "c++" || *next == "cc")) next = command.erase(next);
+  command.insert(next, {"cc", "-g0"});
+}
+
 }  // namespace
 
 Compiler::Compiler(const std::string& command, std::string_view processor) {
@@ -115,10 +127,11 @@ Compiler::Compiler(const std::string& command, std::string_view processor) {
   if (!program) {
     throw Error(ErrorKind::Compile,
                 cat("there is no C++ compiler '", command,
-                    "'. Install g++ or clang++, name one in TILESTITCH_CXX, or use the option "
-                    "interpret, which needs none."));
+                    "'. Install g++, clang++ or the Python package's `compiler` extra, name one in "
+                    "TILESTITCH_CXX, or use the option interpret, which needs none."));
   }
   command_[0] = *program;
+  use_zig_as_cc(command_);
   const auto names_processor = [](const std::string& word) {
     return word.starts_with("-march=") || word.starts_with("-mcpu=");
   };

@@ -122,6 +122,7 @@ TILESTITCH_INLINE void write_masked(void* p, V v, u64 bits) {
   if constexpr (sizeof(V) < 16) {
     write_masked(p, concatenate(v, v), bits);
   } else {
+    static_assert(sizeof(Unaligned<V>) == sizeof(V));  // Clang needs the type instantiated.
     auto& memory = *static_cast<Unaligned<V>*>(p);
     TILESTITCH_MASKED_MOVE("%1, %0%{%2%}", "+m"(memory), "v"(v))
   }

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import inspect
 import linecache
 import os
 import sys
@@ -15,6 +16,7 @@ from tilestitch._core import CompileError
 Definition = ast.FunctionDef | ast.Lambda
 
 _IMPORTED_AT = time.time()
+_PROMPTS = ("<stdin", "<python-input")
 
 # The text of a file as it was when a function in it was jitted, in case it is edited later.
 _remembered = weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, list[str]]]()
@@ -41,8 +43,18 @@ def _lines_of(function: FunctionType) -> list[str]:
     if filename == "<string>" and sys.argv[:1] == ["-c"]:
         return [sys.orig_argv[-len(sys.argv)]]
     linecache.checkcache(filename)
-    lines = linecache.getlines(filename, function.__globals__)
+    lines = linecache.getlines(filename, function.__globals__) or _typed_at_prompt(function)
     return lines or received.get(signature_of(function.__code__), ("", []))[1]
+
+
+def _typed_at_prompt(function: FunctionType) -> list[str]:
+    """Python keeps this from 3.13 on."""
+    if not function.__code__.co_filename.startswith(_PROMPTS):
+        return []
+    try:
+        return inspect.findsource(function)[0]
+    except OSError:
+        return []
 
 
 def signature_of(code: CodeType) -> str:
@@ -154,7 +166,7 @@ def definition_of(function: FunctionType) -> Definition:
     if not matches or _was_edited(code, text):
         raise CompileError(
             f"the source of {function.__name__} is unavailable in {code.co_filename}. Define it "
-            "with `def` or `lambda` in a file or a notebook cell, and import the file again if it "
-            "has been edited."
+            "with `def` or `lambda` in a file or a notebook cell, or at the prompt of Python 3.13 "
+            "or later, and import the file again if it has been edited."
         )
     return matches[-1]  # Of nested lambdas, the innermost.
