@@ -4,6 +4,15 @@ add_test(NAME example_segment_softmax COMMAND segment_softmax)
 set_tests_properties(example_segment_softmax PROPERTIES
                      ENVIRONMENT "TILESTITCH_CACHE_DIR=${PROJECT_BINARY_DIR}/cache")
 
+find_package(LAPACK QUIET)
+if(LAPACK_FOUND)
+  add_executable(tiled_cholesky tiled_cholesky.cpp)
+  target_link_libraries(tiled_cholesky PRIVATE Tilestitch::compiler LAPACK::LAPACK)
+  add_test(NAME example_tiled_cholesky COMMAND tiled_cholesky)
+  set_tests_properties(example_tiled_cholesky PROPERTIES ENVIRONMENT
+                       "TILESTITCH_CACHE_DIR=${PROJECT_BINARY_DIR}/cache;OPENBLAS_NUM_THREADS=1")
+endif()
+
 if(TARGET Tilestitch::mpi)
   add_executable(ranks ranks.cpp)
   target_link_libraries(ranks PRIVATE Tilestitch::compiler Tilestitch::mpi)

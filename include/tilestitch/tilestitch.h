@@ -11,3 +11,4 @@
 #include "tilestitch/options.h"
 #include "tilestitch/program.h"
 #include "tilestitch/trace.h"
+#include "tilestitch/typed.h"

@@ -36,6 +36,12 @@ using Index = std::variant<Value, Slice, NewAxis, Ellipsis>;
 /// The length of each axis: integer scalars, known now or only at run time.
 using Shape = std::vector<Value>;
 
+#define TILESTITCH_IN_PLACE_OPERATORS(X)                                            \
+  X(+=, Add)                                                                        \
+  X(-=, Subtract)                                                                   \
+  X(*=, Multiply) X(/=, Divide) X(%=, Remainder) X(&=, BitwiseAnd) X(|=, BitwiseOr) \
+      X(^=, BitwiseXor) X(<<=, LeftShift) X(>>=, RightShift)
+
 /// A cheap handle to an array or a scalar. Copying one copies no elements, as in Python.
 class Value {
  public:
@@ -63,6 +69,15 @@ class Value {
   Value& operator=(const Value& other) &;
   /// For `x(0) = 9`, write `assign(x, {0}, 9)`.
   Value& operator=(const Value& other) && = delete;
+
+  // As in Python, `x += y` writes an array in place, and makes a scalar's variable name the sum.
+  // `x(i) += y` throws where the subscript gives a copy: an element, or what an array selects.
+#define TILESTITCH_OPERATOR(symbol, enumerator)                      \
+  Value& operator symbol(const builder::Located<Value>& other)&;     \
+  void operator symbol(const builder::Located<Value>& other) const&; \
+  void operator symbol(const builder::Located<Value>& other) const&&;
+  TILESTITCH_IN_PLACE_OPERATORS(TILESTITCH_OPERATOR)
+#undef TILESTITCH_OPERATOR
 
   Kind kind() const;
   bool is_array() const { return kind() == Kind::Array; }

@@ -27,7 +27,8 @@ _TENSOR_OPERATIONS = (
 
 
 def is_array(obj: object) -> bool:
-    return hasattr(type(obj), "__dlpack__")
+    """The scalars of NumPy 2.6 export DLPack too."""
+    return hasattr(type(obj), "__dlpack__") and not isinstance(obj, np.generic)
 
 
 def is_tensor(obj: object) -> bool:

@@ -44,6 +44,7 @@ struct ValueData {
   View view;       ///< An array. Its buffer's dtype differs from `dtype` after `.view(dtype)`.
   /// If not empty, why it may not be used: a body left it in a variable that was not carried.
   std::string fault;
+  bool is_selection = false;  ///< A copy that `Value::operator()` made.
 };
 
 /// The dtype of a scalar's expression: int32 scalars are computed in 64 bits.

@@ -77,7 +77,12 @@ Value Value::shape(int axis, SourceLine line) const {
 Value Value::operator()(SourceLine line) const { return subscript_at(line, {}); }
 
 Value Value::subscript_at(SourceLine line, const std::vector<Index>& items) const {
-  return Step(line, *this, items).run([&] { return subscript(*this, items); });
+  Value part = Step(line, *this, items).run([&] { return subscript(*this, items); });
+  if (!part.is_array() || (!data_->is_selection && part.data().view.buffer == data_->view.buffer))
+    return part;
+  auto marked = std::make_shared<ValueData>(part.data());
+  marked->is_selection = true;
+  return Value(std::move(marked));
 }
 
 Value Value::size() const {

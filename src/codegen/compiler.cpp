@@ -104,7 +104,7 @@ std::vector<std::string> workarounds(const std::vector<std::string>& command, co
 
 /// Zig's `c++` would first build its own libc++, which takes minutes and which no kernel uses. Its
 /// `cc` compiles C++ too. Either writes debug information unless told not to.
-void use_zig_as_cc(std::vector<std::string>& command) {
+void adapt_to_zig(std::vector<std::string>& command) {
   const auto zig = std::ranges::find_if(command, [](const std::string& word) {
     return word.ends_with("zig") || word.ends_with("ziglang");
   });
@@ -112,6 +112,10 @@ void use_zig_as_cc(std::vector<std::string>& command) {
   auto next = zig + 1;
   if (next != command.end() && (*next == "c++" || *next == "cc")) next = command.erase(next);
   command.insert(next, {"cc", "-g0"});
+  for (std::string& word : command) {  // It has its own names for the levels of a processor.
+    if (word.starts_with("-march=x86-64")) std::replace(word.begin() + 1, word.end(), '-', '_');
+    if (word == "-march=armv8-a") word = "-mcpu=baseline";
+  }
 }
 
 }  // namespace
@@ -131,13 +135,13 @@ Compiler::Compiler(const std::string& command, std::string_view processor) {
                     "TILESTITCH_CXX, or use the option interpret, which needs none."));
   }
   command_[0] = *program;
-  use_zig_as_cc(command_);
   const auto names_processor = [](const std::string& word) {
     return word.starts_with("-march=") || word.starts_with("-mcpu=");
   };
   if (std::ranges::none_of(command_, names_processor)) {
     command_.emplace_back(processor.empty() ? kThisProcessor : processor);
   }
+  adapt_to_zig(command_);
 }
 
 std::string Compiler::identity() const {

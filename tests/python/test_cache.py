@@ -1,6 +1,7 @@
 """The disk cache, and the C++ compiler that fills it."""
 
 import os
+import shutil
 import tempfile
 
 import numpy as np
@@ -115,6 +116,23 @@ def test_a_cache_that_cannot_be_made_is_done_without(cache, builds):
     cache.write_text("a file")
     compile_and_run()
     assert (builds(), cache.read_text()) == (1, "a file")
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="Clang is not installed")
+def test_clang_compiles_masked_loops(monkeypatch):
+    def halvings(x):
+        counts = np.zeros(len(x), np.int64)
+        for i in range(len(x)):
+            left = x[i]
+            while left > 1:
+                left /= 2
+                counts[i] += 1
+        return counts, x[x > 9]
+
+    monkeypatch.setenv("TILESTITCH_CXX", "clang++")
+    x = np.arange(1001.0)
+    for got, want in zip(ts.jit(halvings, dynamic=True)(x), halvings(x), strict=True):
+        np.testing.assert_array_equal(got, want)
 
 
 def test_another_compiler_has_its_own_entries(cache, compiler):

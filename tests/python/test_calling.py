@@ -201,6 +201,14 @@ def test_each_dtype_passes_as_an_array_and_as_a_scalar(dtype):
     agree(lambda x, k: (x * k, x[1], k, x[2, ...]), np.arange(3).astype(dtype), dtype.type(1))
 
 
+def test_a_scalar_that_exports_dlpack_is_still_a_scalar():
+    class Exporting(np.float64):
+        def __dlpack__(self, **options):
+            return np.asarray(self).__dlpack__(**options)
+
+    assert ts.jit(lambda k: np.isscalar(k))(Exporting(2))
+
+
 def test_containers_go_in_and_come_out():
     def f(pair, batch, table):
         layers = [layer["w"] * pair.scale for layer in table["layers"]]
