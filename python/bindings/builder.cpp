@@ -128,6 +128,7 @@ void bind_operations(nb::module_& module) {
   module.def("complex_of", builder::complex_from);
   module.def("call_c", builder::call_c);
   module.def("strides_of", builder::strides_of);
+  module.def("strides_in_numpy", builder::strides_in_numpy);
   module.def("is_writable", builder::is_writable);
   module.def("set_handled", builder::set_handled);
   module.def("count_of_stores", builder::count_of_stores);

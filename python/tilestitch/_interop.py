@@ -180,7 +180,8 @@ def to_tensor(result: object) -> object:
         if stride < 0:
             result = result.copy()
             break
-    torch, base = sys.modules["torch"], result.base
+    torch = sys.modules["torch"]
+    base: object = result.base
     if result.dtype.type is ml_dtypes.bfloat16:
         tensor = torch.from_numpy(result.view(np.int16)).view(torch.bfloat16)
     else:

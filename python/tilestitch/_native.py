@@ -3,17 +3,17 @@
 import ctypes
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-ForeignFunction = ctypes._CFuncPtr
+ForeignFunction = ctypes._CFuncPtr  # type: ignore[attr-defined]
 
 
 def element_dtype(kind: Any) -> np.dtype[Any] | None:
     """What a pointer type of ctypes or of `np.ctypeslib` points to, if it says."""
     if issubclass(kind, ctypes._Pointer):
-        return np.dtype(kind._type_)
+        return cast(np.dtype[Any], np.dtype(kind._type_))
     return np.dtype(np.uint8) if kind is ctypes.c_char_p else getattr(kind, "_dtype_", None)
 
 

@@ -49,6 +49,8 @@ std::int64_t count_of_stores(const Context& context);
 Value strided_view(const Value& x, const Shape& shape, const std::vector<Value>& strides);
 /// `x.strides`, in bytes.
 std::vector<Value> strides_of(const Value& x);
+/// The same, were it laid out as in NumPy, which may give a result another order than C's.
+std::vector<Value> strides_in_numpy(const Value& x);
 
 /// A new array or a scalar with these parts.
 Value complex_from(const Value& re, const Value& im);

@@ -6,6 +6,7 @@
 
 #include "builder/complex.h"
 #include "builder/front_end.h"
+#include "builder/numpy_order.h"
 #include "builder/step.h"
 #include "ir/foreign_call.h"
 
@@ -126,12 +127,28 @@ std::optional<Value> call_c(const std::string& name, const Value& address,
   return returns ? std::optional(from_word(state, word, *returns)) : std::nullopt;
 }
 
-std::vector<Value> strides_of(const Value& x) {
-  std::vector<Value> strides;
-  for (const Expr stride : x.data().view.strides) {
-    strides.push_back(make_weak(state_of({x}), stride * size_of(part_of(x.dtype()))));
+static std::vector<Value> in_bytes(const Value& x, const std::vector<Expr>& strides) {
+  std::vector<Value> bytes;
+  for (const Expr stride : strides) {
+    bytes.push_back(make_weak(state_of({x}), stride * size_of(part_of(x.dtype()))));
   }
-  return strides;
+  return bytes;
+}
+
+std::vector<Value> strides_of(const Value& x) { return in_bytes(x, x.data().view.strides); }
+
+std::vector<Value> strides_in_numpy(const Value& x) {
+  if (x.ndim() == 0) return {};
+  const std::optional<std::vector<Expr>> strides = numpy_strides(x);
+  const ir::Buffer* buffer = x.data().view.buffer;
+  const bool is_guessed = buffer->storage != ir::Buffer::Storage::Argument &&
+                          !state_of({x}).numpy_orders.of(buffer).guesses.empty();
+  if (!strides || is_guessed) {
+    state_of({x}).fail(ErrorKind::Compile,
+                       "NumPy's layout of this array is not known while compiling; take its "
+                       "`.copy()`, which is C-ordered");
+  }
+  return in_bytes(x, *strides);
 }
 
 }  // namespace builder

@@ -181,6 +181,19 @@ void define_solvers(const Topic& define) {
   define("scipy.linalg.det", "a, *, check_finite=True", [](const Value& a, bool finite) {
     return scalar_of(as_double(use("np.linalg.det", {checked(a, finite)})));
   });
+  const auto as_numpys = [](const std::string& name, const Value& a, bool finite,
+                            const Keywords& keywords = {}) {
+    return call_named(context_of(a), "np.linalg." + name, {checked(a, finite)}, keywords);
+  };
+  define("scipy.linalg.svd", "a, full_matrices=True, compute_uv=True, *, check_finite=True",
+         [=](const Value& a, bool is_full, bool wants_vectors, bool finite) {
+           return as_numpys("svd", a, finite,
+                            {{"full_matrices", is_full}, {"compute_uv", wants_vectors}});
+         });
+  for (const std::string name : {"eigh", "eigvalsh", "svdvals", "pinv"}) {
+    define("scipy.linalg." + name, "a, *, check_finite=True",
+           [=](const Value& a, bool finite) { return as_numpys(name, a, finite); });
+  }
   define("scipy.linalg.cho_factor", "a, lower=False, overwrite_a=False, check_finite=True",
          [](const Value& a, bool lower, bool /*may_overwrite*/, bool finite) {
            return Values{cholesky(checked(a, finite), !lower), context_of(a).adopt(lower)};

@@ -69,6 +69,12 @@ void add_effects(Effects& effects, const Stmt& stmt) {
     for (const Buffer* buffer : buffers_named_by(stmt)) effects.read.insert(buffer);
     for (const Buffer* buffer : buffers_written_by(stmt)) effects.written.insert(buffer);
   }
+  if (const auto* launch = stmt.as<Launch>()) {
+    // The turn is the one buffer that a task may claim without touching it.
+    for (const Access& access : launch->accesses) {
+      if (is_turn(access.buffer)) effects.read.insert(access.buffer);
+    }
+  }
   if (const auto* allocate = stmt.as<Allocate>()) effects.declared.insert(allocate->buffer);
   if (const auto* exit = stmt.as<Exit>()) effects.exits.insert(exit->label);
   if (const auto* rebind = stmt.as<Rebind>()) {

@@ -26,3 +26,16 @@ def test_a_list_that_grows_is_refused_by_name(on_gpu):
 
     with pytest.raises(ts.CompileError, match=r"test_composite_functions\.py:\d+: .*list.*GPU"):
         ts.jit(f)(A)
+
+
+@pytest.mark.parametrize(
+    ("f", "name"),
+    [
+        (lambda a: np.fft.fft(a), "np.fft"),
+        (lambda a: print(a.sum()), "print"),
+        (lambda a: a + np.random.rand(), "random numbers"),
+    ],
+)
+def test_what_only_the_host_can_do_is_refused_by_name(f, name, on_gpu):
+    with pytest.raises(ts.CompileError, match=rf"test_composite_functions\.py:\d+: .*{name}.*GPU"):
+        ts.jit(f)(A)

@@ -13,15 +13,17 @@ DTYPES = [np.complex64, np.complex128]
 PARTS = [0.0, -0.0, 1e-9, 0.5, -0.75, 1.0, -1.0, 2.0, -3.0, 30.0]
 SPECIAL = [0.0, 1.0, -2.0, np.inf, -np.inf, np.nan]
 
-UNARY = (
-    "negative positive absolute sign square sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh "
-    "cosh tanh arcsin arccos arctan arcsinh arccosh arctanh rint isnan isinf isfinite logical_not "
-    "conj reciprocal angle real imag round isreal iscomplex nan_to_num floor cbrt signbit invert"
-).split()
-BINARY = (
-    "add subtract multiply divide maximum minimum fmax fmin equal not_equal less less_equal greater "
-    "greater_equal logical_and logical_or logical_xor isclose floor_divide remainder hypot"
-).split()
+UNARY_NAMES = """
+negative positive absolute sign square sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh
+cosh tanh arcsin arccos arctan arcsinh arccosh arctanh rint isnan isinf isfinite logical_not
+conj reciprocal angle real imag round isreal iscomplex nan_to_num floor cbrt signbit invert
+"""
+UNARY = UNARY_NAMES.split()
+BINARY_NAMES = """
+add subtract multiply divide maximum minimum fmax fmin equal not_equal less less_equal greater
+greater_equal logical_and logical_or logical_xor isclose floor_divide remainder hypot
+"""
+BINARY = BINARY_NAMES.split()
 
 
 def grid(parts, dtype=complex):
@@ -164,7 +166,7 @@ def test_compiled_arrays(cases):
 
 
 def test_compiled_functions():
-    cases = [lambda z, f=getattr(np, name): f(z) for name in UNARY]
+    cases = [lambda z, name=name: getattr(np, name)(z) for name in UNARY]
     agree_compiled(cases, grid(PARTS[2:]), ulps=64)
 
 

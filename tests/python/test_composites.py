@@ -114,6 +114,14 @@ CASES = [
     lambda x: (x.T.flat.__setitem__(slice(1, None, 2), [1, 0]), x.flat.__setitem__(2, 1)),
     lambda x: ([i + j for i, j in np.ndindex(x.shape)], [p for p, v in np.ndenumerate(x) if v]),
     lambda x: (
+        [a.item() for a in np.nditer(x.copy())],
+        [a + b for a, b in np.nditer((x, 1), order="C")],
+    ),
+    lambda x: ([a * 2 for a in np.nditer(x.T, order="C")], [+a for a in np.nditer(x, order="F")]),
+    lambda x: (x.flags.c_contiguous, x.T.flags.f_contiguous, x[:, ::2].flags.contiguous),
+    lambda x: ((x.copy().T * 2).flags.c_contiguous, x[:1].flags.f_contiguous),
+    lambda x: np.polynomial.polyutils.as_series([x[0] * [1, 1, 0, 0], x[1, 1]]),
+    lambda x: (
         np.isposinf(x / 0),
         np.isneginf(x / 0),
         np.isreal(x),
@@ -322,3 +330,9 @@ def test_special_functions_over_their_range():
         np.testing.assert_allclose(
             ts.jit(lambda x, f=f: f(x))(x), f(x), rtol=1e-12, atol=1e-15 * (x is wide)
         )
+
+
+def test_nditer_refuses_an_order_that_it_would_get_wrong():
+    f = ts.jit(lambda x: [a.item() for a in np.nditer(x.T)])
+    with ts.options(interpret=True), pytest.raises(ValueError, match="transposed in memory"):
+        f(np.ones((2, 3)))

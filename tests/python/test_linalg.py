@@ -263,3 +263,17 @@ def test_scipys_names_for_numpys_solvers():
 
     a, b = system(5, dtype=complex)
     assert_close(interpreted(f, a, b), f(a, b))
+
+
+def test_scipys_names_for_numpys_spectra():
+    scipy = pytest.importorskip("scipy.linalg")
+
+    def f(a):
+        s = a @ a.T
+        values = scipy.svd(a)[1], scipy.svdvals(a), scipy.eigh(s)[0], scipy.eigvalsh(s)
+        return *values, scipy.pinv(a)
+
+    a = np.random.default_rng(0).standard_normal((3, 5))
+    with ts.options(interpret=True):
+        for got, want in zip(ts.jit(f)(a), f(a), strict=True):
+            np.testing.assert_allclose(got, want, atol=1e-12)

@@ -15,8 +15,12 @@ import tilestitch as ts
 SOURCE = """
 extern "C" {
 float mix(signed char a, float b, long c, double d, bool e) { return a + b + c + d + e; }
-void scale(double* x, long n, long step, double by) { for (long i = 0; i < n; ++i) x[i * step] *= by; }
-void add(double* to, const double* from, const int* n) { for (int i = 0; i < *n; ++i) to[i] += from[i]; }
+void scale(double* x, long n, long step, double by) {
+  for (long i = 0; i < n; ++i) x[i * step] *= by;
+}
+void add(double* to, const double* from, const int* n) {
+  for (int i = 0; i < *n; ++i) to[i] += from[i];
+}
 int count(const double* x, int n, int* first) { *first = int(x[0]); return n; }
 long many(long a, long b, long c, long d, long e, long f, long g, long h, int i, const char* s) {
   return a + 2 * b + 3 * c + 4 * d + 5 * e + 6 * f + 7 * g + 8 * h + 9 * i + s[1];
@@ -155,3 +159,10 @@ def test_a_print_that_fails():
     closed.close()
     with pytest.raises(RuntimeError, match="print has failed"):
         ts.jit(lambda x: print(x, file=closed))(1.0)
+
+
+def test_a_program_that_calls_out_can_be_dumped(tmp_path, capsys):
+    with ts.options(dump_dir=tmp_path):
+        ts.jit(lambda x: print(x.sum() + np.random.randint(1)))(np.ones(3))
+    assert capsys.readouterr().out == "3.0\n"
+    assert any(tmp_path.rglob("*.cpp"))

@@ -81,6 +81,20 @@ def test_a_helper_that_is_replaced_is_followed():
         assert jitted(X) == X[0] + 100
 
 
+def test_vectorised_helpers_object_mode_and_narrow_results():
+    hinge = numba.vectorize(lambda a, b: a - b if a > b else 0.0)
+    low_word = numba.njit("i4(i8)")(lambda n: n * 3)
+
+    def f(x, n):
+        with numba.objmode(y="float64[:]"):
+            y = np.cumsum(x)
+        return hinge(y[:, None], x[:3]), hinge(x[1], -9.0), hinge(x[:0], 1.0), low_word(n)
+
+    with ts.options(interpret=True):
+        for got, want in zip(ts.jit(f)(X, 2**30), f(X, 2**30), strict=True):
+            np.testing.assert_allclose(got, want, strict=True)
+
+
 def test_the_rest_is_refused_by_name():
     with pytest.raises(ts.CompileError, match=r"test_numba_spelling\.py:\d+: Numba's typeof"):
         ts.jit(lambda x: numba.typeof(x))(X)

@@ -219,7 +219,7 @@ def test_threads_share_a_generator():
 def test_bad_parameters_draw_nothing(f):
     for run in (f, ts.jit(f)):
         rng = np.random.default_rng(0)
-        with pytest.raises(ValueError):  # noqa: PT011
+        with pytest.raises(ValueError):
             run(rng, X)
         assert rng.random() == np.random.default_rng(0).random()
 
@@ -252,3 +252,20 @@ def test_pythons_random_module(interpret):
             )
     for got, want in zip(*results, strict=True):
         assert_equal(got, want, 64, "")
+
+
+def test_checks_before_the_first_draw_and_after_the_last():
+    def f(x, at):
+        out = np.zeros(9)
+        for i in at:
+            out[i] += 1
+        noise = np.random.random(len(x))
+        for i in at:
+            out[i] += noise[i]
+        return out
+
+    results = []
+    for function in (f, ts.jit(f)):
+        np.random.seed(0)
+        results.append(function(X, np.array([1, 4, 1])))
+    np.testing.assert_array_equal(*results)

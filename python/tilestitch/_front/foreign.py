@@ -8,6 +8,7 @@ import numpy as np
 
 from tilestitch import _core, _native
 from tilestitch._core import CompileError, ErrorKind, Value
+from tilestitch._front.memory_order import is_packed
 from tilestitch._front.session import current
 from tilestitch._front.table import ATTRIBUTES, BoundMethod, StandIn, dtype_of
 from tilestitch._front.traced import Traced, value_as, value_of, wrap
@@ -102,13 +103,10 @@ def _require_flags(array: Value, kind: Any, what: str) -> None:
     """Those of `np.ctypeslib.ndpointer`."""
     if getattr(kind, "_ndim_", None) not in (None, array.ndim):
         raise TypeError(f"{what} must have {kind._ndim_} axes")
-    axes = list(zip(array.shape(), _core.strides_of(array), strict=True))
-    for flag, order in ((1, axes[::-1]), (2, axes)):
-        step: Any = array.dtype.itemsize
-        for length, stride in order if (getattr(kind, "_flags_", None) or 0) & flag else ():
-            is_packed = (wrap(stride) == step) | (wrap(length) == 1) | (wrap(array.size()) == 0)
-            current().control.check(is_packed, ErrorKind.TypeError, [f"{what} must be contiguous"])
-            step = step * wrap(length)
+    for flag, order in ((1, "C"), (2, "F")):
+        if (getattr(kind, "_flags_", None) or 0) & flag:
+            holds = is_packed(array, _core.strides_of(array), order)
+            current().control.check(holds, ErrorKind.TypeError, [f"{what} must be contiguous"])
 
 
 def _pointer(arg: Any, kind: Any, name: str, position: int, takes_arrays: bool) -> Value:
@@ -167,7 +165,7 @@ def lowering_of(callee: Any) -> Callable[..., Any] | None:
     if callee is ctypes.byref or callee is ctypes.pointer:
         return lambda cell: Pointer(cell.array)
     if callee is ctypes.POINTER:
-        return ctypes.POINTER
+        return lambda kind: ctypes.POINTER(kind)
     if isinstance(callee, type) and issubclass(callee, ctypes._SimpleCData):
         return lambda x=0: x if isinstance(x, Pointer) else Cell(callee, x)
     return None

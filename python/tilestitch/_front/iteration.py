@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from tilestitch._core import ErrorKind
-from tilestitch._front import forms
+from tilestitch._front import forms, memory_order
 from tilestitch._front.composed import arrays, heaps, sequences, tables
 from tilestitch._front.growing import Growing, GrowingList
 from tilestitch._front.session import current
-from tilestitch._front.table import BoundMethod, Group
+from tilestitch._front.table import BoundMethod, Group, require
 from tilestitch._front.traced import (
     Rows,
     RunTimeRange,
@@ -100,6 +100,26 @@ def _ndindex(*shape: Any) -> RunTimeRows:
 def _ndenumerate(arr: Any) -> RunTimeRows:
     array = current().call(np.asarray, arr)
     return _elements(array, lambda place: (place, array[place]))
+
+
+@Group("Index arrays", also_constants=True)("nditer")
+def _nditer(op: Any, *, order: str = "K") -> RunTimeRows:
+    require("nditer", "order", order, "C", "F", "K")
+    call, is_many = current().call, isinstance(op, list | tuple)
+    operands = [call(np.asarray, x) for x in (op if is_many else [op])]
+    for operand in operands if order == "K" else ():
+        memory_order.require_rows_in_order(operand.value)
+    shape = call(np.broadcast_shapes, *(tuple(map(wrap, x.value.shape())) for x in operands))
+    views = [call(np.broadcast_to, x, shape) for x in operands]
+    views = [call(np.transpose, view) for view in views] if order == "F" else views
+    message = ["Iteration of zero-sized operands is not enabled"]
+    current().control.check(wrap(views[0].value.size()) > 0, ErrorKind.ValueError, message)
+
+    def item(place: Any) -> Any:
+        elements = tuple(view[(*place, ...)] for view in views)
+        return elements if len(elements) > 1 else elements[0]
+
+    return _elements(views[0], item)
 
 
 def zipped(iterables: tuple[Any, ...], *, strict: bool) -> RunTimeRows:

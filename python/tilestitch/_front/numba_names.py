@@ -1,5 +1,6 @@
 """What Numba's names mean here. They are known by their modules, so Numba is never imported."""
 
+import functools
 import re
 import types
 from collections.abc import Callable
@@ -8,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from tilestitch._core import CompileError
-from tilestitch._front.composed import sequences
+from tilestitch._front.composed import arrays, sequences
 from tilestitch._front.session import current
+from tilestitch._front.table import BoundMethod
 
 OPTIONS = frozenset(
     [
@@ -85,11 +87,33 @@ def constructor(kind: type, name: str) -> Callable[..., Any]:
     return _EMPTY[kind.__name__, name]
 
 
+def _declared_result(helper: Any) -> Any:
+    """The integer type to which its signatures convert its result, and so perhaps wrap it."""
+    if getattr(helper, "_can_compile", True):
+        return None
+    name, *others = {str(signature.return_type) for signature in helper.nopython_signatures}
+    return np.dtype(name) if not others and re.fullmatch(r"u?int(8|16|32)", name) else None
+
+
+def _with(function: Any, *first: Any) -> Callable[..., Any]:
+    return BoundMethod(functools.partial(current().call, function, *first), takes_objects=True)
+
+
+def is_object_mode(obj: object) -> bool:
+    return type(obj).__name__ == "_ObjModeContextType" and is_numbas(obj)
+
+
 def equivalent(callee: Any) -> Callable[..., Any]:
     """What a call of one of Numba's objects is a call of."""
     outside = current().outside
     if hasattr(callee, "py_func"):
-        return outside.resolve(outside.attribute(callee, "py_func"))  # type: ignore[no-any-return]
+        function = outside.resolve(outside.attribute(callee, "py_func"))
+        if (dtype := _declared_result(callee)) is None:
+            return function  # type: ignore[no-any-return]
+        outside.pin(callee)
+        return _with(arrays.returning, dtype, function)
+    if type(callee).__name__ == "DUFunc":
+        return _with(arrays.each_element, outside.resolve(outside.attribute(callee, "__wrapped__")))
     if is_type(callee):
         return dtype_of(callee)  # type: ignore[no-any-return]
     name = getattr(outside.pin(callee), "__name__", type(callee).__name__)

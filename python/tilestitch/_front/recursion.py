@@ -23,7 +23,7 @@ import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from tilestitch._core import CompileError
 from tilestitch._front.liveness import assigned_in, locals_of, reads_of
@@ -151,9 +151,8 @@ class _Cutter:
     def _go(self, *targets: _Piece, test: ast.expr | None = None) -> None:
         """Ends the piece. With a `test`, it goes to the first target if that holds."""
         if test:
-            self._add(
-                _set(_NEXT, ast.IfExp(test, ast.Constant(targets[0]), ast.Constant(targets[1])))
-            )  # type: ignore[arg-type]
+            yes, no = cast(Any, targets)  # They become their numbers in the end.
+            self._add(_set(_NEXT, ast.IfExp(test, ast.Constant(yes), ast.Constant(no))))
         else:
             self._add(_set(_NEXT, targets[0]))
         self.pieces[-1].following += targets
@@ -186,7 +185,7 @@ class _Cutter:
                 case ast.Return(value):
                     self._leave(value and self._flat(value))
                 case ast.If(test, body, orelse):
-                    self._branch(test, lambda: self._cut(body), lambda: self._cut(orelse))  # noqa: B023
+                    self._branch(test, lambda: self._cut(body), lambda: self._cut(orelse))
                 case ast.While(test, body, orelse):
                     self._loop(test, body, orelse)
                 case ast.For():
@@ -241,9 +240,9 @@ class _Cutter:
         position = self._keep(ast.Constant(0))
         item: ast.expr
         match items := self._flat(loop.iter):
-            case ast.Call(ast.Name("range"), bounds):
+            case ast.Call(ast.Name("range") as callee, bounds):
                 kept = [x if isinstance(x, ast.Constant) else self._keep(x) for x in bounds]
-                items = ast.Call(items.func, kept, [])
+                items = ast.Call(callee, [*kept], [])
                 item = position if len(kept) < 3 else ast.BinOp(position, ast.Mult(), kept[2])
                 item = item if len(kept) < 2 else ast.BinOp(kept[0], ast.Add(), item)
             case _:
@@ -272,7 +271,7 @@ class _Cutter:
             raise self._refusal(node)
         if calls[0] is node:
             return self._call(calls[0])
-        parts = [
+        parts: list[Any] = [
             getattr(part, "value", part) if isinstance(part, ast.keyword | ast.Starred) else part
             for part in ast.iter_child_nodes(node)
             if isinstance(part, ast.expr | ast.keyword)
@@ -295,9 +294,11 @@ class _Cutter:
             test = self._keep(self._flat(first))
             name, sides = test.id, [rest[0] if len(rest) == 1 else ast.BoolOp(node.op, rest), test]
             sides = sides if isinstance(node.op, ast.And) else sides[::-1]
-        self._branch(
-            test, *(lambda side=side: self._add(_set(name, self._flat(side))) for side in sides)
-        )
+
+        def choose(side: ast.expr) -> None:
+            self._add(_set(name, self._flat(side)))
+
+        self._branch(test, *(functools.partial(choose, side) for side in sides))
         return _name(name)
 
     def _call(self, call: ast.Call) -> ast.expr:
@@ -307,9 +308,8 @@ class _Cutter:
             for name, value in given
             if name not in self.shared
         }
-        self._add(
-            ast.Expr(ast.Tuple([*map(_name, arguments.values())], ast.Load()))
-        )  # They are live.
+        # This keeps them live.
+        self._add(ast.Expr(ast.Tuple([*map(_name, arguments.values())], ast.Load())))
         self.sites.append(_Site(self.pieces[-1], _Piece(), arguments))
         self.pieces[-1].following.append(self.sites[-1].after)
         self._begin(self.sites[-1].after)
@@ -354,7 +354,7 @@ def _link(site: _Site, own: frozenset[str]) -> list[str]:
         _set(was_made, True),
         _set(_NEXT, 0),
     ]
-    # Until the compiler has seen the call, it does not know what the lists hold, and must not go on.
+    # Until the compiler has seen the call, it does not know what the lists hold, and must stop.
     site.after.body[:0] = [
         ast.Expr(_name(was_made)),
         *(_set(name, _method(saved, "pop")) for saved, name in lists.items()),

@@ -19,6 +19,7 @@ from tilestitch._front import (
     comprehensions,
     handlers,
     iteration,
+    numba_names,
     objects,
     traced,
 )
@@ -249,9 +250,10 @@ class Statements(Expressions):
     def _with(self, node: ast.With) -> None:
         for item in node.items:
             manager = item.context_expr
-            if not isinstance(manager, ast.Call) or self.evaluate(manager.func) is not np.errstate:
+            used = self.evaluate(manager.func if isinstance(manager, ast.Call) else manager)
+            if used is not np.errstate and not numba_names.is_object_mode(used):
                 refuse(node)
-        self.execute(node.body)  # There are no floating-point warnings to configure.
+        self.execute(node.body)  # There are no floating-point warnings, and there is one mode.
 
     def _return(self, node: ast.Return) -> NoReturn:
         self.control.leave(self._end, {RESULT: self.optional(node.value)})

@@ -87,7 +87,7 @@ class _PythonsState:
         self.bit_generator.state = {
             "bit_generator": "MT19937",
             "state": {"key": key, "pos": position},
-        }  # type: ignore[typeddict-item]
+        }
         self.array[:] = spare is not None, spare or 0.0
 
     def __exit__(self, *error: object) -> None:
@@ -220,7 +220,7 @@ def is_generator(obj: object) -> bool:
 
 
 def stream_of(owner: Any) -> Stream:
-    streams = current().streams
+    streams: dict[int, Stream] = current().streams
     if id(owner) not in streams:
         streams[id(owner)] = Stream(owner)
     return streams[id(owner)]

@@ -56,6 +56,34 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> An
     return result
 
 
+def each_element(function: Any, *args: Any) -> Any:
+    """A function of numbers as a ufunc. Its dtype is that of a list, which may be empty."""
+    if all(np.ndim(x) == 0 for x in args):
+        return function(*args)
+    arrays = np.broadcast_arrays(*args)
+    columns, count = [x.ravel() for x in arrays], arrays[0].size
+    sample = np.array([function(*[x[i] for x in columns]) for i in range(min(count, 1))])
+    results = np.empty(count, sample.dtype)
+    for i in range(count):
+        results[i] = function(*[x[i] for x in columns])
+    return results.reshape(arrays[0].shape)
+
+
+def returning(dtype: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
+    """What Python gets from a compiled function whose signature gives that number type."""
+    return np.asarray(function(*args, **kwargs)).astype(dtype).item()
+
+
+@Group("Polynomials")("polynomial.polyutils.as_series")
+def as_series(alist: Any, trim: Any = True) -> Any:
+    series = [np.atleast_1d(a) for a in alist]
+    common = np.result_type(*[a.dtype if a.dtype.kind in "fc" else np.float64 for a in series])
+    for a in series:
+        if a.size == 0 or a.ndim != 1:
+            raise ValueError("Coefficient array is empty, or is not 1-d")
+    return [(np.polynomial.polyutils.trimseq(a) if trim else a).astype(common) for a in series]
+
+
 def repeat_each(a: Any, counts: Any, axis: Any) -> Any:
     """`np.repeat` by an array."""
     x = np.asarray(a).flatten() if axis is None else np.asarray(a)

@@ -1,4 +1,4 @@
-"""Random integers, orders and choices, drawn in NumPy's order. `distributions.py` explains `bits`."""
+"""Random integers, orders and choices, as NumPy draws them. `distributions.py` explains `bits`."""
 
 import math
 from collections.abc import Callable

@@ -12,7 +12,7 @@ def random(bits: Any) -> float:
     return float(bits.uniform())
 
 
-def getrandbits(bits: Any, k: Any) -> int:
+def getrandbits(bits: Any, k: int) -> int:
     if not 0 <= k <= 63:
         raise ValueError("the number of bits must be from 0 to 63")
     if k == 0:
