@@ -18,15 +18,22 @@ from .workloads.rivals import OURS, PEERS, checked_rivals
 
 #: The peers that can change their number of threads without compiling again.
 ADJUSTABLE = ("torch", "onednn", "numba", "lapack")
-POWERS_OF_TWO = [2**k for k in range(timing.THREADS.bit_length())]
+BARRIERS = "Tilestitch, with barriers"
+#: A turn takes about as long on any number of threads, so five counts bound the time.
+COUNTS = sorted({round(timing.THREADS ** (step / 4)) for step in range(5)})
 
 
-def race_on(threads, measures, replay):
+def race_on(threads, measures):
     """One round."""
-    with threadpool_limits(threads, "blas"), ts.options(threads=threads, replay=replay):
+    with threadpool_limits(threads, "blas"), ts.options(threads=threads):
         torch.set_num_threads(threads)
         numba.set_num_threads(threads)
         return timing.race(measures, 1)
+
+
+def with_barriers(measure):
+    with ts.options(barriers=True):
+        return measure()
 
 
 def compare(name, args):
@@ -35,11 +42,11 @@ def compare(name, args):
         measures[OURS]()
     else:
         measures = {peer: each.measure for peer, each in checked_rivals(name, args.peers).items()}
+    measures[BARRIERS] = partial(with_barriers, measures[OURS])
     times = defaultdict(list)
     for _ in range(args.rounds):
         for threads in args.threads:
-            # A real step has new lengths each time, so it is never replayed.
-            for rival, seconds in race_on(threads, measures, name not in STEPS).items():
+            for rival, seconds in race_on(threads, measures).items():
                 times[rival, threads] += seconds
 
     def cell(rival, threads):
@@ -50,13 +57,12 @@ def compare(name, args):
 
     for rival in measures:
         cells = (cell(rival, threads) for threads in args.threads)
-        timing.print_row([f"`{name}`", PEERS.get(rival, "Tilestitch"), *cells])
+        timing.print_row([f"`{name}`", {**PEERS, OURS: "Tilestitch"}.get(rival, rival), *cells])
 
 
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.cores", description=__doc__)
-    counts = sorted({*POWERS_OF_TWO, timing.THREADS})
-    parser.add_argument("--threads", nargs="+", type=int, default=counts)
+    parser.add_argument("--threads", nargs="+", type=int, default=COUNTS)
     args = timing.parse_arguments(parser, [*WORKLOADS, *STEPS], ADJUSTABLE, rounds=3)
     if not 1 <= min(args.threads) <= max(args.threads) <= timing.THREADS:
         parser.error(f"--threads must be from 1 to {timing.THREADS}")

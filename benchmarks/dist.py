@@ -1,10 +1,12 @@
 """Times the tensor-parallel MLP against the same kernels followed by a blocking MPI_Allreduce.
 
-It runs under `mpirun`, with one thread a rank.
+It runs under `mpirun`, with one thread a rank. With `--link` it starts two ranks itself, in network
+namespaces, which needs root.
 """
 
 import argparse
 import statistics
+import sys
 import time
 
 import numpy as np
@@ -12,6 +14,8 @@ import numpy as np
 import tilestitch as ts
 from benchmarks.timing import parse_arguments, print_heading, print_row, speed_up
 from examples.ranks.mlp import mlp, swiglu
+from tests.dist.launching import ANYWHERE
+from tests.dist.network import network
 
 #: Tokens, hidden units, and inner units of all ranks together.
 SIZES = {
@@ -22,7 +26,7 @@ SIZES = {
 TURN_SECONDS = 0.05
 
 
-def rivals_for(group, tokens, hidden, inner):
+def rivals_for(group, has_barrier, tokens, hidden, inner):
     from mpi4py import MPI
 
     rng = np.random.default_rng(group.rank)
@@ -32,7 +36,12 @@ def rivals_for(group, tokens, hidden, inner):
     weights = [ts.constant(rng.standard_normal(s, np.float32) * s[1] ** -0.5) for s in shapes]
     kernels = ts.jit(swiglu, dynamic={"x": 0})
     together = ts.jit(mlp.__wrapped__, dynamic={"x": 0})
-    allreduce, out = MPI.COMM_WORLD.Allreduce, np.empty_like(x)
+    world, out = MPI.COMM_WORLD, np.empty_like(x)
+
+    def allreduce(source, target):
+        world.Allreduce(source, target)
+        if has_barrier and tokens == 1:
+            world.Barrier()
 
     def in_place():
         y = kernels(x, *weights)
@@ -72,7 +81,14 @@ def race(group, rivals, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ranks-per-node", type=int, help="1 forces the path between nodes")
+    parser.add_argument("--barrier", action="store_true", help="at 1 token, the peer ends with one")
+    parser.add_argument("--link", type=float, metavar="MBIT/S", help="between the two namespaces")
+    parser.add_argument("--delay", type=float, default=0.1, help="ms one way (default: %(default)s)")
     args = parse_arguments(parser, SIZES, [], rounds=31)
+    if args.link:
+        line = [sys.executable, "-m", "benchmarks.dist", *args.names, "--rounds", args.rounds]
+        with network(2, args.link, args.delay / 1e3) as hosts:
+            sys.exit(hosts.start(*line, environment=ANYWHERE).wait())
     group = ts.dist.Group(ranks_per_node=args.ranks_per_node)
     if group.rank == 0:
         print_heading(
@@ -80,7 +96,7 @@ def main():
         )
     for name in args.names:
         with ts.options(threads=1):
-            times = race(group, rivals_for(group, *SIZES[name]), args.rounds)
+            times = race(group, rivals_for(group, args.barrier, *SIZES[name]), args.rounds)
         peer = min(times["in place"], times["into a kept array"], key=statistics.median)
         figures = [statistics.median(t) * 1e3 for t in (times["no sum"], peer, times["ours"])]
         if group.rank == 0:

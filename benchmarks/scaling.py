@@ -110,13 +110,18 @@ def accuracy(measure, path, rounds):
     return [*times, f"{timing.speed_up(real, predicted) - 1:+.0%}"]
 
 
-def scaling(measure, path, _rounds):
-    undisturbed(partial(turn, measure, path, threads=1))
-    seconds = simulated(path)
-    alone = seconds(1)
-    return [f"{alone * 1e3:.3g} ms"] + [
-        f"{alone / seconds(n):.1f}x ({alone / seconds(n, barriers=True):.1f}x)" for n in CORES
-    ]
+def scaling(measure, path, rounds, bandwidth=None):
+    """Each figure is the median over the traces, of a ratio within one."""
+    traces = []
+    for _ in range(rounds):
+        undisturbed(partial(turn, measure, path, threads=1))
+        seconds = partial(simulated(path), bandwidth=bandwidth)
+        alone = seconds(1)
+        ratios = [alone / seconds(n, barriers=each) for n in CORES for each in (False, True)]
+        traces.append([alone, *ratios])
+    alone, *ratios = np.median(traces, axis=0)
+    cells = (f"{free:.1f}x ({held:.1f}x)" for free, held in np.reshape(ratios, (-1, 2)))
+    return [f"{alone * 1e3:.3g} ms", *cells]
 
 
 SECTIONS = {
@@ -129,11 +134,15 @@ SECTIONS = {
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scaling", description=__doc__)
     parser.add_argument("--sections", nargs="*", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--bandwidth", type=float, metavar="GB/S", help="default: no limit")
     args = timing.parse_arguments(parser, [*WORKLOADS, *STEPS], (), rounds=7)
     timing.keep_freed_memory()
     measures = {name: (model_step if name in STEPS else workload)(name) for name in args.names}
     with tempfile.TemporaryDirectory() as folder:
-        for cells, heading in map(SECTIONS.get, args.sections):
+        for section in args.sections:
+            cells, heading = SECTIONS[section]
+            if section == "scaling":
+                cells = partial(cells, bandwidth=args.bandwidth)
             print()
             timing.print_heading(*heading)
             for name, measure in measures.items():

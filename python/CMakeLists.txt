@@ -36,3 +36,21 @@ add_custom_target(stub
                   COMMAND Python::Interpreter -m ruff format -q _core.pyi
                   WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/tilestitch"
                   DEPENDS _core)
+
+# The tests also run on MPICH, through a second build of the module.
+if(TILESTITCH_TESTS AND TARGET _mpi)
+  find_package(PkgConfig QUIET)
+  if(PKG_CONFIG_FOUND)
+    pkg_check_modules(MPICH QUIET mpich)
+  endif()
+endif()
+if(MPICH_FOUND)
+  get_target_property(mpi_sources tilestitch_mpi SOURCES)
+  nanobind_add_module(_mpi_on_mpich NB_SUPPRESS_WARNINGS mpi/module.cpp ${mpi_sources})
+  target_link_libraries(_mpi_on_mpich PRIVATE tilestitch_dist mpich)
+  target_include_directories(_mpi_on_mpich PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  target_include_directories(_mpi_on_mpich SYSTEM PRIVATE ${MPICH_INCLUDE_DIRS})
+  target_compile_definitions(_mpi_on_mpich PRIVATE MPICH_SKIP_MPICXX)
+  set_target_properties(_mpi_on_mpich PROPERTIES OUTPUT_NAME _mpi EXPORT_COMPILE_COMMANDS OFF
+                        LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/mpich")
+endif()

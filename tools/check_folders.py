@@ -44,6 +44,7 @@ MAY_INCLUDE = {
         *("tilestitch/", "builder/front_end.h", "os/process.h", "cuda/gpu.h", "cuda/staging.h"),
         *("driver/contents.h", "driver/result_shapes.h", "program/saved_program.h"),
         *("tileops/library/keeper.h", "program/limits.h", "composite/table.h"),
+        "runtime/placement.h",
     ],
     "python/mpi": ["tilestitch/", "dist/session.h", "mpi/turns.h", "os/process.h"],
 }

@@ -66,6 +66,7 @@ struct RunOptions {
   void* stream = nullptr;  ///< The `cudaStream_t` on which a call to a GPU is ordered.
   bool persistent = true;  ///< False launches a GPU's grids one after another, in stream order.
   double watchdog = 30;    ///< Seconds for which a GPU's tasks may make no progress.
+  bool barriers = false;   ///< True holds each grid until the one before has finished: a baseline.
 };
 
 struct Stats {

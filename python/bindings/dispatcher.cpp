@@ -173,6 +173,7 @@ void bind_settings(nb::module_& module) {
       .def_rw("replay", &RunOptions::replay)
       .def_rw("verify", &RunOptions::verify)
       .def_rw("pin", &RunOptions::pin)
+      .def_rw("barriers", &RunOptions::barriers)
       .def_rw("reuse_memory", &RunOptions::reuse_memory)
       .def_rw("persistent", &RunOptions::persistent)
       .def_rw("watchdog", &RunOptions::watchdog);

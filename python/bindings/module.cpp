@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "numpy.h"
+#include "runtime/placement.h"
 #include "tileops/library/keeper.h"
 #include "tilestitch/errors.h"
 #include "tilestitch/options.h"
@@ -75,6 +76,9 @@ void bind_keeper(nb::module_& module) {
              new (self) tile::Keeper(reinterpret_cast<const void*>(address), bytes);
            })
       .def_prop_ro("kept_bytes", &tile::Keeper::kept_bytes);
+  module.def("spread_pages", [](std::uintptr_t address, std::int64_t bytes) {
+    runtime::Placement::of_machine().spread(reinterpret_cast<void*>(address), bytes);
+  });
 }
 
 }  // namespace

@@ -84,6 +84,12 @@ void bind_file(nb::module_& module) {
       .def_ro("metadata", &SavedProgram::metadata)
       .def_ro("explanation", &SavedProgram::explanation)
       .def_ro("code", &SavedProgram::code)
+      .def_prop_ro("device_code",
+                   [](const SavedProgram& self) {
+                     const auto& code = self.device_code;
+                     return code ? std::optional(std::pair(code->device, code->cubin.size()))
+                                 : std::nullopt;
+                   })
       .def_prop_ro("ir_size", [](const SavedProgram& self) { return self.ir.size(); })
       .def_prop_ro("constant_sizes", [](const SavedProgram& self) {
         std::map<int, std::size_t> sizes;

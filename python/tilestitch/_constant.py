@@ -20,17 +20,19 @@ class _Memory(mmap.mmap):
 
 
 class Draft:
-    """Zeros to be filled and then frozen. If large, they are on huge pages."""
+    """Zeros to be filled and then frozen. If large, they are on huge pages of all NUMA nodes."""
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         unit = _core.CONSTANT_ALIGNMENT if size >= _SMALLEST_KEPT else mmap.PAGESIZE
         alignment = _HUGE_PAGE if size >= _HUGE_PAGE else unit
         self._memory = _Memory(-1, size + -size % unit + alignment, flags=mmap.MAP_PRIVATE)
+        address = np.frombuffer(self._memory, np.uint8).ctypes.data
         if alignment == _HUGE_PAGE:
+            _core.spread_pages(address, len(self._memory))
             with contextlib.suppress(OSError):  # The kernel may be built without huge pages.
                 self._memory.madvise(mmap.MADV_HUGEPAGE)
-        self._offset = -np.frombuffer(self._memory, np.uint8).ctypes.data % alignment
+        self._offset = -address % alignment
         self.array: NDArray[Any] = np.ndarray(shape, dtype, self._memory, self._offset)
 
     def keep_packed_forms(self) -> None:

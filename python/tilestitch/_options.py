@@ -19,6 +19,7 @@ _FLAGS = (
     "reuse_memory",
     "keep_edits",
     "persistent",
+    "barriers",
 )
 _TEXTS = ("dump_dir", "stop_after")
 # The least and the greatest value of each option that is a number.
@@ -47,6 +48,7 @@ class Options(TypedDict, total=False):
     device: str
     persistent: bool
     watchdog: float
+    barriers: bool
 
 
 def options(**changes: Unpack[Options]) -> AbstractContextManager[None]:
@@ -71,6 +73,7 @@ def options(**changes: Unpack[Options]) -> AbstractContextManager[None]:
         device: Where a call runs if none of its arrays is on a GPU: "cpu", "cuda" or "cuda:1".
         persistent: False launches each grid on a GPU by itself, in stream order.
         watchdog: The seconds for which a GPU's tasks may make no progress.
+        barriers: True holds each kernel's tasks until those of the one before have finished.
     """
     return _applied({name: _checked(name, value) for name, value in changes.items()})
 

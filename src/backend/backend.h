@@ -10,6 +10,7 @@
 #include "codegen/emit.h"
 #include "ir/machine.h"
 #include "passes/pipeline.h"
+#include "program/saved_program.h"
 #include "runtime/launcher.h"
 
 namespace tilestitch::backend {
@@ -34,8 +35,8 @@ class Backend {
 
   /// For `explain`, such as "sm_90". It is empty where there is nothing to tell.
   virtual std::string architecture() const = 0;
-  /// Whether the host's native code is the whole program, and so is saved with it.
-  virtual bool saves_code() const = 0;
+  /// What runs the build that a saved program holds for it, or null if there is none that it can.
+  virtual std::unique_ptr<runtime::Launcher> start(const SavedProgram& saved) const = 0;
   /// Throws if it cannot run such a program.
   virtual void check(const Signature& /*signature*/) const {}
 
@@ -48,9 +49,10 @@ class Backend {
                                     Workshop& /*workshop*/) const {
     return {};
   }
-  /// What runs the program. The host's code is loaded.
-  virtual std::unique_ptr<runtime::Launcher> executor(codegen::Emitted emitted,
+  /// What runs the program. The host's code is loaded, and is `host`. It adds its build to `saved`.
+  virtual std::unique_ptr<runtime::Launcher> executor(codegen::Emitted emitted, NativeCode host,
                                                       const std::string& device_source,
+                                                      SavedProgram& saved,
                                                       Workshop& workshop) const = 0;
 };
 

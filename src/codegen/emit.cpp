@@ -1,6 +1,7 @@
 // The emitter of the control program, which gathers the kernels as it meets them.
 #include "codegen/emit.h"
 
+#include <algorithm>
 #include <set>
 
 #include "codegen/function_printer.h"
@@ -22,6 +23,32 @@ SlotInfo::Kind kind_of(const Buffer& buffer) {
   if (buffer.storage == Buffer::Storage::Argument) return SlotInfo::Kind::Argument;
   return buffer.storage == Buffer::Storage::Slot ? SlotInfo::Kind::Carried
                                                  : SlotInfo::Kind::Temporary;
+}
+
+/// The items of `abi::ExchangeControl::sweeps`, each with its comma.
+std::string sweeps_of(const Launch& launch, const std::vector<const Buffer*>& buffers) {
+  VarSet moving{launch.tile};
+  BufferMap<unsigned> axes;
+  const auto moves = [&](Expr e) {
+    return e->has_load || std::ranges::any_of(e->vars, [&](const Var* var) {
+             return var->kind == Var::Kind::Axis || moving.contains(var);
+           });
+  };
+  const auto note = [&](Expr element) {
+    for (std::size_t axis = 0; axis < element->args.size(); ++axis) {
+      if (moves(element->args[axis])) axes[element->buffer] |= 1U << axis;
+    }
+  };
+  for_each_stmt(launch.body, [&](const Stmt& stmt) {
+    if (const auto* let = stmt.as<Let>(); let && moves(let->value)) moving.insert(let->var);
+    if (const auto* loop = stmt.as<For>(); loop && !(loop->count.is(1) && !moves(loop->start)))
+      moving.insert(loop->var);
+    std::ranges::for_each(reads_of(stmt), note);
+    if (const auto* compute = stmt.as<Compute>()) note(compute->target);
+  });
+  std::string items;
+  for (const Buffer* buffer : buffers) items += cat(axes[buffer], ", ");
+  return items;
 }
 
 class ControlPrinter : public FunctionPrinter {
@@ -199,6 +226,8 @@ class ControlPrinter : public FunctionPrinter {
                                            .caller = stmt.caller});
     line("const Grid grid{&k", number, "::kernel, ", origin, ", ", sizes, ", ", parameters, ", ",
          slots, "};");
+    line("static const unsigned sweeps[] = {", sweeps_of(launch, kernel.buffers), "0};");
+    line("static_cast<abi::ExchangeControl*>(control)->sweeps = sweeps;");
     call("emit", "&grid");
     close();
   }

@@ -11,9 +11,13 @@ std::string KernelPrinter::outer_value(Expr leaf) {
   const std::string word = from_call
                                ? cat(scalars_, "[", leaf->var->argument, "]")
                                : cat("parameters[", position_in(source_.parameters, leaf) + 1, "]");
-  const std::string name = new_name("p");
-  preamble_ += cat("  const auto ", name, " = ", from_word(word, leaf->dtype), ";\n");
-  return outer_[leaf] = name;
+  return outer_[leaf] = hold(from_word(word, leaf->dtype));
+}
+
+std::string KernelPrinter::hold(const std::string& parameter) {
+  std::string name = new_name("p");
+  preamble_ += cat("  const auto ", name, " = ", parameter, ";\n");
+  return name;
 }
 
 std::string KernelPrinter::pointer(const Buffer* buffer) {

@@ -39,6 +39,8 @@ class KernelPrinter : public FunctionPrinter {
 
  protected:
   std::string load(ir::Expr element) override { return cat("load(", address(element), ")"); }
+  /// Gives what stands for a parameter from now on: a constant that the kernel loads at its start.
+  virtual std::string hold(const std::string& parameter);
 
   KernelSource& source_;
   ir::BufferMap<std::string> scratch_;

@@ -2,12 +2,19 @@
 
 #include "cpu/kernel_emitter.h"
 #include "cpu/lower_kernels.h"
+#include "ir/panels.h"
 #include "os/caches.h"
 #include "runtime/launch.h"
 #include "tileops/library/dispatch.h"
 
 namespace tilestitch::cpu {
 namespace {
+
+/// Two vectors keep the FMA units busy. A matrix unit splits the left operand again in each task.
+ir::i64 packed_columns_of(const tile::Build& build) {
+  if (build.name == "amx") return 4 * ir::Panels::kWidth;
+  return std::max<ir::i64>(ir::Panels::kWidth, build.vector_bytes / 2);
+}
 
 ir::Machine host_machine() {
   const tile::Build& build = tile::chosen_build();
@@ -17,19 +24,30 @@ ir::Machine host_machine() {
           .line_bytes = caches.line_bytes,
           .l1_bytes = caches.l1_bytes,
           .l2_bytes = caches.l2_bytes,
+          .packed_columns = packed_columns_of(build),
           .clears_pages = true,
           .merges_runs = true};
+}
+
+std::unique_ptr<runtime::Launcher> runner_of(Executable executable) {
+  executable.library = &tile::host_library();
+  return std::make_unique<runtime::Runner>(
+      std::make_shared<const Executable>(std::move(executable)));
 }
 
 class HostBackend final : public backend::Backend {
  public:
   std::string architecture() const override { return ""; }
-  bool saves_code() const override { return true; }
+  std::unique_ptr<runtime::Launcher> start(const SavedProgram& saved) const override {
+    std::optional<Executable> executable = saved.code ? try_load(*saved.code) : std::nullopt;
+    return executable ? runner_of(std::move(*executable)) : nullptr;
+  }
 
   ir::Machine machine() const override { return machine_; }
 
   passes::Lowering lowering() const override {
-    return {.kernels = {{"skip-masked", skip_masked},
+    return {.kernels = {{"stage-blocks", stage_blocks},
+                        {"skip-masked", skip_masked},
                         {"loop-rows", loop_rows},
                         {"lower-kernels", lower_kernels}},
             .last = {{"promote-cells", promote_cells}, {"join-reductions", join_reductions}}};
@@ -39,12 +57,12 @@ class HostBackend final : public backend::Backend {
     source.text = emit_run(launch, machine_, source);
   }
 
-  std::unique_ptr<runtime::Launcher> executor(codegen::Emitted emitted,
+  std::unique_ptr<runtime::Launcher> executor(codegen::Emitted emitted, NativeCode host,
                                               const std::string& /*device_source*/,
+                                              SavedProgram& saved,
                                               backend::Workshop& /*workshop*/) const override {
-    emitted.executable.library = &tile::host_library();
-    return std::make_unique<runtime::Runner>(
-        std::make_shared<const Executable>(std::move(emitted.executable)));
+    saved.code = std::move(host);
+    return runner_of(std::move(emitted.executable));
   }
 
  private:

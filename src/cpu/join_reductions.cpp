@@ -81,7 +81,7 @@ std::size_t gather_tuple(Block& block, std::size_t first, i64 most,
 
 }  // namespace
 
-void join_reductions(Function& function, const passes::Target& target) {
+void join_reductions(ir::Function& function, const passes::Target& target) {
   if (!target.fuse) return;
   const passes::Aliases aliases(function);
   const i64 most = target.machine.vector_registers / kRegistersPerTotal;

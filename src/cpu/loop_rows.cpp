@@ -63,7 +63,7 @@ std::vector<Axis> rows_of(const Block& run, const Aliases& aliases) {
 
 class RowLooper {
  public:
-  RowLooper(Function& function, const Block& kernel, const Aliases& aliases)
+  RowLooper(ir::Function& function, const Block& kernel, const Aliases& aliases)
       : function_(function), aliases_(aliases), scratch_(Effects::of(kernel).declared) {
     for_each_stmt(kernel, [&](const Stmt& stmt) { count_users(stmt, users_); });
   }
@@ -138,7 +138,7 @@ class RowLooper {
     }
   }
 
-  Function& function_;
+  ir::Function& function_;
   const Aliases& aliases_;
   const BufferSet scratch_;
   BufferMap<int> users_;
@@ -146,7 +146,7 @@ class RowLooper {
 
 }  // namespace
 
-void loop_rows(Function& function, const Target& /*target*/) {
+void loop_rows(ir::Function& function, const Target& /*target*/) {
   const Aliases aliases(function);
   for_each_block(function.body, [&](Block& block, bool /*in_kernel*/) {
     for (Stmt& stmt : block) {

@@ -82,7 +82,7 @@ void lower(Stmt stmt, Block& out, const Writer& writer) {
 
 }  // namespace
 
-void lower_kernels(Function& function, const Target& /*target*/) {
+void lower_kernels(ir::Function& function, const Target& /*target*/) {
   rewrite_kernel_statements(function, lower);
 }
 

@@ -5,6 +5,7 @@
 
 namespace tilestitch::cpu {
 
+void stage_blocks(ir::Function& function, const passes::Target& target);
 void skip_masked(ir::Function& function, const passes::Target& target);
 void loop_rows(ir::Function& function, const passes::Target& target);
 void lower_kernels(ir::Function& function, const passes::Target& target);

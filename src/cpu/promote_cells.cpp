@@ -29,7 +29,7 @@ BufferSet cells_changed_in_loops(const Block& body, const Aliases& aliases) {
   return cells;
 }
 
-void promote(Function& function, Stmt& stmt, const Aliases& aliases) {
+void promote(ir::Function& function, Stmt& stmt, const Aliases& aliases) {
   Block& body = stmt.as<Launch>()->body;
   Block before;
   Block after;
@@ -52,7 +52,7 @@ void promote(Function& function, Stmt& stmt, const Aliases& aliases) {
 
 }  // namespace
 
-void promote_cells(Function& function, const Target& /*target*/) {
+void promote_cells(ir::Function& function, const Target& /*target*/) {
   const Aliases aliases(function);
   for_each_block(function.body, [&](Block& block, bool /*in_kernel*/) {
     for (Stmt& stmt : block) {

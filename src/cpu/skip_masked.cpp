@@ -211,7 +211,7 @@ class ChainFinder {
 
 class ChainWriter {
  public:
-  ChainWriter(Function& function, const Block& body, const Chain& chain)
+  ChainWriter(ir::Function& function, const Block& body, const Chain& chain)
       : function_(function),
         pool_(function.pool),
         body_(body),
@@ -329,7 +329,7 @@ class ChainWriter {
     }
   }
 
-  Function& function_;
+  ir::Function& function_;
   Pool& pool_;
   const Block& body_;
   const Chain& chain_;
@@ -341,7 +341,7 @@ class ChainWriter {
   std::vector<std::pair<std::vector<Axis>, Expr>> must_be_zero_;
 };
 
-void skip_in_kernel(Function& function, Block& body, const Aliases& aliases) {
+void skip_in_kernel(ir::Function& function, Block& body, const Aliases& aliases) {
   ChainFinder finder(body, aliases);
   for (std::size_t at = 0; at < body.size(); ++at) {
     const std::optional<Chain> chain = finder.from(at);
@@ -356,7 +356,7 @@ void skip_in_kernel(Function& function, Block& body, const Aliases& aliases) {
 
 }  // namespace
 
-void skip_masked(Function& function, const Target& /*target*/) {
+void skip_masked(ir::Function& function, const Target& /*target*/) {
   const Aliases aliases(function);
   for_each_block(function.body, [&](Block& block, bool /*in_kernel*/) {
     for (Stmt& stmt : block) {

@@ -57,12 +57,14 @@ void release_engine(std::unique_ptr<Engine> engine, const Gpu& gpu, bool persist
 
 }  // namespace
 
-Runner::Runner(Gpu& gpu, Executable executable, std::string cubin, std::vector<int> steering_arrays)
+Runner::Runner(Gpu& gpu, Executable executable, std::string cubin, std::vector<int> steering_arrays,
+               const std::vector<Constant>& constants)
     : gpu_(gpu),
       signature_(executable.signature),
       executable_(std::make_shared<Executable>(std::move(executable))),
       cubin_(std::move(cubin)),
       steering_arrays_(std::move(steering_arrays)) {
+  for (const Constant& constant : constants) constants_to_copy_.push_back(constant.parameter);
   // The runtime cannot read a scalar from the device, so it hands it over as an array.
   for (ResultType& result : executable_->signature.results) result.rank = result.rank.value_or(0);
 }
@@ -70,6 +72,23 @@ Runner::Runner(Gpu& gpu, Executable executable, std::string cubin, std::vector<i
 const Module& Runner::module() {
   const std::lock_guard lock(mutex_);
   return module_ ? *module_ : module_.emplace(gpu_, cubin_);
+}
+
+bool Runner::can_load() try {
+  const Gpu::Context context(gpu_);
+  module();
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
+const Resident& Runner::resident(const Arguments& arguments, Stream& stream) {
+  const std::lock_guard lock(mutex_);
+  for (; !constants_to_copy_.empty(); constants_to_copy_.pop_back()) {
+    const int parameter = constants_to_copy_.back();
+    resident_[parameter] = to_device(arguments.arrays[parameter], stream);
+  }
+  return resident_;
 }
 
 void Runner::check_call(const Arguments& arguments, const RunOptions& options) const {
@@ -100,7 +119,8 @@ std::vector<Result> Runner::run(const Arguments& arguments, const RunOptions& op
   used.replay = options.replay && options.persistent;
   Stream& stream = gpu_.stream(options.stream);
   const Module& code = module();
-  const Staging staging(signature_, arguments, steering_arrays_, stream);
+  const Staging staging(signature_, arguments, steering_arrays_, resident(arguments, stream),
+                        stream);
 
   Stream::CallHeap heap(stream);
   std::unique_ptr<runtime::CallLog> log;

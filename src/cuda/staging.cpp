@@ -71,7 +71,7 @@ Array to_host(const ArrayRef& array, const Stream& stream) {
 }
 
 Staging::Staging(const Signature& signature, const Arguments& given, std::span<const int> steering,
-                 Stream& stream)
+                 const Resident& resident, Stream& stream)
     : signature_(signature),
       given_(given),
       stream_(stream),
@@ -89,6 +89,7 @@ Staging::Staging(const Signature& signature, const Arguments& given, std::span<c
     waits |= array.gpu.has_value();
   }
   if (waits) stream.synchronize();
+  for (const auto& [argument, copy] : resident) device_arrays_[argument] = copy;
   send();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -14,12 +15,15 @@ namespace tilestitch::cuda {
 /// Control gets a copy of an array up to this size that steers it, and fetches pages of any other.
 inline constexpr std::size_t kMostSteeringBytes = 1 << 20;
 
+/// Copies on the device of some arguments of the host's that never change, by position.
+using Resident = std::map<int, Array>;
+
 class Staging {
  public:
   /// Sends the scalars and the host's arrays to the device. If the control program may read arrays
   /// that are there, as `steering` says, it waits for the stream to get them.
   Staging(const Signature& signature, const Arguments& given, std::span<const int> steering,
-          Stream& stream);
+          const Resident& resident, Stream& stream);
 
   const Arguments& on_device() const { return device_view_; }
   /// Arrays that the host cannot read have no data.

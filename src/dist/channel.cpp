@@ -13,6 +13,9 @@ namespace {
 
 using std::to_string;
 
+/// Beside so long a wait, a message to each rank costs nothing.
+constexpr std::chrono::duration<double> kLongestSilence = std::chrono::milliseconds(20);
+
 /// Depends on the address, so that no copy of the argument passes for it.
 std::int64_t seal_for(const void* argument) {
   return std::bit_cast<std::int64_t>(argument) ^ 0x7473'6772'6f75'7021;
@@ -21,6 +24,11 @@ std::int64_t seal_for(const void* argument) {
 /// Acquires all that the writer stored before it.
 std::uint64_t read_word(const std::uint64_t& word) {
   return __atomic_load_n(&word, __ATOMIC_ACQUIRE);
+}
+
+void copy_after_stamp(std::byte* to, const void* record, std::size_t bytes) {
+  std::memcpy(to + sizeof(Stamp), static_cast<const std::byte*>(record) + sizeof(Stamp),
+              bytes - sizeof(Stamp));
 }
 
 /// Copies as much as fits, with an end mark, and never half a UTF-8 character.
@@ -77,7 +85,12 @@ Channel::Channel(std::shared_ptr<Window> window, Index heap_bytes)
       own_(window_->memory_of(rank_)),
       heap_bytes_(heap_bytes),
       process_(os::process_id()),
+      is_introduced_(size_),
       sent_signals_(size_) {
+  for (int peer = 0; peer < size_; ++peer) {
+    is_introduced_[peer] = true;
+    spans_nodes_ |= is_far(peer);
+  }
   argument_[abi::kSealWord] = seal_for(argument_.data());
   argument_[abi::kChannelWord] = std::bit_cast<std::int64_t>(this);
   argument_[abi::kRankWord] = rank_;
@@ -123,23 +136,85 @@ void Channel::begin(const Purpose& purpose, CallId call) {
   purpose_ = &purpose;
   held_.clear();
   failed_thread_.store({}, std::memory_order_relaxed);
+  entry_ = {.fingerprint = purpose.fingerprint, .call = call, .failed_before = failed_call};
+  write_text(reinterpret_cast<std::byte*>(entry_.what.data()), sizeof(Entry::what), purpose.what);
+  has_succeeded_ = is_agreed_ = false;
+  for (int peer = 0; peer < size_; ++peer) {
+    is_introduced_[peer].store(false, std::memory_order_relaxed);
+    if (!is_far(peer)) introduce(peer, false);
+  }
+  if (!spans_nodes_) return;
+  silent_since_ = Clock::now();
+  // A put or a get waits for the entry of its peer, and so does a rank that is out of step.
+  const auto is_one_sided = [](const Site& site) {
+    return site.kind == Site::Kind::Put || site.kind == Site::Kind::Get;
+  };
+  if (failed_call || std::ranges::any_of(purpose.sites, is_one_sided)) speak_up();
+  // The others may have given this call up already, which is known only from their messages.
+  window_->progress(Activity::Busy);
+}
+
+void Channel::introduce(int peer, bool may_wait) {
+  std::atomic<bool>& is_introduced = is_introduced_[peer];
+  if (is_introduced.load(std::memory_order_relaxed) || is_introduced.exchange(true)) return;
   const Index offset =
       mailbox_offset(rank_) + Index{offsetof(Mailbox, entries)} + epoch_ % 2 * Index{sizeof(Entry)};
+  write({peer, offset, sizeof(Entry), may_wait}, stamp(epoch_, 1),
+        [&](std::byte* entry) { copy_after_stamp(entry, &entry_, sizeof(Entry)); });
+}
+
+void Channel::post_word(int peer, Index offset, Stamp word) {
+  post({peer, offset, sizeof word}, word, [](std::byte*) {});
+}
+
+void Channel::speak_up() {
+  if (!std::exchange(silent_since_, std::nullopt)) return;
   for (int peer = 0; peer < size_; ++peer) {
-    post(peer, offset, sizeof(Entry), stamp(epoch_, 1), true, [&](std::byte* entry) {
-      std::memcpy(entry + offsetof(Entry, fingerprint), &purpose.fingerprint, sizeof(Stamp));
-      std::memcpy(entry + offsetof(Entry, call), &call, sizeof call);
-      std::memcpy(entry + offsetof(Entry, failed_before), &failed_call, sizeof failed_call);
-      write_text(entry + offsetof(Entry, what), sizeof(Entry::what), purpose.what);
-    });
+    introduce(peer, false);
+    if (!has_succeeded_ || !is_far(peer)) continue;
+    post_word(peer, ending_offset(rank_, epoch_), stamp(epoch_, Ending::kSucceeded));
   }
 }
 
 void Channel::end_well() {
   for (int peer = 0; peer < size_; ++peer) {
-    post(peer, ending_offset(rank_, epoch_), sizeof(Stamp), stamp(epoch_, Ending::kSucceeded), true,
-         [](std::byte*) {});
+    if (!is_far(peer))
+      post_word(peer, ending_offset(rank_, epoch_), stamp(epoch_, Ending::kSucceeded));
   }
+  if (!spans_nodes_) return;
+  has_succeeded_ = true;
+  silent_since_ = Clock::now();
+  distance_ = 1;
+  post_word((rank_ + 1) % size_, closing_offset(rank_, epoch_), stamp(epoch_, 1));
+}
+
+/// Ranks that have spoken up may show that all have succeeded before the steps do. The remaining
+/// steps are sent even then, since a rank that has returned in silence will never speak up.
+void Channel::advance_agreement() {
+  if (!has_succeeded_ || is_agreed_) return;
+  const bool is_known = !first_running() && !trouble();
+  while (true) {
+    const int before = (rank_ + size_ - distance_) % size_;
+    const Stamp closing = read_word(mailbox(before).closings[epoch_ % 2]);
+    if (!is_known && (number_in(closing, epoch_) == 0 || !has_joined(before))) return;
+    distance_ *= 2;
+    if (distance_ >= size_) break;
+    post_word((rank_ + distance_) % size_, closing_offset(rank_, epoch_), stamp(epoch_, 1));
+  }
+  is_agreed_ = true;
+}
+
+bool Channel::progress(Activity activity) {
+  if (!spans_nodes_) return true;
+  const bool is_done = window_->progress(activity);
+  const int distance = distance_;
+  advance_agreement();
+  const bool speaks =
+      silent_since_ && !is_agreed_ &&
+      (has_any_failed() || Clock::now() - *silent_since_ > std::min(kLongestSilence, timeout / 4));
+  if (speaks) speak_up();
+  const bool has_stepped = distance_ != distance && 2 * distance < size_;
+  return speaks || has_stepped ? window_->progress(Activity::Idle) : is_done;
 }
 
 void Channel::end_with(const Error& error, CallId call) {
@@ -149,10 +224,11 @@ void Channel::end_with(const Error& error, CallId call) {
                           (in_job == rank_ ? "" : " (" + to_string(in_job) + " of the whole job)");
   const std::string message = (own ? who + " failed: " : "") + error.what();
   const auto kind = static_cast<std::int64_t>(error.kind());
+  has_succeeded_ = false;
+  silent_since_.reset();
   for (int peer = 0; peer < size_; ++peer) {
-    post(peer, ending_offset(rank_, epoch_), sizeof(Ending),
-         stamp(epoch_, own ? Ending::kFailed : Ending::kFailedForAnother), true,
-         [&](std::byte* ending) {
+    post({peer, ending_offset(rank_, epoch_), sizeof(Ending)},
+         stamp(epoch_, own ? Ending::kFailed : Ending::kFailedForAnother), [&](std::byte* ending) {
            std::memcpy(ending + offsetof(Ending, error_kind), &kind, sizeof kind);
            std::memcpy(ending + offsetof(Ending, call), &call, sizeof call);
            write_text(ending + offsetof(Ending, message), sizeof(Ending::message), message);
@@ -162,22 +238,19 @@ void Channel::end_with(const Error& error, CallId call) {
 
 void Channel::announce_waiting(CallId call) {
   const Index offset = mailbox_offset(rank_) + Index{offsetof(Mailbox, waiting)};
-  for (int peer = 0; peer < size_; ++peer) {
-    post(peer, offset, sizeof(Stamp), std::bit_cast<Stamp>(call), true, [](std::byte*) {});
-  }
+  for (int peer = 0; peer < size_; ++peer) post_word(peer, offset, std::bit_cast<Stamp>(call));
 }
 
 void Channel::leave() noexcept try {
   if (os::process_id() != process_ || !window_->is_open()) return;
   if (!std::exchange(left_, true)) {
     const Index offset = mailbox_offset(rank_) + Index{offsetof(Mailbox, has_left)};
-    for (int peer = 0; peer < size_; ++peer) {
-      post(peer, offset, sizeof(Stamp), 1, true, [](std::byte*) {});
-    }
+    speak_up();
+    for (int peer = 0; peer < size_; ++peer) post_word(peer, offset, 1);
   }
   // Ranks on other nodes may not be listening, and will then time out instead.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(200);
-  while (!window_->progress() && std::chrono::steady_clock::now() < deadline) {
+  while (!window_->progress(Activity::Idle) && std::chrono::steady_clock::now() < deadline) {
     std::this_thread::yield();
   }
 } catch (const std::exception&) {
@@ -192,12 +265,17 @@ Index Channel::outcome_of(int peer) const {
   return number_in(read_word(mailbox(peer).endings[epoch_ % 2].outcome), epoch_);
 }
 
+/// A rank that has begun the next call has ended this one, even if it was silent about that.
+bool Channel::has_ended(int peer) const {
+  return is_agreed_ || outcome_of(peer) != Ending::kRunning ||
+         number_in(read_word(mailbox(peer).entries[(epoch_ + 1) % 2].begun), epoch_ + 1) != 0;
+}
+
 bool Channel::has_left(int peer) const { return read_word(mailbox(peer).has_left) != 0; }
 
 bool Channel::has_joined(int peer) const {
   const Entry& entry = mailbox(peer).entries[epoch_ % 2];
-  return number_in(read_word(entry.begun), epoch_) != 0 &&
-         entry.fingerprint == purpose_->fingerprint;
+  return number_in(read_word(entry.begun), epoch_) != 0 && entry.fingerprint == entry_.fingerprint;
 }
 
 std::optional<int> Channel::first_running() const {
@@ -265,29 +343,23 @@ Standing Channel::standing_of(int peer) const {
   return standing;
 }
 
-void Channel::write_tag(std::byte* cell, const Tag& tag) {
+void Channel::write_heading(std::byte* cell, const Tag& tag, Index bytes) const {
+  std::memcpy(cell + offsetof(Cell, fingerprint), &entry_.fingerprint, sizeof entry_.fingerprint);
+  std::memcpy(cell + offsetof(Cell, bytes), &bytes, sizeof bytes);
   std::memcpy(cell + offsetof(Cell, tag), &tag, sizeof tag);
 }
 
-void Channel::publish(std::byte* word, Stamp value) {
-  __atomic_store_n(reinterpret_cast<Stamp*>(word), value, __ATOMIC_RELEASE);
+void Channel::forward(int peer, int origin, Index round, bool may_wait) {
+  const Cell& cell = *received(origin, round);
+  const std::size_t bytes = offsetof(Cell, data) + cell.bytes;
+  post({peer, cell_offset(size_, origin, round), bytes, may_wait}, cell.round,
+       [&](std::byte* copy) { copy_after_stamp(copy, &cell, bytes); });
 }
 
-void Channel::submit(int peer, Index offset, std::vector<std::byte> record, Stamp value,
-                     bool follows_all) {
-  auto transfer = std::make_shared<Transfer>();
-  transfer->peer = peer;
-  record.erase(record.begin(), record.begin() + sizeof(Stamp));
-  if (!record.empty()) transfer->runs = {{offset + Index{sizeof(Stamp)}, std::ssize(record)}};
-  transfer->data = std::move(record);
-  transfer->then = {offset, value};
-  transfer->follows_all = follows_all;
-  window_->submit(std::move(transfer));
-}
-
-const Cell* Channel::received(int peer, Index round) const {
-  const auto* cell = reinterpret_cast<const Cell*>(own_ + cell_offset(size_, peer, round));
-  return read_word(cell->round) == stamp(epoch_, round + 1) && has_joined(peer) ? cell : nullptr;
+const Cell* Channel::received(int origin, Index round) const {
+  const auto* cell = reinterpret_cast<const Cell*>(own_ + cell_offset(size_, origin, round));
+  const bool is_there = read_word(cell->round) == stamp(epoch_, round + 1);
+  return is_there && cell->fingerprint == entry_.fingerprint ? cell : nullptr;
 }
 
 void Channel::signal(int peer, int number) {
@@ -295,7 +367,7 @@ void Channel::signal(int peer, int number) {
   sent = stamp(epoch_, number_in(sent, epoch_) + 1);
   const Index offset =
       mailbox_offset(rank_) + Index{offsetof(Mailbox, signals)} + number * Index{sizeof(Stamp)};
-  post(peer, offset, sizeof(Stamp), sent, false, [](std::byte*) {});
+  post_word(peer, offset, sent);
 }
 
 Index Channel::signals(int number, std::optional<int> source) const {

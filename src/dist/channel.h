@@ -1,9 +1,16 @@
 // One rank's end of a group: the calls that the ranks make together, and the words that they send
 // each other during one.
+//
+// Between nodes, a call that goes well costs a rank a number of messages that grows with the
+// logarithm of the ranks. Its entry goes only to those that it sends something else. Its success is
+// *agreed*: step k tells the rank 2^k further on that all the 2^k up to this one have succeeded. A
+// rank that fails, or waits for long, *speaks up*: it sends its entry and its ending to every
+// other.
 #pragma once
 
 #include <atomic>
 #include <chrono>
+#include <cstring>
 #include <deque>
 #include <functional>
 #include <map>
@@ -78,6 +85,8 @@ class Channel {
   void begin(const Purpose& purpose, CallId call);
   void end_well();
   void end_with(const Error& error, CallId call);
+  /// Lets data move, and the agreement go on. Says whether nothing is left to send.
+  bool progress(Activity activity);
   /// Tells the others which call waits for them to end the latest, or that none does.
   void announce_waiting(CallId call);
   void note_failure() { failed_thread_ = std::this_thread::get_id(); }
@@ -103,19 +112,22 @@ class Channel {
   const Site& site(Index number) const { return purpose_->sites[number]; }
   /// Whether the rank has begun this call, with the same purpose.
   bool has_joined(int peer) const;
-  bool has_ended(int peer) const { return outcome_of(peer) != Ending::kRunning; }
+  bool has_ended(int peer) const;
 
   /// Lets `fill` write `bytes` of data into this rank's cell at a peer, and then announces them.
   template <class Fill>
-  void send(int peer, Index round, const Tag& tag, Index bytes, const Fill& fill) {
-    post(peer, cell_offset(size_, rank_, round), offsetof(Cell, data) + bytes,
-         stamp(epoch_, round + 1), false, [&](std::byte* cell) {
-           write_tag(cell, tag);
-           fill(cell + offsetof(Cell, data));
-         });
+  void send(int peer, Index round, const Tag& tag, Index bytes, bool may_wait, const Fill& fill) {
+    const Post place{peer, cell_offset(size_, rank_, round), offsetof(Cell, data) + bytes,
+                     may_wait};
+    post(place, stamp(epoch_, round + 1), [&](std::byte* cell) {
+      write_heading(cell, tag, bytes);
+      fill(cell + offsetof(Cell, data));
+    });
   }
-  /// Null until the peer's tile of that round is there.
-  const Cell* received(int peer, Index round) const;
+  /// Passes on the tile of rank `origin`, which has been received.
+  void forward(int peer, int origin, Index round, bool may_wait);
+  /// Null until that rank's tile of that round is there.
+  const Cell* received(int origin, Index round) const;
 
   /// Calls for one peer must not overlap.
   void signal(int peer, int number);
@@ -127,21 +139,33 @@ class Channel {
   std::shared_ptr<Transfer> take_held(const void* task);
 
  private:
-  /// Writes a record of `bytes` into a peer's window, and then its first word, the stamp.
+  using Clock = std::chrono::steady_clock;
+
+  /// Writes a record into a peer's window, and then its first word, the stamp.
   template <class Fill>
-  void post(int peer, Index offset, std::size_t bytes, Stamp first, bool follows_all,
-            const Fill& fill) {
-    if (std::byte* memory = window_->memory_of(peer)) {
-      fill(memory + offset);
-      return publish(memory + offset, first);
+  void write(const Post& place, Stamp first, const Fill& fill) {
+    if (std::byte* memory = window_->memory_of(place.peer)) {
+      fill(memory + place.offset);
+      return publish(memory + place.offset, first);
     }
-    std::vector<std::byte> record(bytes);
-    fill(record.data());
-    submit(peer, offset, std::move(record), first, follows_all);
+    window_->post(place, [&](std::byte* record) {
+      fill(record);
+      std::memcpy(record, &first, sizeof first);
+    });
   }
-  static void write_tag(std::byte* cell, const Tag& tag);
-  static void publish(std::byte* word, Stamp value);
-  void submit(int peer, Index offset, std::vector<std::byte> record, Stamp value, bool follows_all);
+  /// The same, after this rank's entry.
+  template <class Fill>
+  void post(const Post& place, Stamp first, const Fill& fill) {
+    introduce(place.peer, true);
+    write(place, first, fill);
+  }
+  void post_word(int peer, Index offset, Stamp word);
+  void write_heading(std::byte* cell, const Tag& tag, Index bytes) const;
+
+  bool is_far(int peer) const { return window_->memory_of(peer) == nullptr; }
+  void introduce(int peer, bool may_wait);
+  void speak_up();
+  void advance_agreement();
 
   const Mailbox& mailbox(int peer) const;
   Index outcome_of(int peer) const;
@@ -161,6 +185,16 @@ class Channel {
 
   std::uint32_t epoch_ = 0;
   const Purpose* purpose_ = nullptr;
+  Entry entry_{};
+  std::vector<std::atomic<bool>> is_introduced_;  ///< To each rank, in this call.
+
+  // Only a group that spans nodes uses these.
+  bool spans_nodes_ = false;
+  bool has_succeeded_ = false;
+  bool is_agreed_ = false;
+  int distance_ = 0;  ///< Of the step of the agreement that it has sent last.
+  std::optional<Clock::time_point> silent_since_;  ///< While some rank lacks its entry or ending.
+
   std::vector<std::array<Stamp, abi::kMostSignals>> sent_signals_;
   std::mutex mutex_;  ///< Guards `held_`.
   std::map<const void*, std::shared_ptr<Transfer>> held_;

@@ -11,6 +11,9 @@ namespace {
 /// The tiles of a product are tall and narrow. Tiles of that kind can leave while it is computed.
 constexpr Index kTallTile = 128;
 constexpr Index kColumnUnit = 64;
+/// With fewer ranks, relaying takes as many messages as sending to each.
+constexpr Index kFewestRelaying = 4;
+constexpr Index kMostRelayedBytes = 16 << 10;
 
 /// The part of an array between two positions along one axis.
 struct Piece {
@@ -41,6 +44,11 @@ class Collective {
                    .tile_elements = std::min(exchange.grain, kCellBytes / size_of(site.dtype)),
                    .rank = axes,
                    .shape = common_.piece.lengths};
+    const Index elements = common_.piece.elements();
+    common_.is_relayed =
+        static_cast<Index>(size_ >= kFewestRelaying && site.kind != Site::Kind::AllToAll &&
+                           elements * size_of(site.dtype) <= kMostRelayedBytes &&
+                           elements <= common_.tag.tile_elements);
   }
 
   bool all_reduce() {
@@ -118,9 +126,10 @@ class Collective {
 
   /// Sends each rank its piece, and combines this rank's into the target from `begin`.
   bool reduce(const PieceOf& piece_of, Index begin) {
-    return in_batches(piece_of(0).length, [&] {
-      return with_each_peer([&](Index peer) { return emit(Move::Put, peer, piece_of(peer), 0); }) &&
-             emit(Move::Reduce, rank_, piece_of(rank_), begin);
+    const bool is_relayed = common_.is_relayed != 0;
+    const PieceOf sent = [&](Index rank) { return is_relayed ? whole() : piece_of(rank); };
+    return in_batches(sent(0).length, [&] {
+      return send(Move::Put, sent) && emit(Move::Reduce, rank_, piece_of(rank_), begin);
     });
   }
 
@@ -128,12 +137,19 @@ class Collective {
   bool swap(Index longest, Move put, const PieceOf& sent, const PieceOf& received) {
     return in_batches(longest, [&] {
       const bool keeps_own = put == Move::Put && sent(rank_).length > 0;
-      return with_each_peer([&](Index peer) { return emit(put, peer, sent(peer), 0); }) &&
+      return send(put, sent) &&
              (!keeps_own || emit(Move::Copy, rank_, sent(rank_), received(rank_).begin)) &&
              with_each_peer([&](Index peer) {
                return emit(Move::Receive, peer, received(peer), received(peer).begin);
              });
     });
+  }
+
+  bool send(Move put, const PieceOf& sent) {
+    if (common_.is_relayed == 0) {
+      return with_each_peer([&](Index peer) { return emit(put, peer, sent(peer), 0); });
+    }
+    return emit(put, rank_, sent(rank_), 0) && emit(Move::Relay, rank_, {}, 0);
   }
 
   /// Each rank begins with the next, so that they do not all turn to the same one.
@@ -149,6 +165,7 @@ class Collective {
   /// tags.
   bool in_batches(Index longest, const std::function<bool()>& emit_batch) {
     const Index tiles = choose_tiles(longest);
+    common_.last_tile = tiles - 1;
     for (Index first = 0; first < tiles; first += batch_) {
       batch_ = std::min(rounds_in_flight(size_), tiles - first);
       common_.first_tile = first;
@@ -169,7 +186,7 @@ class Collective {
     for (Index axis = largest.rank; axis-- > 0;) {
       const Index length = empty ? 1 : largest.lengths[axis];
       Index most = room;
-      if (axis > 0 && axis + 1 == largest.rank && !empty) {
+      if (axis > 0 && axis + 1 == largest.rank && largest.elements() > room) {
         const Index rows = std::min(largest.elements() / length, kTallTile);
         most = std::min(room, std::max(room / rows / kColumnUnit, Index{1}) * kColumnUnit);
       }

@@ -1,5 +1,6 @@
 // What lies where in each rank's window: a mailbox and cells for each rank, and then the symmetric
-// arrays. Only rank `p` writes mailbox `p` and the cells `p`, so no word needs an atomic update.
+// arrays. Only rank `p` writes mailbox `p`, and only one rank writes cell `p` in a round, so no
+// word needs an atomic update.
 #pragma once
 
 #include <algorithm>
@@ -23,6 +24,11 @@ constexpr Stamp stamp(std::uint32_t epoch, Index number) {
 /// The number, or 0 if the stamp is of another call.
 constexpr Index number_in(Stamp word, std::uint32_t epoch) {
   return word >> 32 == epoch ? static_cast<std::uint32_t>(word) : 0;
+}
+
+/// Releases all that was stored before it.
+inline void publish(std::byte* word, Stamp value) {
+  __atomic_store_n(reinterpret_cast<Stamp*>(word), value, __ATOMIC_RELEASE);
 }
 
 // Each of the next three begins with a stamp, which is stored last and publishes the rest.
@@ -62,15 +68,18 @@ inline constexpr Index kCellBytes = Index{64} << 10;
 
 /// Holds one tile of a collective on its way.
 struct Cell {
-  Stamp round;  ///< One more than the number of the round that filled it.
+  Stamp round;                ///< One more than the number of the round that filled it.
+  std::uint64_t fingerprint;  ///< As in the entry of the rank whose tile it is.
+  Index bytes;
   Tag tag;
   alignas(64) std::array<std::byte, kCellBytes> data;
 };
 
-/// A rank may be one call ahead of another, so calls take turns with two entries and two endings.
+/// A rank may be one call ahead of another, so calls take turns with two of some things.
 struct Mailbox {
   std::array<Entry, 2> entries;
   std::array<Ending, 2> endings;
+  std::array<Stamp, 2> closings;  ///< Its step of the closing agreement.
   std::array<Stamp, abi::kMostSignals> signals;
   std::uint64_t has_left;
   std::uint64_t waiting;  ///< The `CallId` of a call that waits for the one before to end.
@@ -86,6 +95,11 @@ constexpr Index mailbox_offset(Index writer) { return writer * Index{sizeof(Mail
 constexpr Index ending_offset(Index writer, std::uint32_t epoch) {
   return mailbox_offset(writer) + Index{offsetof(Mailbox, endings)} +
          epoch % 2 * Index{sizeof(Ending)};
+}
+
+constexpr Index closing_offset(Index writer, std::uint32_t epoch) {
+  return mailbox_offset(writer) + Index{offsetof(Mailbox, closings)} +
+         epoch % 2 * Index{sizeof(Stamp)};
 }
 
 constexpr Index cell_offset(Index size, Index writer, Index round) {

@@ -1,5 +1,6 @@
 #include "dist/rounds.h"
 
+#include <bit>
 #include <utility>
 #include <vector>
 
@@ -86,10 +87,14 @@ const Cell* expect_cell(const Channel& channel, const Tag& tag, int peer, Index 
 }
 
 Wait wait_for_tile(const Stretch& stretch, const Task& task, int peer, Index round) {
-  return {Wait::For::Tile, &task.channel, stretch.tag.site, peer, round};
+  return {.channel = &task.channel,
+          .site = stretch.tag.site,
+          .peer = peer,
+          .count = round,
+          .origin = peer};
 }
 
-/// What the four tasks share.
+/// What the tasks share.
 template <Uses Used, bool OfAllPeers = false>
 struct TileStep {
   using Parameters = Stretch;
@@ -112,10 +117,37 @@ struct PutTile : TileStep<Uses{.writes_order = true, .reads_source = true}> {
     const DType dtype = task.channel.site(stretch.tag.site).dtype;
     const std::byte* from = tile.address_in(stretch.source, task.source, dtype);
     task.channel.send(static_cast<int>(stretch.peer), tile.round, stretch.tag,
-                      tile.extents.elements() * size_of(dtype), [&](std::byte* cell) {
+                      tile.extents.elements() * size_of(dtype),
+                      stretch.first_tile + task.tile < stretch.last_tile, [&](std::byte* cell) {
                         copy_elements(tile.extents, dtype, cell, tile.extents.packed_strides(),
                                       from, stretch.source.strides);
                       });
+    return std::nullopt;
+  }
+};
+
+/// Each task waits for the step before, and takes the next. The last only waits.
+struct RelayStep : TileStep<Uses{.writes_order = true}, true> {
+  static void boxes(const Stretch& stretch, Index /*step*/, abi::Range* out) {
+    TileStep::boxes(stretch, 0, out);
+  }
+
+  static Pending run(const Stretch& stretch, const Task& task) {
+    Channel& channel = task.channel;
+    const int size = channel.size();
+    const int distance = 1 << task.tile;
+    const auto before = [&](int by) { return (channel.rank() + size - by) % size; };
+    for (int by = distance / 2; by < std::min(distance, size); ++by) {
+      if (expect_cell(channel, stretch.tag, before(by), stretch.first_round) != nullptr) continue;
+      Wait wait = wait_for_tile(stretch, task, before(by), stretch.first_round);
+      wait.peer = before(distance / 2);
+      return wait;
+    }
+    const int count = std::min(distance, size - distance);
+    for (int by = 0; by < count; ++by) {
+      channel.forward((channel.rank() + distance) % size, before(by), stretch.first_round,
+                      by + 1 < count);
+    }
     return std::nullopt;
   }
 };
@@ -150,17 +182,22 @@ struct ReduceTile
     const Tile tile(stretch, task.tile);
     const Channel& channel = task.channel;
     const Site& site = channel.site(stretch.tag.site);
+    const Extents whole{stretch.tag.rank, stretch.tag.shape};
+    const PerAxis packed = (stretch.is_relayed != 0 ? whole : tile.extents).packed_strides();
+    Index first = 0;
+    for (Index axis = 0; stretch.is_relayed != 0 && axis < whole.rank; ++axis) {
+      first += stretch.source.corner[axis] * packed[axis] * size_of(site.dtype);
+    }
     std::vector<const std::byte*> tiles(channel.size());
     for (int peer = 0; peer < channel.size(); ++peer) {
       if (peer == channel.rank()) continue;
       const Cell* cell = expect_cell(channel, stretch.tag, peer, tile.round);
       if (cell == nullptr) return wait_for_tile(stretch, task, peer, tile.round);
-      tiles[peer] = cell->data.data();
+      tiles[peer] = cell->data.data() + first;
     }
     tiles[channel.rank()] = tile.address_in(stretch.source, task.source, site.dtype);
     std::byte* out = tile.address_in(stretch.target, task.target, site.dtype);
 
-    const PerAxis packed = tile.extents.packed_strides();
     const Rows<3> rows(tile.extents, {&stretch.target.strides, &stretch.source.strides, &packed});
     const int bytes = size_of(site.dtype);
     // A tile one element wide is no dense row of the target.
@@ -195,6 +232,11 @@ bool emit_stretch(abi::Control& control, const abi::Exchange& exchange, Move mov
     case Move::Put: return Kernels<PutTile>::emit(control, exchange, sends, tiles, stretch);
     case Move::PutOfTarget:
       return Kernels<PutTile>::emit(control, exchange, sends, tiles, stretch, abi::kTarget);
+    case Move::Relay: {
+      const auto steps =
+          static_cast<Index>(std::bit_width(static_cast<std::uint64_t>(stretch.size - 1)));
+      return Kernels<RelayStep>::emit(control, exchange, sends, steps + 1, stretch);
+    }
     case Move::Receive:
       return Kernels<ReceiveTile>::emit(control, exchange, receives, tiles, stretch);
     case Move::Copy: return Kernels<CopyTile>::emit(control, exchange, receives, tiles, stretch);

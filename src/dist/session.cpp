@@ -197,13 +197,13 @@ void Session::end_badly() {
 
 /// Between nodes, nothing moves once the call has returned. But the others may not be listening.
 void Session::send_last_words() {
-  poll_until([&](Seconds waited) { return progress() || waited > 200ms; });
+  poll_until([&](Seconds waited) { return is_all_sent_ || waited > 200ms; });
 }
 
 void Session::await_endings(Channel& channel, const char* which_call) {
   poll_until([&](Seconds waited) {
     const std::optional<int> running = channel.first_running();
-    if (!running) return channel.window().progress() || waited > 1s;
+    if (!running) return is_all_sent_ || waited > 1s;
     if (waited <= channel.timeout) return false;
     throw Error(ErrorKind::Timeout, timed_out_in(channel) + ": rank " + std::to_string(*running) +
                                         " has not ended " + which_call);
@@ -217,14 +217,14 @@ std::string Session::timed_out_in(const Channel& channel) const {
 
 void Session::poll_until(const std::function<bool(Seconds)>& is_over) {
   dist::poll_until(interrupted_, [&](Seconds waited) {
-    progress();
+    is_all_sent_ = progress(Activity::Idle);
     return is_over(waited);
   });
 }
 
-bool Session::progress() {
+bool Session::progress(Activity activity) {
   bool done = true;
-  for (Channel* channel : channels_) done &= channel->window().progress();
+  for (Channel* channel : channels_) done &= channel->progress(activity);
   return done;
 }
 

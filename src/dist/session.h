@@ -35,7 +35,7 @@ class Session final : public runtime::Ranks {
             const Signature& signature) override {
     return planner_.emit(control, exchange, signature);
   }
-  bool progress() override;
+  bool progress(Activity activity) override;
   std::exception_ptr trouble() const override;
   std::exception_ptr obstacle_to(const runtime::Awaited& awaited, Seconds idle) const override;
   void sit_out(const runtime::Awaited& awaited) override;
@@ -59,7 +59,8 @@ class Session final : public runtime::Ranks {
   const InterruptCheck& interrupted_;
   Planner planner_;
   CallId id_;
-  std::size_t ended_ = 0;  ///< The channels before it have been told of success.
+  std::size_t ended_ = 0;     ///< The channels before it have been told of success.
+  bool is_all_sent_ = false;  ///< At the latest poll of `poll_until`.
 };
 
 /// Returns once all ranks are about to do `what`.

@@ -6,7 +6,7 @@ namespace tilestitch::dist {
 
 bool Wait::is_over() const {
   switch (what) {
-    case For::Tile: return channel->received(*peer, count) != nullptr;
+    case For::Tile: return channel->received(origin, count) != nullptr;
     case For::Signal: return channel->signals(signal, peer) >= count;
     case For::Entry: return channel->has_joined(*peer);
     case For::Transfer: return transfer->done.load(std::memory_order_acquire);
@@ -36,7 +36,10 @@ std::string Wait::describe(const std::string& problem) const {
   } else {
     text += whom + " does not answer";
   }
-  for (int other = peer.value_or(0); other <= peer.value_or(channel->size() - 1); ++other) {
+  // A tile may be held up by any rank on its way.
+  const std::optional<int> suspect =
+      what == For::Tile && channel->has_joined(*peer) ? std::nullopt : peer;
+  for (int other = suspect.value_or(0); other <= suspect.value_or(channel->size() - 1); ++other) {
     if (channel->has_joined(other)) continue;
     return text + "; rank " + to_string(other) + " has not begun this call";
   }

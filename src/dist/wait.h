@@ -15,7 +15,7 @@ struct Transfer;
 
 struct Wait {
   enum class For : std::uint8_t {
-    Tile,      ///< The peer's tile of round `count`.
+    Tile,      ///< The tile of rank `origin` in round `count`, which the peer brings.
     Signal,    ///< `count` signals of number `signal`, from the peer or from all.
     Entry,     ///< The peer's beginning the call.
     Transfer,  ///< A put or get between nodes.
@@ -28,6 +28,7 @@ struct Wait {
   abi::Index count = 0;
   int signal = 0;
   const Transfer* transfer = nullptr;
+  int origin = 0;
 
   bool is_over() const;
   /// Whether only ranks that have ended the call could have ended it.

@@ -6,33 +6,38 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
+#include "runtime/patience.h"
+
 namespace tilestitch::dist {
 
-/// Moves bytes to or from the window of a rank on another node.
+using runtime::Activity;
+
+/// A put or a get, to a rank on another node.
 struct Transfer {
   struct Run {
     std::int64_t offset, bytes;
-  };
-  struct Store {
-    std::int64_t offset;
-    std::uint64_t word;
   };
 
   int peer = 0;
   bool is_get = false;
   std::vector<Run> runs;
-  std::vector<std::byte> data;  ///< Of all the runs, one after another.
-  /// Made once the data has arrived, and after earlier stores to the same word.
-  std::optional<Store> then;
-  bool follows_all = false;       ///< It starts only when all earlier ones to its peer are done.
+  std::vector<std::byte> data;    ///< Of all the runs, one after another.
   std::atomic<bool> done{false};  ///< Release publishes the data of a get.
 };
 
-/// Only `memory_of` and `submit` may be called by workers.
+/// Bytes for the window of a rank on another node. They begin with a word that is stored last.
+struct Post {
+  int peer = 0;
+  std::int64_t offset = 0;
+  std::size_t bytes = 0;  ///< At most those of a `Cell`.
+  bool may_wait = false;  ///< More is about to follow, and can share its message.
+};
+
+/// Only `memory_of`, `post` and `submit` may be called by workers. What one rank posts and submits
+/// to another takes effect in that order.
 class Window {
  public:
   virtual ~Window() = default;
@@ -50,9 +55,10 @@ class Window {
 
   /// Aligned to a page, with its stamps cleared. Null if that rank is on another node.
   virtual std::byte* memory_of(int rank) const = 0;
+  virtual void post(const Post& post, const std::function<void(std::byte*)>& fill) = 0;
   virtual void submit(std::shared_ptr<Transfer> transfer) = 0;
-  /// Advances this rank's transfers, and those of others to it. Says whether its own are all done.
-  virtual bool progress() = 0;
+  /// Sends what is due, and takes in what has come. Says whether nothing is left to send.
+  virtual bool progress(Activity activity) = 0;
 
   /// Collective. Runs `calls` while no other group's thread is in MPI, if its thread level asks so.
   virtual void in_turn(const std::function<void()>& calls) = 0;

@@ -48,8 +48,8 @@ class Driver final : backend::Workshop {
     const bool opened =
         options.interpret || !options.dump_dir.empty() || !options.stop_after.empty();
     const auto backend = backend_for(options);
-    if (!opened && backend->saves_code() && !state->start_saved_code())
-      return Program(std::move(state));
+    if (!opened) state->launcher = backend->start(state->contents);
+    if (state->launcher) return Program(std::move(state));
 
     const SavedProgram& saved = state->contents;
     options.name = saved.name;
@@ -94,6 +94,7 @@ class Driver final : backend::Workshop {
 
   void run(const ir::Function& function) {
     state_.contents.code.reset();
+    state_.contents.device_code.reset();
     const std::string architecture = backend_.architecture();
     explanation_ = cat(options_.name, ", at a grain of ", options_.grain,
                        architecture.empty() ? "" : ", for ", architecture, "\n");
@@ -155,10 +156,9 @@ class Driver final : backend::Workshop {
     executable.name = options_.name;
     executable.control = code.control;
     executable.code = std::move(code.handle);
-    if (backend_.saves_code()) {
-      state_.contents.code = describe_code(std::move(code.library), executable);
-    }
-    state_.launcher = backend_.executor(std::move(emitted), device_source, *this);
+    NativeCode host = describe_code(std::move(code.library), executable);
+    state_.launcher = backend_.executor(std::move(emitted), std::move(host), device_source,
+                                        state_.contents, *this);
   }
 
   void stage(const std::string& name, const std::string& announcement,

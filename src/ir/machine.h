@@ -10,7 +10,8 @@ namespace tilestitch::ir {
 /// The block of a product's results that a machine computes at once.
 struct ProductSquare {
   i64 side;
-  i64 few_rows;  ///< A product with no more rows than this only streams its right operand.
+  i64 few_rows;      ///< A product with no more rows than this only streams its right operand.
+  i64 fewest_tiles;  ///< So many tiles of such a product give every processor one.
 };
 
 /// A result's bits may depend on all of this, so it holds nothing that changes from run to run,
@@ -29,6 +30,8 @@ struct Machine {
   i64 threads_per_task = 1;
   /// Absent where the tile library multiplies tiles of any shape.
   std::optional<ProductSquare> product_square;
+  /// The fewest columns of packed weights that a few rows of `float32` multiply at full speed.
+  i64 packed_columns = 0;
 
   /// Whether arrays lie in the control program's own memory. Otherwise each element that it reads
   /// is a transfer, and keeps the call from being replayed when the element changes.

@@ -7,9 +7,8 @@
 #include <utility>
 
 #include "dist/layout.h"
-#include "dist/patience.h"
-#include "mpi/outbox.h"
 #include "mpi/turns.h"
+#include "mpi/wire.h"
 #include "os/memory.h"
 #include "tilestitch/errors.h"
 
@@ -89,12 +88,8 @@ class OpenWindows {
     std::unique_lock lock(mutex_);
     const auto windows = std::exchange(windows_, {});
     lock.unlock();
-    // Another rank may be waiting for any of these transfers, so all go before any call blocks.
-    poll_until(nullptr, [&](Seconds) {
-      bool done = true;
-      for (const auto& [key, window] : windows) done &= window->progress();
-      return done;
-    });
+    // Another rank may be waiting for any of these messages, so all start before any call blocks.
+    for (const auto& [key, window] : windows) window->progress(Activity::Idle);
     for (const auto& [key, window] : windows) window->free();
   }
 
@@ -114,7 +109,7 @@ class MpiWindow final : public Window {
     find_node(ranks_per_node);
     check_mpi(MPI_Bcast(key_.data(), key_.size(), MPI_INT, 0, group_), "MPI_Bcast");
     share_memory(bytes);
-    if (size_in(node_) < size_in(group_)) expose_memory(bytes);
+    if (size_in(node_) < size_in(group_)) wire_.emplace(group_, memory_[rank_], size_in(group_));
   }
 
   const OpenWindows::Key& key() const { return key_; }
@@ -128,37 +123,24 @@ class MpiWindow final : public Window {
     return finalized == 0 && group_ != MPI_COMM_NULL;
   }
   void check_thread() const override {
-    if (!outboxes_.empty()) check_thread_level();
+    if (wire_) check_thread_level();
   }
   std::int64_t communicator() const override { return handle_; }
 
   std::byte* memory_of(int rank) const override { return memory_[rank]; }
 
+  void post(const Post& post, const std::function<void(std::byte*)>& fill) override {
+    wire_->courier.post(post, fill);
+  }
   void submit(std::shared_ptr<Transfer> transfer) override {
-    const std::lock_guard lock(mutex_);
-    submitted_.push_back(std::move(transfer));
+    wire_->courier.submit(std::move(transfer));
   }
 
-  bool progress() override {
-    if (outboxes_.empty()) return true;
-    // A thread that has the turn serves the other ranks too.
+  bool progress(Activity activity) override {
+    if (!wire_) return true;
+    if (activity == Activity::Busy && !wire_->is_due()) return false;
     const Turn turn(std::try_to_lock);
-    if (!turn) return false;
-    {
-      const std::lock_guard lock(mutex_);
-      for (auto& transfer : submitted_) {
-        Outbox& outbox = outboxes_[transfer->peer];
-        outbox.add(std::move(transfer));
-      }
-      submitted_.clear();
-    }
-    // Nothing is ever sent to be probed, but the call lets MPI serve the other ranks.
-    int found = 0;
-    check_mpi(MPI_Iprobe(MPI_ANY_SOURCE, 0, group_, &found, MPI_STATUS_IGNORE), "MPI_Iprobe");
-    check_mpi(MPI_Win_sync(exposed_), "MPI_Win_sync");
-    bool done = true;
-    for (Outbox& outbox : outboxes_) done &= outbox.advance();
-    return done;
+    return turn && wire_->progress(activity);
   }
 
   void in_turn(const std::function<void()>& calls) override { in_common_turn(group_, calls); }
@@ -170,9 +152,7 @@ class MpiWindow final : public Window {
   }
 
   void free() override {
-    poll_until(nullptr, [&](Seconds) { return progress(); });
-    if (!outboxes_.empty()) check_mpi(MPI_Win_unlock_all(exposed_), "MPI_Win_unlock_all");
-    if (exposed_ != MPI_WIN_NULL) check_mpi(MPI_Win_free(&exposed_), "MPI_Win_free");
+    if (wire_) wire_->drain();
     if (shared_ != MPI_WIN_NULL) check_mpi(MPI_Win_free(&shared_), "MPI_Win_free");
     MPI_Comm_free(&node_);
     MPI_Comm_free(&group_);
@@ -220,39 +200,16 @@ class MpiWindow final : public Window {
     check_mpi(MPI_Barrier(group_), "MPI_Barrier");
   }
 
-  void expose_memory(std::int64_t bytes) {
-    const int made = MPI_Win_create(memory_[rank_], bytes, 1, MPI_INFO_NULL, group_, &exposed_);
-    // Waits read the window as plain memory, which only the unified model allows.
-    int* model = nullptr;
-    int known = 0;
-    if (made == MPI_SUCCESS) MPI_Win_get_attr(exposed_, MPI_WIN_MODEL, &model, &known);
-    if (on_any_rank(known == 0 || *model != MPI_WIN_UNIFIED)) {
-      // Freeing is collective, so a window that only some ranks have must be left.
-      if (on_any_rank(made != MPI_SUCCESS)) exposed_ = MPI_WIN_NULL;
-      free();
-      throw Error(ErrorKind::Runtime,
-                  "this MPI gives no one-sided window between the group's nodes. Over TCP, Open "
-                  "MPI 4 needs `mpirun --mca osc sm,pt2pt`, and a thread level below "
-                  "MPI_THREAD_MULTIPLE: for mpi4py, MPI4PY_RC_THREAD_LEVEL=serialized.");
-    }
-    MPI_Win_set_errhandler(exposed_, MPI_ERRORS_RETURN);
-    check_mpi(MPI_Win_lock_all(MPI_MODE_NOCHECK, exposed_), "MPI_Win_lock_all");
-    for (int peer = 0; peer < size(); ++peer) outboxes_.emplace_back(exposed_, peer);
-  }
-
   MPI_Comm group_ = MPI_COMM_NULL;
   MPI_Comm node_ = MPI_COMM_NULL;
   MPI_Win shared_ = MPI_WIN_NULL;
-  MPI_Win exposed_ = MPI_WIN_NULL;  ///< The same memory, if the group has several nodes.
   MPI_Fint handle_ = 0;
   OpenWindows::Key key_ = OpenWindows::of_process().new_key();
   const int rank_in_job_ = rank_in(MPI_COMM_WORLD);
   int rank_ = 0;
   int ranks_on_machine_ = 1;
   std::vector<std::byte*> memory_;
-  std::vector<Outbox> outboxes_;
-  std::mutex mutex_;  ///< Guards `submitted_`.
-  std::vector<std::shared_ptr<Transfer>> submitted_;
+  std::optional<Wire> wire_;  ///< If the group has several nodes.
 };
 
 }  // namespace

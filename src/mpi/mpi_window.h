@@ -1,4 +1,4 @@
-// A group's window, in MPI: shared memory inside a node, and one-sided operations between nodes.
+// A group's window, in MPI: shared memory inside a node, and messages between nodes.
 #pragma once
 
 #include <mpi.h>

@@ -1,7 +1,12 @@
 #include "os/memory.h"
 
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
 
 namespace tilestitch::os {
 
@@ -32,6 +37,23 @@ std::byte* reserve(std::int64_t bytes) {
 void discard(void* data, std::int64_t bytes) { madvise(data, bytes, MADV_DONTNEED); }
 
 void unmap(void* data, std::int64_t bytes) { munmap(data, bytes); }
+
+void place_pages(void* data, std::int64_t bytes, std::span<const int> nodes) {
+  constexpr int kMostNodes = 1024;
+  std::array<std::uint64_t, kMostNodes / 64> mask{};
+  for (const int node : nodes) {
+    if (node >= 0 && node < kMostNodes) mask[node / 64] |= std::uint64_t{1} << node % 64;
+  }
+  // Both modes fall back on other nodes when these are full. The kernel ignores the last bit.
+  const int mode = nodes.size() == 1 ? MPOL_PREFERRED : MPOL_INTERLEAVE;
+  syscall(SYS_mbind, data, bytes, mode, mask.data(), kMostNodes + 1UL, 0U);
+}
+
+bool has_memory_policy() {
+  int mode = MPOL_DEFAULT;
+  syscall(SYS_get_mempolicy, &mode, nullptr, 0UL, nullptr, 0UL);
+  return mode != MPOL_DEFAULT;
+}
 
 std::optional<double> room_for_shared_memory() {
   struct statvfs room {};

@@ -81,6 +81,21 @@ bool is_contiguous(Expr load, const Axis& axis) {
   return step && (*step)->range.high == 1 && (*step)->range.low >= 0;
 }
 
+std::vector<Axis> independent_axes(const Compute& scatter) {
+  std::vector<Axis> axes = scatter.axes;
+  std::erase_if(axes, [&](const Axis& axis) {
+    return std::ranges::none_of(scatter.target->args, [&](Expr index) {
+      const auto step = slope(index, axis.var);
+      const auto also_uses = [&](const Axis& other) {
+        return other != axis && uses(index, other.var);
+      };
+      return step && step->constant() && !step->is(0) &&
+             std::ranges::none_of(scatter.axes, also_uses);
+    });
+  });
+  return axes;
+}
+
 Expr uncast(Expr e) { return e->op == Op::Cast ? uncast(e->args[0]) : e; }
 
 bool is_strided_load(Expr e, const std::vector<Axis>& axes) {

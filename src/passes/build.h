@@ -51,6 +51,9 @@ void narrow_axis(ir::Stmt& stmt, const ir::Axis& axis, ir::Expr begin, ir::Expr 
 /// Whether the element that `load` names moves by one when `axis` does.
 bool is_contiguous(ir::Expr load, const ir::Axis& axis);
 
+/// The axes of a Scatter along which no two points can name one element.
+std::vector<ir::Axis> independent_axes(const ir::Compute& scatter);
+
 /// `e` without the casts around it.
 ir::Expr uncast(ir::Expr e);
 

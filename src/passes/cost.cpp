@@ -15,6 +15,14 @@ constexpr int kScalarWeight = 4;
 constexpr int kSortWeight = 48;
 constexpr int kFourierWeight = 8;
 constexpr int kCallWeight = 16;
+constexpr int kLineWeight = 48;
+
+/// Whether neighbouring points of a Scatter are known to lie a cache line or more apart.
+bool skips_lines(const Compute& scatter) {
+  constexpr i64 kLineBytes = 64;
+  const auto step = slope(offset_of(scatter.target), scatter.axes.back().var);
+  return step && (*step)->range.low >= kLineBytes / size_of(scatter.target->dtype);
+}
 
 int weight_of(const Stmt& stmt) {
   const auto* compute = stmt.as<Compute>();
@@ -25,6 +33,9 @@ int weight_of(const Stmt& stmt) {
     case Compute::Kind::ArgSort: return kSortWeight;
     case Compute::Kind::Fourier:
     case Compute::Kind::InverseFourier: return kFourierWeight;
+    case Compute::Kind::Scatter:
+      // Each of its points may write a cache line of its own.
+      return !compute->axes.empty() && skips_lines(*compute) ? kLineWeight + vector : vector;
     case Compute::Kind::Call: return kCallWeight;
     case Compute::Kind::Scan: return kScalarWeight + vector - 1;
     default: return vector;

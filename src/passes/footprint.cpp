@@ -81,16 +81,18 @@ std::vector<Access> accesses_of(const Block& block, const Aliases& aliases, cons
   return accesses;
 }
 
-bool are_disjoint(Expr a, Expr b, const std::vector<Axis>& axes) {
-  Ranges ranges;
-  add_axis_ranges(axes, ranges);
+bool are_apart(const Interval& a, const Interval& b) {
   const auto precedes = [](const Interval& x, const Interval& y) {
     return x.high && y.low && below(x.high, y.low).is(1);
   };
+  return precedes(a, b) || precedes(b, a);
+}
+
+bool are_disjoint(Expr a, Expr b, const std::vector<Axis>& axes) {
+  Ranges ranges;
+  add_axis_ranges(axes, ranges);
   for (std::size_t i = 0; i < a->args.size(); ++i) {
-    const Interval x = bounds(a->args[i], ranges);
-    const Interval y = bounds(b->args[i], ranges);
-    if (precedes(x, y) || precedes(y, x)) return true;
+    if (are_apart(bounds(a->args[i], ranges), bounds(b->args[i], ranges))) return true;
   }
   return false;
 }

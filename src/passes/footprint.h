@@ -22,6 +22,9 @@ void add_ranges(const ir::Block& block, const ir::VarSet& known, Ranges& ranges)
 std::vector<ir::Access> accesses_of(const ir::Block& block, const Aliases& aliases,
                                     const ir::VarSet& known = {}, Ranges ranges = {});
 
+/// Whether it is proved that one ends before the other begins.
+bool are_apart(const ir::Interval& a, const ir::Interval& b);
+
 /// Whether it is proved that two elements of one buffer differ at all points of `axes`.
 bool are_disjoint(ir::Expr a, ir::Expr b, const std::vector<ir::Axis>& axes);
 

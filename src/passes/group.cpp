@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/build.h"
 #include "passes/cost.h"
 #include "passes/footprint.h"
 
@@ -19,6 +20,15 @@ constexpr i64 kSmallOperand = 65536;
 /// Whether the order of its points matters, to the result or to the error that it raises.
 bool is_ordered(const Stmt& stmt) {
   return stmt.as<Check>() || stmt.as<Compute>()->kind == Compute::Kind::Scatter;
+}
+
+/// Tiles of a Scatter along an axis that indices choose all claim that axis whole, and so run in
+/// order. Along this one they write boxes of their own, which share no cache line.
+std::optional<Axis> axis_apart(const Compute& scatter) {
+  for (const Axis& axis : independent_axes(scatter)) {
+    if (axis.extent->range.high > 1 && !uses(scatter.target->args.back(), axis.var)) return axis;
+  }
+  return std::nullopt;
 }
 
 Expr work_below(const Stmt& stmt, const std::vector<Expr>& lengths) {
@@ -64,8 +74,10 @@ bool suits_bands(const Compute& product, const Target& target) {
 std::vector<Axis> parallel_axes(const Stmt& stmt) {
   std::vector<Axis> axes = stmt.as<Check>() ? stmt.as<Check>()->axes : stmt.as<Compute>()->axes;
   std::erase_if(axes, [](const Axis& axis) { return axis.extent->range.high <= 1; });
-  if (is_ordered(stmt) && axes.size() > 1) axes.resize(1);
-  return axes;
+  if (!is_ordered(stmt) || axes.size() <= 1) return axes;
+  const std::optional<Axis> apart =
+      stmt.as<Compute>() ? axis_apart(*stmt.as<Compute>()) : std::nullopt;
+  return {apart.value_or(axes[0])};
 }
 
 bool is_matmul(const Stmt& stmt) {

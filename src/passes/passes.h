@@ -44,6 +44,7 @@ void find_product(ir::Stmt& stmt);
 void compose_operands(ir::Function& function, const Target& target);
 void trim_sorts(ir::Function& function, const Target& target);
 void chunk_loops(ir::Function& function, const Target& target);
+void band_loops(ir::Function& function, const Target& target);
 void separate_full_tiles(ir::Function& function, const Target& target);
 void schedule_loops(ir::Function& function, const Target& target);
 void split_selections(ir::Function& function, const Target& target);

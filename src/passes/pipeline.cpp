@@ -25,6 +25,7 @@ constexpr Pass kFormTasks[] = {
     {"compose-operands", compose_operands},
     {"trim-sorts", trim_sorts},
     {"chunk-loops", chunk_loops},
+    {"band-loops", band_loops},
     {"separate-full-tiles", separate_full_tiles},
     {"split-selections", split_selections},
     {"split-searches", split_searches},

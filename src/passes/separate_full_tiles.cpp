@@ -58,7 +58,8 @@ void separate(Function& function, For& loop) {
 
 }  // namespace
 
-void separate_full_tiles(Function& function, const Target& /*target*/) {
+void separate_full_tiles(Function& function, const Target& target) {
+  if (target.machine.vector_bytes == 0) return;
   for_each_block(function.body, [&](Block& block, bool in_kernel) {
     for (Stmt& stmt : block) {
       if (auto* loop = stmt.as<For>(); loop && in_kernel) separate(function, *loop);

@@ -19,12 +19,17 @@ constexpr i64 kStreamedColumns = 1024;
 constexpr i64 kStreamedTasks = 8;
 /// Weights that are packed already need no tall tiles.
 constexpr i64 kPackedBand = 72;
+constexpr i64 kEnoughTiles = 32;
+
+/// Whether a product by packed weights takes its left operand as it lies.
+bool is_read_in_place(Expr left) { return left->op == Op::Load && left->dtype == DType::Float32; }
 
 class TileShape {
  public:
   TileShape(const Group& group, const Target& target)
       : group_(group),
         square_(target.machine.product_square),
+        packed_columns_(target.machine.packed_columns),
         grain_(target.grain),
         side_(std::max<i64>(1, std::llround(std::sqrt(static_cast<double>(grain_))))),
         axes_(parallel_axes(group.members()[0])),
@@ -135,8 +140,14 @@ class TileShape {
       const i64 unit = floor(by_rows ? kStrip : kVector);
       const Expr strips =
           quotient(fit_axis(lengths, *columns, unit), pool_.integer(kStreamingParts * unit));
-      sizes_[*columns] = choice(at_most(height, pool_.integer(square_->few_rows)),
-                                greatest(strips, 1) * unit, fit_axis(lengths, *columns, side));
+      Expr streamed = greatest(strips, 1) * unit;
+      if (!by_rows) {
+        // A warp takes columns in pairs.
+        const Expr pairs = quotient(column_axis.extent, pool_.integer(2 * square_->fewest_tiles));
+        streamed = least(streamed, greatest(pairs, 1) * 2);
+      }
+      sizes_[*columns] = choice(at_most(height, pool_.integer(square_->few_rows)), streamed,
+                                fit_axis(lengths, *columns, side));
       return;
     }
     const bool is_packed = packed_operand(compute).has_value();
@@ -147,7 +158,16 @@ class TileShape {
       sizes_[*rows] = lengths[*rows] = height;
     }
     const Expr narrow = fit_axis(lengths, *columns, floor(is_packed ? 2 * kVector : kVector));
-    const Expr wide = fit_axis(lengths, *columns, floor(kStrip));
+    Expr wide = fit_axis(lengths, *columns, floor(kStrip));
+    if (is_packed && packed_columns_ > 0 && is_read_in_place(compute.operands[0])) {
+      // Few results are cut more finely, since the tiles then repeat no work.
+      const i64 unit = floor(packed_columns_);
+      const Expr share = quotient(column_axis.extent, pool_.integer(kEnoughTiles * unit));
+      const Expr fine = least(fit_axis(lengths, *columns, unit), greatest(share, 1) * unit);
+      const Expr are_few = both(at_most(row_axis.extent, pool_.integer(kVector)),
+                                below(column_axis.extent, wide * kEnoughTiles));
+      wide = choice(are_few, fine, wide);
+    }
     // From a few rows on, a task that is too narrow spends much of its time on the left operand.
     const Expr has_few_rows = at_most(height, pool_.integer(is_packed ? 2 : kVector / 2));
     // Memory gives its bandwidth only to runs of a page or so.
@@ -159,6 +179,7 @@ class TileShape {
 
   const Group& group_;
   const std::optional<ProductSquare> square_;
+  const i64 packed_columns_;
   const i64 grain_;
   const i64 side_;  ///< Of a square of one grain.
   const std::vector<Axis> axes_;

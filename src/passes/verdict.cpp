@@ -47,6 +47,30 @@ BufferSet crossed_arrays(const For& loop, const Aliases& aliases) {
   return crossed;
 }
 
+/// Whether a short loop of array operations reads all that it has written so far, as the step of a
+/// blocked solver does. Its chunks could only run one after another.
+bool builds_on_its_block(const For& loop, const Aliases& aliases) {
+  constexpr i64 kLongestBlock = 256;
+  if (loop.count->range.high > kLongestBlock || !has_array_operation(loop.body)) return false;
+  const std::vector<Access> accesses = accesses_of(loop.body, aliases);
+  const auto grows = [&](const Interval& x) {
+    return x.low && x.high && !uses(x.low, loop.var) && uses(x.high, loop.var);
+  };
+  for (const Access& write : accesses) {
+    for (std::size_t axis = 0; write.write && axis < write.box.size(); ++axis) {
+      const Interval& place = write.box[axis];
+      const auto follows = [&](const Access& read) {
+        return read.buffer == write.buffer && grows(read.box[axis]);
+      };
+      if (place.low && place.low == place.high && uses(place.low, loop.var) &&
+          std::ranges::any_of(accesses, follows)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 std::string describe_conflict(const Conflict& conflict) {
   if (conflict.written->buffer != conflict.other->buffer) {
     return quoted(conflict.written->buffer) + " may be " + quoted(conflict.other->buffer);
@@ -114,6 +138,7 @@ Verdict Verdict::of(const Stmt& stmt, const Aliases& aliases) {
   verdict.is_one_task = leaves || !verdict.reductions.empty();
   if (!conflicts.empty()) {
     verdict.obstacle = describe_conflict(conflicts[0]);
+    verdict.is_one_task |= builds_on_its_block(*loop, aliases);
     const auto skew =
         leaves || has_array_operation(loop->body) ? std::nullopt : skew_of(stmt, aliases);
     if (skew) verdict.kind = Kind::Wavefront;

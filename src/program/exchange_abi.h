@@ -1,4 +1,5 @@
-// What a control program that communicates needs beyond `abi.h`. Generated code embeds this file.
+// What a control program needs beyond `abi.h`, mostly to communicate. Generated code embeds this
+// file.
 #pragma once
 
 #include "program/abi.h"
@@ -47,6 +48,9 @@ struct Exchange {
 struct ExchangeControl : Control {
   /// Emits the tasks of an exchange.
   bool (*exchange)(Control*, const Exchange* exchange);
+  /// Null, or for each buffer of the next grid, a bit for each axis along which that grid's
+  /// accesses move. Traces estimate memory traffic from it.
+  const unsigned* sweeps = nullptr;
 };
 
 }  // namespace tilestitch::abi

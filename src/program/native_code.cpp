@@ -140,4 +140,10 @@ Executable load_code(const NativeCode& code) {
   return executable;
 }
 
+std::optional<Executable> try_load(const NativeCode& code) try {
+  return obstacle_to(code) ? std::nullopt : std::optional(load_code(code));
+} catch (const Error&) {
+  return std::nullopt;
+}
+
 }  // namespace tilestitch

@@ -38,5 +38,7 @@ abi::ControlFunction control_in(void* handle);
 
 /// Loads the code from memory. Throws `ErrorKind::Compile` if the system will not.
 Executable load_code(const NativeCode& code);
+/// The same, or nothing if there is any obstacle.
+std::optional<Executable> try_load(const NativeCode& code);
 
 }  // namespace tilestitch

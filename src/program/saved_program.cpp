@@ -223,8 +223,8 @@ Executable read_tables(const Tree& tree, const SavedProgram& program) {
   return tables;
 }
 
-Tree write_code(const NativeCode& code) {
-  return Map{{"target", "cpu"},
+Map write_code(const NativeCode& code, std::string_view target) {
+  return Map{{"target", target},
              {"abi", code.abi},
              {"machine", code.machine},
              {"features", list_of(code.features)},
@@ -238,6 +238,20 @@ NativeCode read_code(const Tree& tree, const SavedProgram& program) {
                   std::string(tree["library"].bytes())};
   if (code.abi == abi_name()) code.tables = read_tables(tree["tables"], program);
   return code;
+}
+
+Tree write_device_code(const DeviceCode& code) {
+  Map fields = write_code(code.host, "cuda");
+  fields.push_back({"device", code.device});
+  fields.push_back({"cubin", Tree::Bytes{code.cubin}});
+  fields.push_back({"steering_arrays", list_of(code.steering_arrays)});
+  return fields;
+}
+
+DeviceCode read_device_code(const Tree& tree, const SavedProgram& program) {
+  const auto array = [&](const Tree& item) { return item.below(program.signature.arrays.size()); };
+  return {read_code(tree, program), tree["device"].text(), std::string(tree["cubin"].bytes()),
+          vector_of(tree["steering_arrays"], array)};
 }
 
 Tree write_constant(const Constant& constant) {
@@ -275,6 +289,7 @@ SavedProgram read_body(const Tree& tree, const std::shared_ptr<void>& owner) {
   for (const auto& [key, value] : tree["metadata"].map()) program.metadata[key] = value.text();
   for (const Tree& code : tree["code"].list()) {
     if (code["target"].text() == "cpu") program.code = read_code(code, program);
+    if (code["target"].text() == "cuda") program.device_code = read_device_code(code, program);
   }
   return program;
 }
@@ -289,7 +304,8 @@ std::string encode(const SavedProgram& program) {
   Map metadata;
   for (const auto& [key, value] : program.metadata) metadata.push_back({key, value});
   Tree::List code;
-  if (program.code) code.push_back(write_code(*program.code));
+  if (program.code) code.emplace_back(write_code(*program.code, "cpu"));
+  if (program.device_code) code.push_back(write_device_code(*program.device_code));
   Tree::List needs;
   if (!program.signature.sites.empty()) needs.emplace_back(kRanksExtension);
   const Tree tree = Map{{"needs", std::move(needs)},

@@ -18,6 +18,14 @@ inline constexpr std::uint32_t kFormatVersion = 2;
 inline constexpr std::size_t kHeaderBytes = 20;
 inline constexpr std::size_t kChecksumBytes = 4;
 
+/// A build for a GPU.
+struct DeviceCode {
+  NativeCode host;     ///< Its control program and footprints.
+  std::string device;  ///< Names the kind of device, and the interface to its kernel.
+  std::string cubin;
+  std::vector<int> steering_arrays;
+};
+
 struct SavedProgram {
   std::string release;  ///< That which wrote it.
   std::string name;
@@ -29,6 +37,7 @@ struct SavedProgram {
   std::string ir;  ///< Encoded on its own, since only the compiler reads it.
   std::string explanation;
   std::optional<NativeCode> code;
+  std::optional<DeviceCode> device_code;
 };
 
 std::string encode(const SavedProgram& program);

@@ -1,6 +1,7 @@
 #include "runtime/call.h"
 
 #include <algorithm>
+#include <numeric>
 #include <string>
 #include <unordered_set>
 #include <utility>
@@ -30,11 +31,7 @@ std::vector<Result> Call::run(Stats& stats) {
   graph_.begin(options_.window);
   engine_.executor.trace(log_);
   graph_.set_log(log_);
-  if (options_.replay && options_.reuse_memory) {
-    engine_.key.assign(executable_, arguments_, options_.memory_limit);
-    advice_ = cache_.look_up(engine_.key, *readable_);
-    engine_.recording = std::move(advice_.recording);
-  }
+  if (options_.replay && options_.reuse_memory) consult_cache();
   bind_recording();
   engine_.pool.set_reuse(options_.reuse_memory);
 
@@ -49,8 +46,44 @@ std::vector<Result> Call::run(Stats& stats) {
   stats = graph_.stats();
   stats.peak_bytes = engine_.pool.peak_bytes();
   if (!going()) return {};
-  return collect_results(executable_.signature, arguments_,
-                         whole ? recording->results : state_.returned, engine_.pool);
+  const std::vector<Returned>* results = &state_.returned;
+  if (whole) results = rehearsed_ ? &engine_.rehearsed.results : &recording->results;
+  return collect_results(executable_.signature, arguments_, *results, engine_.pool);
+}
+
+void Call::consult_cache() {
+  engine_.key.assign(executable_, arguments_, options_);
+  advice_ = cache_.look_up(engine_.key, *readable_);
+  engine_.recording = std::move(advice_.recording);
+  // A device keeps the parameters of a recording with its graph.
+  if (advice_.is_new && !engine_.device) consult_precedent();
+}
+
+void Call::consult_precedent() {
+  precedent_ = cache_.look_up_precedent(engine_.key);
+  if (!precedent_.recording) return;
+  const auto timed = graph_.span(Stage::Control);
+  engine_.guards.clear();
+  rehearsed_ = rehearse(*precedent_.recording, executable_, arguments_, state_, ranks_,
+                        engine_.guards, engine_.rehearsed);
+  if (!rehearsed_) {
+    precedent_ = {.should_record = cache_.drop_precedent(engine_.key)};
+    return;
+  }
+  engine_.recording = std::move(precedent_.recording);
+  if (engine_.guards.complete()) cache_.note(engine_.key, engine_.guards.guards());
+}
+
+/// After a call that was stitched, and has succeeded.
+void Call::update_cache() {
+  const std::span<const Guard> guards = engine_.guards.guards();
+  const bool reads_values = !guards.empty() || !executable_.steering_scalars.empty();
+  if (precedent_.should_record || (precedent_.is_new && reads_values)) {
+    cache_.set_precedent(engine_.key, recorded_);
+  }
+  if (!engine_.guards.complete()) return;
+  if (advice_.is_new) cache_.note(engine_.key, guards);
+  if (advice_.should_record) cache_.store(engine_.key, guards, recorded_);
 }
 
 /// Starts the pool. A recording that the system has no memory for is dropped: stitching needs less.
@@ -59,7 +92,9 @@ void Call::bind_recording() {
   const std::int64_t arguments = std::ssize(arguments_.arrays);
   if (const Recording* recording = engine_.recording.get()) {
     pool.begin(options_.memory_limit, arguments + std::ssize(recording->blocks));
-    if (engine_.replayer.bind(*recording, arguments_, pool)) return;
+    const auto& parameters =
+        rehearsed_ ? engine_.rehearsed.parameters : recording->graph.parameters;
+    if (engine_.replayer.bind(*recording, parameters.data(), arguments_, pool)) return;
     pool.end();
     engine_.recording.reset();
   }
@@ -78,7 +113,10 @@ bool Call::fits_limit() {
 void Call::replay_whole() {
   engine_.replayer.start(engine_.recording, graph_, engine_.executor);
   drain(Stage::WaitForEnd);
-  if (options_.verify && going()) check_graph(engine_.recording->graph);
+  if (!options_.verify || !going()) return;
+  Graph graph = engine_.recording->graph;
+  if (rehearsed_) graph.parameters = engine_.rehearsed.parameters;
+  check_graph(graph);
 }
 
 void Call::drain(Stage stage) {
@@ -99,7 +137,7 @@ void Call::stitch() {
   if (!engine_.pages.empty()) engine_.pages.clear();
   if (advice_.is_new || advice_.should_record) guards_ = &engine_.guards;
   skipping_ = engine_.recording != nullptr;
-  recording_ = advice_.should_record;
+  recording_ = advice_.should_record || precedent_.should_record;
   if (recording_ || options_.verify || log_ != nullptr) start_recorder();
 
   const bool ended = [&] {
@@ -111,9 +149,7 @@ void Call::stitch() {
   if (!ended || skipping_) throw InternalError("the control program stopped without an error");
   if (recording_) finish_recording(std::nullopt);
   if (options_.verify) check_graph(recorder_->finish());
-  if (!going() || !engine_.guards.complete()) return;
-  if (advice_.is_new) cache_.note(engine_.key, engine_.guards.guards());
-  if (advice_.should_record) cache_.store(engine_.key, engine_.guards.guards(), recorded_);
+  if (going()) update_cache();
 }
 
 /// Control has rebuilt the slots as they were when the recording ended. The recorded tasks start
@@ -258,21 +294,36 @@ bool Call::on_grid(const abi::Grid& grid) {
     if (access.write) engine_.pages.forget(state_.slots[grid.slots[access.buffer]]);
   }
   const auto timed = graph_.span(Stage::Stitch, grid.origin);
-  engine_.stitcher.begin_grid(grid, state_.slots);
+  engine_.stitcher.begin_grid(grid, state_.slots, sweeps_of_grid());
+  TaskId whole_grid = 0;
   for (Index tile = 0; tile < grid.tiles && going();) {
     const Index count = std::min(grid.tiles - tile, kTilesBetweenChecks);
+    const TaskId first = graph_.next();
     engine_.stitcher.add_tiles(grid, {tile, tile + count});
+    if (options_.barriers) whole_grid = join_from(first, whole_grid);
     tile += count;
     graph_.publish_if_starved();
     if (recording_ && recorder_->bytes() > ReplayCache::kMostBytesEach) stop_recording();
     if (tile % Index{kRingSize} == 0) engine_.executor.poll();
   }
+  engine_.stitcher.set_barrier(whole_grid);
   return going();
+}
+
+/// Joins the tasks from `first` on, and `earlier` unless that is 0.
+TaskId Call::join_from(TaskId first, TaskId earlier) {
+  std::vector<TaskId> tasks(graph_.next() - first);
+  std::iota(tasks.begin(), tasks.end(), first);
+  if (earlier != 0) tasks.push_back(earlier);
+  graph_.make_room();
+  return graph_.add_join(tasks);
 }
 
 const std::byte* Call::on_computed_read(Buffer& buffer, const Index* index, Index offset) {
   guards_ = nullptr;
   if (skipping_) resume();
+  // A precedent is the recording of a whole call.
+  if (recording_ && precedent_.should_record) stop_recording();
   if (recording_) finish_recording(take_snapshot());
   const std::byte* element = buffer.data + offset;
   if (engine_.device) {

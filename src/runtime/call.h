@@ -27,6 +27,9 @@ class Call final : Walk {
   std::vector<Result> run(Stats& stats);
 
  private:
+  void consult_cache();
+  void consult_precedent();
+  void update_cache();
   bool fits_limit();
   void bind_recording();
   void replay_whole();
@@ -36,6 +39,7 @@ class Call final : Walk {
 
   void drain(Stage stage);
   void finish_log();
+  TaskId join_from(TaskId first, TaskId earlier);
 
   void start_recorder();
   void finish_recording(std::optional<Snapshot> snapshot);
@@ -58,6 +62,8 @@ class Call final : Walk {
   LiveGraph& graph_;
   CallLog* log_;  ///< Null unless the call is traced, and its trace has room.
   ReplayCache::Advice advice_;
+  ReplayCache::Advice precedent_;
+  bool rehearsed_ = false;  ///< The engine's recording is a precedent.
   bool skipping_ = false;   ///< The control program is in the part that will be replayed.
   bool recording_ = false;  ///< The recorder's graph is wanted for the cache.
   TaskId next_at_last_poll_ = 0;

@@ -10,6 +10,7 @@
 #include "runtime/live_graph.h"
 #include "runtime/pages.h"
 #include "runtime/pool.h"
+#include "runtime/rehearsal.h"
 #include "runtime/replay_cache.h"
 #include "runtime/replayer.h"
 #include "runtime/stitcher.h"
@@ -39,6 +40,7 @@ struct Engine {
   ReplayKey key;
   GuardLog guards;
   std::shared_ptr<const Recording> recording;  ///< The one being replayed.
+  Rehearsed rehearsed;
   Replayer replayer;
   Pages pages;
   // These are last, so that tasks stop before anything they use is destroyed.

@@ -102,11 +102,12 @@ void Executor::share() {
 /// Results do not depend on the number of threads, so the team is as large as the system allows.
 void Executor::start_workers() {
   topology_ = Topology::of_machine();
+  placement_ = &Placement::of_machine();
   threads_.reserve(workers_.size());
   for (Worker& worker : std::span(workers_).subspan(1)) {
     const auto serve = [this, &worker] {
       const DefaultFloatEnvironment environment;
-      note_domain(worker.seat);
+      settle(worker);
       work_until(worker, lifetime_);
     };
     auto thread =
@@ -121,8 +122,22 @@ void Executor::note_domain(int seat) {
   if (topology_) scheduler_.set_domain(seat, topology_->domain_of(os::current_processor()));
 }
 
-bool Executor::poll() {
-  if (parking_.is_open()) resume_parked();
+/// Between tasks, moves what a worker has to itself to the node that it runs on.
+void Executor::settle(Worker& worker) {
+  if (!topology_) return;
+  note_domain(worker.seat);
+  Heap* const near = placement_->heap_on(topology_->node_of(os::current_processor()));
+  if (near == nullptr || near == worker.near) return;
+  Memory workspace = near->acquire(tile::kWorkspaceBytes);
+  if (!workspace) return;
+  worker.near = near;
+  worker.scratches = Scratch(near);
+  worker.library_memory = std::move(workspace);
+  worker.workspace = worker.library_memory.get();
+}
+
+bool Executor::poll(Activity activity) {
+  if (parking_.is_open()) resume_parked(activity);
   const auto now = std::chrono::steady_clock::now();
   if (!next_poll_) next_poll_ = now + kPollInterval;
   if (now < *next_poll_) return false;
@@ -149,8 +164,8 @@ void Executor::poll_between_tasks() {
   rest_until_ = end + std::min(kWorkForEachPoll * (end - start), kLongestRest);
 }
 
-void Executor::resume_parked() {
-  const std::span<const Handle> ready = parking_.take_ready(launch_.log);
+void Executor::resume_parked(Activity activity) {
+  const std::span<const Handle> ready = parking_.take_ready(activity, launch_.log);
   for (std::size_t i = ready.size(); i-- > 0;) scheduler_.push(kCallerSeat, {ready[i], 1});
   scheduler_.wake(std::ssize(ready) - 1);
 }
@@ -159,7 +174,7 @@ void Executor::resume_parked() {
 std::optional<Run> Executor::attend_to_ranks(const SuccessorList& until) {
   parking_.note_activity();
   while (!until.closed()) {
-    poll();
+    poll(Activity::Idle);
     if (const std::optional<Run> run = scheduler_.find(kCallerSeat)) return run;
     parking_.idle(scheduler_.sleeping() < std::ssize(threads_));
   }
@@ -179,7 +194,7 @@ void Executor::work_until(Worker& worker, SuccessorList& until) {
         until.watch();
       }
       run = scheduler_.search(worker.seat, until);
-      note_domain(worker.seat);
+      settle(worker);
     }
     if (run) run_chain(worker, *run, until);
   }

@@ -13,6 +13,7 @@
 #include "runtime/call_log.h"
 #include "runtime/failure.h"
 #include "runtime/parking.h"
+#include "runtime/placement.h"
 #include "runtime/scheduler.h"
 #include "runtime/scratch.h"
 #include "runtime/task.h"
@@ -56,7 +57,7 @@ class Executor {
 
   /// Queues the tasks whose wait for other ranks is over. Looks for an interrupt if it is time to,
   /// and says whether it was.
-  bool poll();
+  bool poll(Activity activity = Activity::Busy);
 
  private:
   struct alignas(64) Worker : TaskContext {
@@ -67,6 +68,7 @@ class Executor {
     std::vector<Ready> ready;
     Scratch scratches;
     Memory library_memory;
+    Heap* near = nullptr;  ///< Where those two are, on a machine of several NUMA nodes.
   };
 
   /// Written before the launch's first task is published, and read only by holders of its tasks.
@@ -84,6 +86,7 @@ class Executor {
   void share();
   void start_workers();
   void note_domain(int seat);
+  void settle(Worker& worker);
 
   void work_until(Worker& worker, SuccessorList& until);
   void run_chain(Worker& worker, Run run, const SuccessorList& until);
@@ -94,7 +97,7 @@ class Executor {
   void note_stop(Worker& worker);
   void park(Worker& worker, Handle handle);
   void poll_between_tasks();
-  void resume_parked();
+  void resume_parked(Activity activity);
   std::optional<Run> attend_to_ranks(const SuccessorList& until);
   void release_live(Worker& worker, Handle handle);
 
@@ -104,7 +107,8 @@ class Executor {
   Launch launch_;
   std::vector<Worker> workers_;
   std::optional<Topology> topology_;  ///< Read when the workers start.
-  SuccessorList lifetime_;            ///< Closed to dismiss the workers.
+  Placement* placement_ = nullptr;
+  SuccessorList lifetime_;  ///< Closed to dismiss the workers.
   Scheduler scheduler_;
   Parking parking_{failure_};
 

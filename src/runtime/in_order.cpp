@@ -20,7 +20,7 @@ void InOrder::run(int site, Index grain, std::span<const ArrayRef> buffers,
   static constexpr std::array kSlots{0, 1, 2, 3, 4};
   buffers_ = buffers;
   ranks_->emit(*this, {site, 0, grain, kSlots.data(), values.data()}, signature_);
-  ranks_->progress();
+  ranks_->progress(Activity::Idle);
 }
 
 const ArrayRef& InOrder::buffer_in(abi::Control* control, int slot) {

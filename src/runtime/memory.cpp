@@ -8,6 +8,7 @@
 #include <new>
 
 #include "os/memory.h"
+#include "runtime/placement.h"
 #include "runtime/process_lock.h"
 
 namespace tilestitch::runtime {
@@ -20,8 +21,10 @@ int class_shift(std::int64_t bytes) {
 
 std::byte* system_allocate(std::int64_t bytes) {
   if (bytes == kReservation) return os::reserve(kReservedBytes);
-  if (bytes >= os::kHugePage) return os::map_huge_pages(bytes);
-  return static_cast<std::byte*>(std::aligned_alloc(kAlignment, bytes));
+  if (bytes < os::kHugePage) return static_cast<std::byte*>(std::aligned_alloc(kAlignment, bytes));
+  std::byte* const data = os::map_huge_pages(bytes);
+  Placement::of_machine().spread(data, bytes);
+  return data;
 }
 
 void system_free(void* data, std::int64_t bytes) {

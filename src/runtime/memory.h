@@ -22,16 +22,16 @@ class Heap;
 
 struct ReturnToCache {
   std::int64_t bytes = 0;
-  Heap* heap = nullptr;  ///< Null for the host's memory.
+  Heap* heap = nullptr;  ///< Null for the cache's memory.
   void operator()(std::byte* data) const noexcept;
 };
 
 using Memory = std::unique_ptr<std::byte, ReturnToCache>;
 
-/// The memory of a device. It outlives all that it gives out.
+/// The memory of a device, or of one NUMA node. It outlives all that it gives out.
 class Heap {
  public:
-  /// Null if the device has none left.
+  /// Null if it has none left.
   virtual Memory acquire(std::int64_t bytes) = 0;
   virtual void give_back(std::byte* data, std::int64_t bytes) noexcept = 0;
 

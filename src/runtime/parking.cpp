@@ -14,9 +14,9 @@ void Parking::add(Handle task, Order order, std::unique_ptr<Awaited> awaited) {
   parked_.push_back({task, order, std::move(awaited), now()});
 }
 
-std::span<const Handle> Parking::take_ready(CallLog* log) {
+std::span<const Handle> Parking::take_ready(Activity activity, CallLog* log) {
   try {
-    ranks_->progress();
+    ranks_->progress(activity);
   } catch (const Error& error) {
     failure_.record(kBeforeAllTasks, error);
   }

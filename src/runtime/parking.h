@@ -24,7 +24,7 @@ class Parking {
 
   /// Lets data move, and gives the tasks that are to run again: those whose wait is over, and
   /// those that are cancelled. `log` may be null.
-  std::span<const Handle> take_ready(CallLog* log);
+  std::span<const Handle> take_ready(Activity activity, CallLog* log);
 
   /// Cancels the launch if another rank has failed.
   void check_other_ranks();

@@ -10,6 +10,9 @@ namespace tilestitch::runtime {
 
 using Seconds = std::chrono::duration<double>;
 
+/// Whether a thread that polls has other work. If it has, messages may wait for more to join them.
+enum class Activity : std::uint8_t { Busy, Idle };
+
 /// Passes the time of a thread that can only poll: it spins, then yields, then sleeps.
 class Patience {
  public:

@@ -32,8 +32,8 @@ class Ranks {
   virtual bool emit(abi::Control& control, const abi::Exchange& exchange,
                     const Signature& signature) = 0;
 
-  /// Lets data move between nodes. Says whether all that this rank sent has arrived.
-  virtual bool progress() = 0;
+  /// Lets data move between nodes. Says whether all that this rank sent has left.
+  virtual bool progress(Activity activity) = 0;
   /// The error of another rank, if one is known. It may be null.
   virtual std::exception_ptr trouble() const = 0;
   /// Why a wait must be given up, if it must. It is the earliest, and the rank has been idle so

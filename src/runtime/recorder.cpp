@@ -4,13 +4,6 @@
 #include <utility>
 
 namespace tilestitch::runtime {
-namespace {
-
-/// A shorter task runs sooner on the thread that released it than it can move to another. It is
-/// worth moving only while the caller is busy stitching, which a replay never is.
-constexpr Index kCostOfHandOver = 256;
-
-}  // namespace
 
 Recorder::Recorder(const Graph& prefix) : graph_(prefix), first_(prefix.tasks.size()) {
   for (std::uint32_t position = 0; position < first_; ++position) {
@@ -29,13 +22,12 @@ void Recorder::add_buffer(std::int64_t memory, std::span<const Index> shape, con
   graph_.extents.insert(graph_.extents.end(), shape.begin(), shape.end());
 }
 
-void Recorder::add_grid(const abi::Grid& grid) {
-  graph_.grids.push_back(
-      {grid.kernel, grid.origin, graph_.parameters.size(), graph_.bindings.size()});
+void Recorder::add_grid(const abi::Grid& grid, Index bytes) {
+  graph_.grids.push_back({grid.kernel, grid.origin, graph_.parameters.size(),
+                          graph_.bindings.size(), grid.tiles, bytes});
   graph_.parameters.insert(graph_.parameters.end(), grid.parameters,
                            grid.parameters + grid.kernel->parameter_count);
-  if (grid.cost >= kCostOfHandOver)
-    graph_.work += work_of(grid) * std::min<Index>(grid.tiles, kRingSize);
+  graph_.work += shared_work_of(grid);
 }
 
 void Recorder::add(std::size_t grid, Index tile, Priority priority) {

@@ -21,7 +21,7 @@ class Recorder {
                   const Origin* origin = nullptr);
 
   /// Begins a grid. `bind` follows for each of its buffers, and `add_task` for each tile.
-  void add_grid(const abi::Grid& grid);
+  void add_grid(const abi::Grid& grid, Index bytes = 0);
   void bind(std::int64_t buffer) { graph_.bindings.push_back(static_cast<std::uint32_t>(buffer)); }
   void add_task(Index tile, Priority priority) { add(graph_.grids.size() - 1, tile, priority); }
   void add_join() { add(0, 0, kJoinPriority); }

@@ -23,12 +23,22 @@ constexpr TaskId exit_for(std::size_t access, std::size_t accesses) {
   return kFinalExit + 1 + (accesses <= kMostExits ? access : access * kMostExits / accesses);
 }
 
+/// What a grid adds to `Graph::work`. A short task runs sooner on the thread that released it than
+/// it can move to another. It is worth moving only while the caller is stitching, and a replay
+/// never is.
+inline Index shared_work_of(const abi::Grid& grid) {
+  constexpr Index kCostOfHandOver = 256;
+  return grid.cost < kCostOfHandOver ? 0 : work_of(grid) * std::min<Index>(grid.tiles, kRingSize);
+}
+
 struct Graph {
   struct Grid {
     const abi::Kernel* kernel = nullptr;  ///< Null for the first grid, to which all joins belong.
     int origin = 0;
     std::size_t first_parameter = 0;
     std::size_t first_binding = 0;
+    Index tiles = 0;
+    Index bytes = 0;  ///< An estimate of what its tiles move to and from memory.
   };
   struct Buffer {
     std::int64_t memory;

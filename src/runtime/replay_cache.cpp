@@ -7,23 +7,35 @@
 #include "runtime/process_lock.h"
 
 namespace tilestitch::runtime {
+namespace {
+
+/// Recording a call costs about as much as two replays save. The last try is the one that failed.
+constexpr int kTriesThatPay = 3;
+
+}  // namespace
 
 void ReplayKey::assign(const Executable& executable, const Arguments& arguments,
-                       std::optional<std::int64_t> memory_limit) {
+                       const RunOptions& options) {
   words.clear();
-  words.push_back(memory_limit.has_value() ? 1 : 0);
-  words.push_back(memory_limit.value_or(0));
-  for (const int scalar : executable.steering_scalars) {
-    std::memcpy(&words.emplace_back(), &arguments.scalars[scalar].integer, sizeof(std::int64_t));
-  }
+  words.push_back(options.barriers ? 1 : 0);
+  words.push_back(options.memory_limit.value_or(-1));
   for (const ArrayRef& array : arguments.arrays) {
     for (int axis = 0; axis < array.rank; ++axis) {
       words.push_back(array.shape[axis]);
       words.push_back(array.strides[axis]);
     }
   }
+  const auto mix = [&](std::int64_t word) {
+    hash = std::rotl(hash, 7) + word * 0x9E3779B97F4A7C15;
+  };
   hash = 0;
-  for (const std::int64_t word : words) hash = std::rotl(hash, 7) + word * 0x9E3779B97F4A7C15;
+  std::ranges::for_each(words, mix);
+  shape_words = words.size();
+  shape_hash = hash;
+  for (const int scalar : executable.steering_scalars) {
+    std::memcpy(&words.emplace_back(), &arguments.scalars[scalar].integer, sizeof(std::int64_t));
+    mix(words.back());
+  }
 }
 
 ReplayCache::Entries::iterator ReplayCache::find(Entries& entries, const ReplayKey& key,
@@ -56,6 +68,59 @@ void ReplayCache::store(const ReplayKey& key, std::span<const Guard> guards,
                         std::shared_ptr<const Recording> recording) {
   if (recording && recording->bytes() > kMostBytesEach) recording = nullptr;
   insert(recordings_, kMostBytes, {key, {guards.begin(), guards.end()}, std::move(recording)});
+}
+
+ReplayCache::Entries::iterator ReplayCache::find_precedent(const ReplayKey& key) {
+  const auto shapes = [](const ReplayKey& of) { return std::span(of.words).first(of.shape_words); };
+  return std::ranges::find_if(precedents_, [&](const Entry& entry) {
+    return entry.key.shape_hash == key.shape_hash &&
+           std::ranges::equal(shapes(entry.key), shapes(key));
+  });
+}
+
+void ReplayCache::Entry::back_off() {
+  constexpr int kMostPatience = 1024;
+  wait = patience = std::min(4 * patience + 3, kMostPatience);
+}
+
+ReplayCache::Advice ReplayCache::look_up_precedent(const ReplayKey& key) {
+  const auto lock = lock_process();
+  const auto entry = find_precedent(key);
+  if (entry == precedents_.end()) return {.is_new = true};
+  entry->last_use = ++clock_;
+  if (entry->recording) {
+    entry->tries = std::min(entry->tries + 1, kTriesThatPay);
+    return {.recording = entry->recording};
+  }
+  if (entry->wait == 0) return {.should_record = true};
+  --entry->wait;
+  return {};
+}
+
+void ReplayCache::set_precedent(const ReplayKey& key, std::shared_ptr<const Recording> recording) {
+  if (recording && recording->bytes() > kMostBytesEach) recording = nullptr;
+  Entry fresh{.key = key, .recording = std::move(recording)};
+  auto lock = lock_process();
+  if (const auto entry = find_precedent(key); entry != precedents_.end()) {
+    fresh.patience = entry->patience;
+    if (!fresh.recording) fresh.back_off();
+    precedents_.erase(entry);
+  }
+  lock.unlock();
+  insert(precedents_, kMostBytes / 2, std::move(fresh));
+}
+
+bool ReplayCache::drop_precedent(const ReplayKey& key) {
+  const auto lock = lock_process();
+  const auto entry = find_precedent(key);
+  if (entry == precedents_.end()) return false;
+  entry->recording = nullptr;
+  if (entry->tries < kTriesThatPay) {
+    entry->back_off();
+  } else {
+    entry->patience = 0;
+  }
+  return entry->wait == 0;
 }
 
 void ReplayCache::insert(Entries& entries, std::size_t most_bytes, Entry entry) {

@@ -2,7 +2,8 @@
 
 namespace tilestitch::runtime {
 
-bool Replayer::bind(const Recording& recording, const Arguments& arguments, Pool& pool) {
+bool Replayer::bind(const Recording& recording, const Word* parameters, const Arguments& arguments,
+                    Pool& pool) {
   std::byte* arena = nullptr;
   if (recording.arena_bytes > 0) {
     arena = pool.hold_for_replay(recording.arena_bytes);
@@ -28,7 +29,7 @@ bool Replayer::bind(const Recording& recording, const Arguments& arguments, Pool
   grids_.resize(graph.grids.size());
   for (std::size_t i = 1; i < grids_.size(); ++i) {
     const Graph::Grid& grid = graph.grids[i];
-    grids_[i] = {grid.kernel->run, graph.parameters.data() + grid.first_parameter,
+    grids_[i] = {grid.kernel->run, parameters + grid.first_parameter,
                  addresses_.data() + grid.first_binding};
   }
   return true;

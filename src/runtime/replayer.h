@@ -15,7 +15,9 @@ namespace tilestitch::runtime {
 class Replayer {
  public:
   /// Gets the recording's memory from the pool. Fails if the system has too little.
-  bool bind(const Recording& recording, const Arguments& arguments, Pool& pool);
+  /// `parameters` are the recording's, or stand in for them.
+  bool bind(const Recording& recording, const Word* parameters, const Arguments& arguments,
+            Pool& pool);
 
   /// Makes the exits the first tasks of `live`, and publishes the whole recorded graph.
   void start(const std::shared_ptr<const Recording>& recording, LiveGraph& live,

@@ -11,6 +11,8 @@ using Clock = std::chrono::steady_clock;
 /// Longer than a typical task and than the gap between two calls, and a few times a wake-up.
 constexpr std::chrono::microseconds kSpinTime{300};
 constexpr std::chrono::microseconds kTimeBeforeYielding{30};
+/// Watching so many deques costs less than keeping their offers up to date.
+constexpr int kFewSeats = 4;
 
 void relax() {
 #if defined(__x86_64__)
@@ -23,14 +25,17 @@ void relax() {
 }  // namespace
 
 std::optional<Run> Scheduler::steal_from_seats(int thief, bool near) {
-  const int count = static_cast<int>(seats_.size());
   const int domain = seats_[thief].domain.load(std::memory_order_relaxed);
-  for (int position = thief + 1; position < thief + count; ++position) {
-    Seat& victim = seats_[position < count ? position : position - count];
-    if ((victim.domain.load(std::memory_order_relaxed) == domain) != near) continue;
-    if (const auto run = victim.deque.steal()) return run;
-  }
-  return std::nullopt;
+  return offers_.find(thief, [&](int seat) -> std::optional<Run> {
+    Seat& victim = seats_[seat];
+    if ((victim.domain.load(std::memory_order_relaxed) == domain) != near) return std::nullopt;
+    const std::optional<Run> run = victim.deque.steal();
+    if (!run && std::ssize(seats_) > kFewSeats) {
+      offers_.lower(seat);
+      if (!victim.deque.empty()) offers_.raise(seat);
+    }
+    return run;
+  });
 }
 
 std::optional<Run> Scheduler::steal(int thief) {
@@ -40,6 +45,8 @@ std::optional<Run> Scheduler::steal(int thief) {
   return steal_from_seats(thief, false);
 }
 
+/// It decides who may sleep, so it does not trust the offers, of which one may be down for a
+/// moment.
 bool Scheduler::has_work() const {
   return !published_.empty() ||
          std::ranges::any_of(seats_, [](const Seat& seat) { return !seat.deque.empty(); });

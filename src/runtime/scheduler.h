@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/offers.h"
 #include "runtime/task.h"
 #include "runtime/work_deque.h"
 
@@ -22,7 +23,8 @@ inline constexpr std::chrono::milliseconds kPollInterval{50};
 class Scheduler {
  public:
   /// With more seats than processors, a spinning thread would hold up a working one.
-  Scheduler(int seats, bool oversubscribed) : seats_(seats), oversubscribed_(oversubscribed) {}
+  Scheduler(int seats, bool oversubscribed)
+      : seats_(seats), offers_(seats), oversubscribed_(oversubscribed) {}
 
   /// Until a launch is shared, workers leave its tasks to the caller and nobody is woken.
   void set_shared(bool shared) {
@@ -33,7 +35,10 @@ class Scheduler {
   /// Queues work that no thread has data for. Only the calling thread may.
   void publish(Run run) { published_.push(run); }
   /// Queues work that `seat` made ready.
-  void push(int seat, Run run) { seats_[seat].deque.push(run); }
+  void push(int seat, Run run) {
+    seats_[seat].deque.push(run);
+    offers_.raise(seat);
+  }
 
   /// Looks in the seat's own deque, its domain, the published work and other domains, in that
   /// order. Successors thus stay near their data, while distant threads start new iterations.
@@ -55,6 +60,7 @@ class Scheduler {
   /// Whether a thread is idle and there is nothing published for it.
   bool starved() const { return sleeping() + searching_.load() > 0 && published_.empty(); }
   bool has_work() const;
+  const Offers& offers() const { return offers_; }
   int sleeping() const { return sleeping_.load(); }
 
   void set_domain(int seat, int domain) {
@@ -80,6 +86,7 @@ class Scheduler {
   void wake_sleepers(std::int64_t count);
 
   std::vector<Seat> seats_;
+  Offers offers_;
   bool oversubscribed_;
   std::atomic<bool> shared_{false};
   WorkDeque published_;

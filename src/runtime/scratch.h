@@ -10,6 +10,9 @@ namespace tilestitch::runtime {
 
 class Scratch {
  public:
+  /// Small blocks come from `near`, unless that is null.
+  explicit Scratch(Heap* near = nullptr) : near_(near) {}
+
   /// Null if the system has no more memory.
   void* get(int site, std::int64_t bytes) {
     if (site >= std::ssize(sites_)) sites_.resize(site + 1);
@@ -19,7 +22,8 @@ class Scratch {
         (bytes == kReservation) != (capacity_of(memory) == kReservation)) {
       bytes_ -= weight_of(capacity_of(memory));
       memory.reset();
-      memory = acquire_memory(bytes);
+      const bool is_kept = weight_of(bytes) <= kMostKeptBytes / 4;
+      memory = near_ != nullptr && is_kept ? near_->acquire(bytes) : acquire_memory(bytes);
       bytes_ += weight_of(capacity_of(memory));
     }
     return memory.get();
@@ -40,6 +44,7 @@ class Scratch {
     return bytes == kReservation ? kMostKeptBytes + 1 : bytes;
   }
 
+  Heap* near_;
   std::vector<Memory> sites_;
   std::int64_t bytes_ = 0;
 };

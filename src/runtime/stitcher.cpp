@@ -3,13 +3,34 @@
 #include <array>
 
 namespace tilestitch::runtime {
+namespace {
 
-void Stitcher::begin_grid(const abi::Grid& grid, const Slots& slots) {
+/// Counts once each element along the axes that a grid sweeps, but no more elements of a buffer
+/// than the grid has operations. Small temporaries are taken to stay in cache.
+Index traffic_of(const abi::Grid& grid, const Slots& slots, const unsigned* sweeps) {
+  constexpr Index kCachedBytes = Index{8} << 20;
+  const double operations = static_cast<double>(grid.cost) * static_cast<double>(grid.tiles);
+  double bytes = 0;
+  for (int i = 0; i < grid.kernel->buffer_count; ++i) {
+    const Buffer& buffer = slots[grid.slots[i]];
+    if (!buffer.is_argument && buffer.bytes < kCachedBytes) continue;
+    double elements = 1;
+    for (int axis = 0; axis < buffer.rank; ++axis) {
+      if ((sweeps[i] >> axis & 1) != 0) elements *= static_cast<double>(buffer.shape[axis]);
+    }
+    bytes += std::min(elements, operations) * buffer.element_bytes;
+  }
+  return static_cast<Index>(std::clamp(bytes, 0.0, 0x1p62));
+}
+
+}  // namespace
+
+void Stitcher::begin_grid(const abi::Grid& grid, const Slots& slots, const unsigned* sweeps) {
   const abi::Kernel& kernel = *grid.kernel;
   const std::span<void*> addresses = graph_.begin_grid(grid);
   for (int i = 0; i < kernel.buffer_count; ++i) addresses[i] = slots[grid.slots[i]].data;
   if (Recorder* recorder = graph_.recorder()) {
-    recorder->add_grid(grid);
+    recorder->add_grid(grid, sweeps != nullptr ? traffic_of(grid, slots, sweeps) : 0);
     for (int i = 0; i < kernel.buffer_count; ++i) recorder->bind(slots[grid.slots[i]].number);
   }
 
@@ -34,6 +55,7 @@ void Stitcher::add_tiles(const abi::Grid& grid, Range tiles) {
     producers_.begin(graph_.open_task(tile));
     if (!uses_.empty()) grid.kernel->footprint(tile, grid.parameters, ranges_.data());
     for (const Use& use : uses_) access(use);
+    if (barrier_ != 0) producers_.add(barrier_);
     graph_.close_task(producers_.consumer(), producers_.tasks());
   }
 }

@@ -15,11 +15,17 @@ class Stitcher {
  public:
   explicit Stitcher(LiveGraph& graph) : graph_(graph), producers_(graph) {}
 
-  void begin() { producers_.reader_lists().clear(); }
+  void begin() {
+    producers_.reader_lists().clear();
+    barrier_ = 0;
+  }
 
   /// Binds a grid to the buffers in its slots. Its tiles follow, in order, through `add_tiles`.
-  void begin_grid(const abi::Grid& grid, const Slots& slots);
+  /// `sweeps` is as in `abi::ExchangeControl`.
+  void begin_grid(const abi::Grid& grid, const Slots& slots, const unsigned* sweeps);
   void add_tiles(const abi::Grid& grid, Range tiles);
+  /// Makes all later tiles wait for this task.
+  void set_barrier(TaskId task) { barrier_ = task; }
 
   /// Tasks that, once finished, leave a box with its values.
   std::span<const TaskId> writers_of(Buffer& buffer, const Range* ranges);
@@ -47,6 +53,7 @@ class Stitcher {
 
   LiveGraph& graph_;
   Producers producers_;
+  TaskId barrier_ = 0;
   std::vector<Use> uses_;  ///< The current grid's accesses to tracked buffers, reads first.
   std::vector<Range> ranges_;
 };

@@ -10,6 +10,7 @@
 
 #if __has_include(<hwloc.h>)
 #include <hwloc.h>
+#include <set>
 #endif
 
 namespace tilestitch::runtime {
@@ -52,7 +53,9 @@ Processors ask_hwloc(const char* synthetic) {
        unit != nullptr; unit = unit->next_cousin) {
     const int domain = domains.emplace(domain_above(unit), domains.size()).first->second;
     const unsigned sibling = unit->parent->type == HWLOC_OBJ_CORE ? unit->sibling_rank : 0;
-    processors.push_back({static_cast<int>(unit->os_index), domain, static_cast<int>(sibling)});
+    const int node = std::max(TILESTITCH_HWLOC(library, hwloc_bitmap_first)(unit->nodeset), 0);
+    processors.push_back(
+        {static_cast<int>(unit->os_index), domain, static_cast<int>(sibling), node});
   }
   return processors;
 }
@@ -68,8 +71,8 @@ Processors ask_hwloc(const char*) { return {}; }
 Topology::Topology(Processors processors) : processors_(std::move(processors)) {
   std::ranges::stable_sort(processors_, {}, &Processor::sibling);
   for (const Processor& processor : processors_) {
-    if (processor.number >= std::ssize(domains_)) domains_.resize(processor.number + 1);
-    domains_[processor.number] = processor.domain;
+    if (processor.number >= std::ssize(by_number_)) by_number_.resize(processor.number + 1);
+    by_number_[processor.number] = processor;
   }
 }
 
@@ -101,7 +104,17 @@ std::optional<int> Topology::processor_for_seat(int seat) const {
 }
 
 int Topology::domain_of(int processor) const {
-  return processor >= 0 && processor < std::ssize(domains_) ? domains_[processor] : 0;
+  return processor >= 0 && processor < std::ssize(by_number_) ? by_number_[processor].domain : 0;
+}
+
+int Topology::node_of(int processor) const {
+  return processor >= 0 && processor < std::ssize(by_number_) ? by_number_[processor].node : 0;
+}
+
+std::vector<int> Topology::nodes() const {
+  std::set<int> distinct;
+  for (const Processor& processor : processors_) distinct.insert(processor.node);
+  return {distinct.begin(), distinct.end()};
 }
 
 }  // namespace tilestitch::runtime

@@ -20,18 +20,22 @@ class Topology {
   /// Neighbouring seats share a domain, and no two share a core until every core has one.
   std::optional<int> processor_for_seat(int seat) const;
   int domain_of(int processor) const;
+  int node_of(int processor) const;
+  /// The NUMA nodes of its processors, in order.
+  std::vector<int> nodes() const;
 
   struct Processor {
     int number;  ///< The operating system's.
     int domain = 0;
     int sibling = 0;  ///< Its rank among the hardware threads of its core.
+    int node = 0;     ///< The operating system's number.
   };
 
  private:
   explicit Topology(std::vector<Processor> processors);
 
   std::vector<Processor> processors_;
-  std::vector<int> domains_;  ///< By processor number.
+  std::vector<Processor> by_number_;
 };
 
 }  // namespace tilestitch::runtime

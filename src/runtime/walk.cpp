@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "runtime/pool.h"
 
@@ -92,6 +93,7 @@ void Walk::rebind_slots(int count, const int* targets, const int* sources) {
 }
 
 bool Walk::emit_grid(const abi::Grid* grid) {
+  grid_sweeps_ = std::exchange(sweeps, nullptr);
   if (grid->tiles <= 0) return tick();
   for (const abi::Access& access : std::span(grid->kernel->accesses, grid->kernel->access_count)) {
     if (access.write) state_.slots[grid->slots[access.buffer]].computed = true;

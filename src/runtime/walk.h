@@ -43,6 +43,8 @@ class Walk : private abi::ExchangeControl {
   virtual void on_free(Buffer& buffer) = 0;
   /// The grid has tiles.
   virtual bool on_grid(const abi::Grid& grid) = 0;
+  /// During `on_grid`.
+  const unsigned* sweeps_of_grid() const { return grid_sweeps_; }
   /// Gives a place where the element at that offset in bytes can be read, or null to end the walk.
   virtual const std::byte* on_computed_read(Buffer& buffer, const Index* index, Index offset) = 0;
   virtual void on_error(const Error& error) = 0;
@@ -54,6 +56,7 @@ class Walk : private abi::ExchangeControl {
   /// The same arguments where control can read them. An array with no data counts as computed.
   const Arguments* readable_ = &arguments_;
   WalkState& state_;
+  Ranks* const ranks_;
   GuardLog* guards_ = nullptr;  ///< If set, gets each argument element read.
 
  private:
@@ -76,7 +79,7 @@ class Walk : private abi::ExchangeControl {
   void store(int slot, Buffer* buffer);
   bool tick();
 
-  Ranks* const ranks_;
+  const unsigned* grid_sweeps_ = nullptr;
   std::exception_ptr exception_;
   unsigned calls_ = 0;
 };

@@ -111,6 +111,7 @@ class Writer {
     json_.column("grid_origins", graph.grids, [](const auto& grid) {
       return grid.kernel != nullptr ? std::optional(grid.origin) : std::nullopt;
     });
+    json_.column("grid_bytes", graph.grids, [](const auto& grid) { return grid.bytes; });
     json_.key("tasks").object([&] {
       json_.column("grid", graph.tasks, [](const auto& task) { return task.grid; });
       json_.column("tile", graph.tasks, [](const auto& task) { return task.tile; });

@@ -1,6 +1,7 @@
 """Calls on arrays that are on the GPU already, under both executors."""
 
 import copy
+import ctypes
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from oracle import assert_same, outcome
 from workloads import WORKLOADS
 
 import tilestitch as ts
+from tilestitch.cli import main
 
 
 def moved(value, kinds):
@@ -86,6 +88,31 @@ def test_a_saved_program_loads_for_either(tmp_path):
     assert_same([on_gpu(ts.cuda.array(x)).numpy(), on_host(x)], [x @ weight] * 2)
     with pytest.raises(TypeError, match=r"x is on cuda:0, but .* for the host"):
         on_host(ts.cuda.array(x))
+
+
+def test_a_saved_program_holds_its_device_code(tmp_path, monkeypatch, capsys):
+    weight, x, path = sample(7, 5), sample(3, 7), tmp_path / "f.tsp"
+    ts.jit(lambda x: x @ weight).compile(ts.cuda.array(x)).save(path)
+    assert main(["inspect", str(path)]) == 0
+    assert "GPU code" in capsys.readouterr().out
+    monkeypatch.setenv("TILESTITCH_NVRTC", str(tmp_path / "absent.so"))
+    with ts.options(device="cuda"):
+        ts.load(path).save(path)
+        assert_same(ts.load(path)(x), x @ weight)
+
+
+@needs_emulator
+def test_device_code_is_rebuilt_for_another_gpu_and_constants_stay_there(driver, tmp_path):
+    weight, x = sample(300, 100), sample(3, 300)
+    ts.jit(lambda x: (x @ weight, weight[1])).compile(ts.cuda.array(x)).save(tmp_path / "f.tsp")
+    with ts.options(device="cuda:1"):
+        loaded = ts.load(tmp_path / "f.tsp")
+    assert "sm_80" in loaded.explain()
+    driver.emulator_uploaded_bytes.restype = ctypes.c_int64
+    for is_first in (True, False, False):
+        before = driver.emulator_uploaded_bytes()
+        assert_same(loaded(x), (x @ weight, weight[1]), 1e-4)
+        assert (driver.emulator_uploaded_bytes() - before > weight.nbytes) == is_first
 
 
 @needs_emulator

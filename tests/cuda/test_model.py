@@ -4,8 +4,10 @@ import shlex
 
 import pytest
 from checkpoints import LLAMA, write_llama
+from conformance import BF16, assert_same, sample
 from test_llama import random_prompts, worst_error
 
+import tilestitch as ts
 from tilestitch.cli import main
 from tilestitch.models.llama import Llama
 
@@ -16,6 +18,23 @@ def test_logits_agree(tmp_path, monkeypatch, quantize, tolerance):
     model = Llama(tmp_path, device="cuda", quantize=quantize)
     assert worst_error(monkeypatch, model, LLAMA, tensors, random_prompts(1, 63, 70)) < tolerance
     assert model.step.stats.compilations == 1
+
+
+def test_bfloat16_activations_agree_with_the_host(tmp_path, monkeypatch):
+    tensors = write_llama(tmp_path)
+    errors = [
+        worst_error(monkeypatch, model, LLAMA, tensors, random_prompts(1, 70))
+        for model in (Llama(tmp_path, device=d, activations="bfloat16") for d in ("cpu", "cuda"))
+    ]
+    assert 5e-4 < errors[1] < 2 * errors[0]
+
+
+@pytest.mark.parametrize("shape", [(960, 576), (576, 576), (1536, 576), (576, 1536)])
+def test_a_decode_projection_has_a_tile_for_each_processor_of_an_h100(shape, on_gpu):
+    x, w = sample(1, shape[1]), sample(*shape, dtype=BF16)
+    project = ts.jit(lambda x, w: x @ w.T, dynamic={"x": 0})
+    assert_same(project(x, w), x @ w.T.astype(x.dtype), 1e-4)
+    assert project.stats.tasks >= 132
 
 
 def test_a_step_is_replayed_while_its_sequences_grow(tmp_path):

@@ -4,6 +4,7 @@ import ctypes
 import locale
 import os
 import platform
+import re
 import subprocess
 import sys
 import time
@@ -17,6 +18,7 @@ from emulation import SRC, needs_emulator
 from workloads import WORKLOADS
 
 import tilestitch as ts
+from benchmarks import random_model
 from tilestitch.models.llama import Llama
 
 pytestmark = needs_emulator
@@ -60,17 +62,29 @@ def test_the_model_step_compiles(architecture, tmp_path):
     assert_compiled(tmp_path, architecture)
 
 
-def ptx_of(source, architecture):
+def ptx_and_log(folder, architecture, assemble=False):
+    """From the installed NVRTC. The log is the assembler's."""
+    [source] = folder.rglob("nvrtc.cu")
     nvrtc, program, size = ctypes.CDLL("libnvrtc.so.13"), ctypes.c_void_p(), ctypes.c_size_t()
-    words = b"--std=c++20", b"-default-device", b"-arch=compute_%d" % architecture
+    target = b"-arch=%s_%d" % (b"sm" if assemble else b"compute", architecture)
+    words = b"--std=c++20", b"-default-device", b"--fmad=false", b"--ptxas-options=-v", target
     flags = (ctypes.c_char_p * len(words))(*words)
-    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"", 0, None, None) == 0
+    text = source.read_bytes()
+    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), text, b"", 0, None, None) == 0
     assert nvrtc.nvrtcCompileProgram(program, len(flags), flags) == 0
-    nvrtc.nvrtcGetPTXSize(program, ctypes.byref(size))
-    text = ctypes.create_string_buffer(size.value)
-    nvrtc.nvrtcGetPTX(program, text)
+
+    def output(name):
+        getattr(nvrtc, f"nvrtcGet{name}Size")(program, ctypes.byref(size))
+        buffer = ctypes.create_string_buffer(size.value)
+        getattr(nvrtc, f"nvrtcGet{name}")(program, buffer)
+        return buffer.value.decode()
+
+    outputs = output("PTX"), output("ProgramLog")
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    return text.value.decode()
+    return outputs
+
+
+GENERIC_LOAD = re.compile(r"\sld\.(?!global|shared|param|local|const|relaxed|acquire).*")
 
 
 def test_kernels_use_the_instructions_that_they_should(architecture, tmp_path):
@@ -79,11 +93,37 @@ def test_kernels_use_the_instructions_that_they_should(architecture, tmp_path):
         return a @ a.T, b @ b.T, x - x.max(axis=1, keepdims=True)
 
     f.compile(sample(99, 64, dtype=BF16), sample(99, 64, dtype=np.float16), sample(99, 1024))
-    [source] = tmp_path.rglob("nvrtc.cu")
-    ptx = ptx_of(source.read_bytes(), architecture)
+    ptx, _ = ptx_and_log(tmp_path, architecture)
     for instruction in (".f32.bf16.bf16.f32", ".f32.f16.f16.f32", "shfl.sync.bfly", ".v4."):
         assert instruction in ptx
     assert ".nc." not in ptx
+
+
+def test_loads_of_arrays_are_not_generic(architecture, tmp_path):
+    @ts.jit(dynamic={"x": 0})
+    def f(x, w, v, scale):
+        return x @ w.T, x @ v, x * scale
+
+    f.compile(sample(9, 200), sample(300, 200, dtype=BF16), sample(200, 300), 2.0)
+    assert not GENERIC_LOAD.findall(ptx_and_log(tmp_path, architecture)[0])
+
+
+@pytest.mark.parametrize("architecture", [90], indirect=True)
+def test_the_step_with_bfloat16_activations(architecture, tmp_path):
+    weights = random_model.weights(on_gpu=True, activations="bfloat16", layers=1)
+    random_model.compiled_step.compile(weights, *random_model.step_arguments("decode1", layers=1))
+    ptx, log = ptx_and_log(tmp_path, architecture, assemble=True)
+    for instruction in (".f32.bf16.bf16.f32", "cp.async.cg.shared.global", "cp.async.wait_group"):
+        assert instruction in ptx
+
+    [source] = tmp_path.rglob("device.cu")
+    kernels = re.findall(r"^namespace (k\d+) \{(.*?)^\}\n\}", source.read_text(), re.M | re.S)
+    [attention] = (name for name, text in kernels if "matmul<true>" in text)
+    projections = [text for name, text in kernels if "matmul<" in text and name != attention]
+    assert len(projections) == 5
+    assert not any("Matrix<f32, false>" in text for text in projections)
+    spills = dict(re.findall(r"properties for (\S+)\n.*?(\d+) bytes spill stores", log))
+    assert [size for name, size in spills.items() if f"{attention}3run" in name] == ["0"]
 
 
 def test_every_operation_compiles(architecture, tmp_path):

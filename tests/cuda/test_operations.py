@@ -69,3 +69,23 @@ def test_scratch_beyond_shared_memory_and_beyond_the_arena():
     for length in (100, 5000, 40_000):
         x = np.random.default_rng(0).standard_normal((3, length))
         np.testing.assert_array_equal(f(x), f.__wrapped__(x))
+
+
+@pytest.mark.parametrize("terms", [1, 63, 64, 72, 129, 400])
+@pytest.mark.parametrize("held", [0, 8000, 15_000])
+def test_halves_pass_through_as_many_stages_as_scratch_leaves_room_for(terms, held, on_gpu):
+    a, b = sample(2, 70, terms, dtype=BF16), sample(67, terms, dtype=BF16)
+    others = sample(held)
+    got = products_beside_scratch(a, b, others)
+    want = a.astype(np.float32) @ b.T.astype(np.float32) + np.sort(others)[:1].sum()
+    assert_same(got, want.astype(np.float32), 2e-2)
+
+
+@ts.jit(dynamic=True)
+def products_beside_scratch(a, b, others):
+    out, i = np.empty((2, 70, 67), np.float32), 0
+    while i < 2:
+        held = others[:15_000] + np.float32(0 * i)
+        out[i] = a[i, :70, :400] @ b[:67, :400].T + np.sort(held)[:1].sum()
+        i += 1
+    return out

@@ -28,15 +28,14 @@ ANYWHERE = {
 OVER_LOOPBACK = {
     "OMPI_MCA_btl": "tcp,self",
     "OMPI_MCA_btl_tcp_if_include": "lo",
-    "OMPI_MCA_osc": "sm,pt2pt",
 }
 
 
-def mpirun(ranks, *command, loopback=False, stdin="", check=True, **variables):
+def mpirun(ranks, *command, launcher="mpirun", loopback=False, stdin="", check=True, **variables):
     """Gives the finished process, with its two streams as text."""
     environment = os.environ | ANYWHERE | (OVER_LOOPBACK if loopback else {}) | variables
     # mpirun ends its ranks when it is told to end, but not when it is killed.
-    arguments = ["timeout", "--kill-after=10", "400", "mpirun", "-n", ranks, *command]
+    arguments = ["timeout", "--kill-after=10", "400", launcher, "-n", ranks, *command]
     done = subprocess.run(
         list(map(str, arguments)), env=environment, input=stdin, capture_output=True, text=True
     )

@@ -215,3 +215,13 @@ def test_a_truncated_or_missing_file_is_named(tmp_path, file):
     path.unlink()
     with pytest.raises(ValueError, match=f"the folder has no {file}"):
         Llama(tmp_path)
+
+
+def test_a_decode_step_is_replayed_while_its_sequences_grow(tmp_path):
+    write_llama(tmp_path)
+    prompts, model = random_prompts(70, 66), Llama(tmp_path)
+    with ts.options(verify=True):
+        tokens = list(model.generate(prompts, max_tokens=12, ignore_end=True))
+    assert model.step.stats.replayed_tasks == model.step.stats.tasks
+    with ts.options(replay=False):
+        assert tokens == list(model.generate(prompts, max_tokens=12, ignore_end=True))

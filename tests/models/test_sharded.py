@@ -27,6 +27,21 @@ for name in ("qkv", "output", "gate", "up", "down", "head"):
 unseeded = [t.id for t in shard.generate([[1, 2]], max_tokens=20, sampling=Sampling(5.0))]
 assert group.broadcast(unseeded).tolist() == unseeded
 """
+EXPERTS = """
+import sys
+import tilestitch as ts
+from tilestitch.models.llama import Llama
+
+group = ts.dist.Group()
+whole, shard = Llama(sys.argv[1]), Llama(sys.argv[1], group=group)
+for name in ("gate", "up", "down"):
+    own, everything = (getattr(m._weights, name).weight.shape for m in (shard, whole))
+    assert own[1:] == everything[1:] and own[0] <= everything[0] / 3
+    assert group.all_reduce(own[0]) == everything[0]
+with ts.options(interpret=True):
+    alone, together = (list(m.generate([[1, 2, 3]], max_tokens=3)) for m in (whole, shard))
+assert alone == together
+"""
 FAMILIES = """
 import sys
 import numpy as np
@@ -72,6 +87,12 @@ def test_the_other_families_give_the_same_logits(tmp_path):
     for config in (QWEN2, QWEN3, GRANITE):
         write_llama(tmp_path / config["model_type"], config)
     mpirun(3, sys.executable, "-c", FAMILIES, *tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("experts", [7, 3])
+def test_experts_are_shared_out_whole(tmp_path, experts):
+    write_llama(tmp_path, GRANITE | {"num_local_experts": experts})
+    mpirun(4, sys.executable, "-c", EXPERTS, tmp_path)
 
 
 def test_an_error_ends_every_rank():

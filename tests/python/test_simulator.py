@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilestitch as ts
-from tilestitch._profile.run import Call, Edge, Graph, Origin, Stage
+from tilestitch._profile.run import Call, Edge, Graph, Origin, Stage, read
 from tilestitch._profile.simulator import simulate
 from tilestitch.cli import main
 
@@ -72,3 +72,23 @@ def test_the_command_says_that_it_simulates_and_what_it_leaves_out(tmp_path, cap
         "64",
     ]
     assert omissions.startswith("- memory bandwidth")
+
+
+def test_tasks_share_the_bandwidth():
+    call = traced([[100] * 16])
+    call.graph.grid_bytes.append(16 * 500)
+    assert [simulate(call, cores, bandwidth=20) for cores in (1, 2, 64)] == [1600, 800, 400]
+    assert simulate(call, 64, bandwidth=1000) == 100
+    with pytest.raises(ValueError, match="too old"):
+        simulate(traced([[100]]), 2, bandwidth=20)
+
+
+def test_a_trace_estimates_what_each_grid_moves(tmp_path, capsys):
+    path, stack = str(tmp_path / "run.json"), np.ones((5, 1000, 500), np.float32)
+    with ts.options(threads=1), ts.trace(path):
+        ts.jit(lambda x, stack, layer: stack[layer] @ x)(stack[0, 0], stack, 3)
+    assert sum(read(path).calls[0].graph.grid_bytes) == stack[0].nbytes + 2000
+    assert main(["simulate", path, "--bandwidth", "0.5"]) == 0
+    assert "it is estimated" in capsys.readouterr().out
+    with pytest.raises(SystemExit):
+        main(["simulate", path, "--bandwidth", "nan"])

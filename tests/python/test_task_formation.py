@@ -126,3 +126,68 @@ def test_full_tiles_and_tails_agree(n):
         return best
 
     check(f, (noise(n, 24), noise(5, 24)), grains=[{}])
+
+
+def solve_panel(a, k):
+    d, panel = a[k : k + 96, k : k + 96], a[k + 96 : k + 224, k : k + 96]
+    for j in range(len(d)):
+        panel[:, j] = (panel[:, j] - panel[:, :j] @ d[j, :j]) / d[j, j]
+
+
+@pytest.mark.parametrize("rows", [96, 97, 127, 128, 129, 200, 300])
+def test_independent_rows_of_a_sequential_loop_are_cut_into_bands(rows):
+    f = ts.jit(solve_panel, dynamic=True)
+    a = noise(rows, 256, dtype=np.float64) / 100 + np.eye(rows, 256)
+    check(f, (a, 0), 1e-12, grains=[{}, {"grain": 256}])
+    stats = stats_of(f, a, 0)
+    assert stats.critical_path == 1
+    assert stats.tasks >= (rows > 200) * 4
+
+
+def test_rows_that_need_each_other_stay_together():
+    @ts.jit
+    def f(a):
+        for j in range(1, 128):
+            a[:, j] += a[::-1, :j] @ a[0, :j] / 1e4
+
+    a = noise(128, 128, dtype=np.float64)
+    check(f, (a,), 1e-12, grains=[{}])
+    assert "cut into bands" not in f.compile(a).explain()
+
+
+def factorise_block(stack, which, k):
+    d = stack[which, k : k + 64, k : k + 64]
+    for j in range(len(d)):
+        d[j:, j] -= d[j:, :j] @ d[j, :j]
+        d[j:, j] /= np.sqrt(d[j, j])
+
+
+@pytest.mark.parametrize(("shape", "k"), [((128, 128), 0), ((100, 128), 64), ((70, 70), 70), ((90, 80), 30)])
+def test_a_block_that_a_loop_revisits_is_staged(shape, k, tmp_path):
+    stack = noise(2, *shape, dtype=np.float64) / 100 + np.eye(*shape)
+    f = ts.jit(lambda stack, k: factorise_block(stack, 1, abs(k) % 1000), dynamic=True)
+    check(f, (stack, k), 1e-12, grains=[{}])
+    with ts.options(dump_dir=tmp_path):
+        f.compile(stack, k)
+    [listing] = tmp_path.glob("*/*stage-blocks.ir")
+    assert "allocate stack" in listing.read_text()
+
+
+def test_a_scatter_is_cut_where_its_points_cannot_collide():
+    @ts.jit
+    def store(cache, pages, offsets, new):
+        cache[pages, :, :, offsets] = new
+
+    index = np.random.default_rng(0).integers(0, 4, (2, 300))
+    args = noise(4, 8, 64, 32), *index, noise(300, 8, 64)
+    check(store, args)
+    stats = stats_of(store, *args)
+    assert stats.tasks >= 8
+    assert stats.critical_path <= 2
+
+
+def test_barriers_put_the_kernels_in_a_row():
+    f = ts.jit(lambda x, y: (x + 1, y[::-1] * 2))
+    x, y = noise(9000, 1000), noise(300_000)
+    for barriers in (False, True) * 3:
+        assert stats_of(f, x, y, barriers=barriers).critical_path == 1 + barriers

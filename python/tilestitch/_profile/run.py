@@ -77,6 +77,8 @@ class Graph:
     origin: list[Origin | None]
     """Of each task; None for a join."""
     edges: list[Edge]
+    grid_bytes: list[int] = field(default_factory=list)
+    """An estimate of each grid's memory traffic. Traces of the first release have none."""
 
     def __len__(self) -> int:
         return len(self.grid)
@@ -294,7 +296,10 @@ def _graph(table: Any, program: Any) -> Graph:
         priority=_column(tasks, "priority"),
         origin=[None if of_grid[g] is None else origins[of_grid[g]] for g in grid],
         edges=[Edge(*row) for row in edge_rows],
+        grid_bytes=_column(table, "grid_bytes") if "grid_bytes" in table else [],
     )
+    if len(graph.grid_bytes) not in (0, len(of_grid)):
+        raise ValueError("a task graph has columns of different lengths")
     if not len(graph.order) == len(graph.tile) == len(graph.priority) == len(graph):
         raise ValueError("a task graph has a cycle, or columns of different lengths")
     return graph

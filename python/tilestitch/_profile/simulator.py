@@ -3,18 +3,20 @@
 The calling thread spends the time that it did on control and stitching, publishes windows by the
 runtime's rules, and runs tasks when it waits. Each task takes the time that it took, plus the usual
 gap between two tasks. A thread that finishes a task goes on with a successor if it has made one
-ready; all other ready tasks share one queue, the costliest first.
+ready; all other ready tasks share one queue, the costliest first. With a bandwidth, memory serves the
+tasks' bytes in the order in which they start, and no task ends before it has been served.
 """
 
 import heapq
 import itertools
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 
 from tilestitch._profile.run import Call, Stage
 
+WITHOUT_BANDWIDTH = "memory bandwidth, so kernels that it limits will scale worse; give --bandwidth"
+WITH_BANDWIDTH = "measured traffic: it is estimated, as if each grid fetched its arguments once"
 LEFT_OUT = (
-    "memory bandwidth, so kernels that it limits will scale worse than this",
     "caches and NUMA: a task takes as long as it did, wherever it runs",
     "the cost of waking threads, of stealing work and of a barrier itself",
     "lower clock rates with many cores busy, and cores that share their units",
@@ -26,9 +28,25 @@ TASKS_IN_FLIGHT = 8192
 TILES_BETWEEN_CHECKS = 64
 
 
-def simulate(call: Call, cores: int, *, barriers: bool = False) -> float:
-    """The nanoseconds that the call would take. Barriers hold each grid until the last is done."""
-    return _Caller(call, _Workers(call, cores, barriers)).run()
+def simulate(
+    call: Call, cores: int, *, barriers: bool = False, bandwidth: float | None = None
+) -> float:
+    """The nanoseconds that the call would take.
+
+    Barriers hold each grid until the last is done. `bandwidth` is that of all cores, in GB/s.
+    """
+    return _Caller(call, _Workers(call, cores, barriers, _memory_times(call, bandwidth))).run()
+
+
+def _memory_times(call: Call, bandwidth: float | None) -> list[float]:
+    """The nanoseconds for which each task has all of the memory's bandwidth."""
+    graph = call.graph
+    if bandwidth is None:
+        return [0] * len(graph)
+    if len(graph) and not graph.grid_bytes:
+        raise ValueError("the trace is too old to say what its tasks move; trace the program again")
+    tiles = Counter(graph.grid)
+    return [graph.grid_bytes[grid] / tiles[grid] / bandwidth for grid in graph.grid]
 
 
 def _usual_gap(call: Call) -> float:
@@ -45,8 +63,9 @@ def _usual_gap(call: Call) -> float:
 class _Workers:
     """The graph as it runs. The calling thread is one of the `cores`, but only while it waits."""
 
-    def __init__(self, call: Call, cores: int, barriers: bool) -> None:
+    def __init__(self, call: Call, cores: int, barriers: bool, memory_times: list[float]) -> None:
         self.now = 0.0
+        self._memory_times, self._memory_free = memory_times, 0.0
         self.finished = [False] * len(call.graph)
         self._graph = call.graph
         gap = _usual_gap(call)
@@ -112,7 +131,11 @@ class _Workers:
         return self._release(grid)
 
     def _start(self, task: int, *, by_caller: bool) -> None:
-        heapq.heappush(self._running, (self.now + self._times[task], task, by_caller))
+        end = self.now + self._times[task]
+        if self._memory_times[task]:
+            self._memory_free = max(self._memory_free, self.now) + self._memory_times[task]
+            end = max(end, self._memory_free)
+        heapq.heappush(self._running, (end, task, by_caller))
 
     def _dispatch(self) -> None:
         while self._idle and self._ready:

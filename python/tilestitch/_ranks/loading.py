@@ -25,7 +25,7 @@ def load() -> tuple[Any, Any]:
     except ImportError:
         raise ImportError("ts.dist needs mpi4py: pip install 'tilestitch[mpi]'") from None
     if "mpi4py.MPI" not in sys.modules and mpi4py.rc.thread_level == "multiple":
-        # At mpi4py's default level, Open MPI 4 has no one-sided operations over TCP.
+        # At mpi4py's default level, every call of MPI takes a lock.
         mpi4py.rc.thread_level = "serialized"
     mpi = importlib.import_module("mpi4py.MPI")
     ours, theirs = native.library_version(), mpi.Get_library_version().rstrip("\0")

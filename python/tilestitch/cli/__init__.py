@@ -53,6 +53,16 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _rate(text: str) -> float:
+    try:
+        rate = float(text)
+    except ValueError:
+        rate = 0
+    if not rate > 0:
+        raise argparse.ArgumentTypeError(f"expected a positive number, not {text!r}")
+    return rate
+
+
 def _counts(text: str) -> list[int]:
     return [_count(part.strip()) for part in text.split(",")]
 
@@ -124,6 +134,9 @@ def _add_tools(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     add("--slots", metavar="FILE", help="write its slots as CSV")
     simulate.add_argument(
         "--cores", type=_counts, default="2,8,64", metavar="N,...", help="default: %(default)s"
+    )
+    simulate.add_argument(
+        "--bandwidth", type=_rate, metavar="GB/S", help="of memory, for all cores (default: no limit)"
     )
     inspect = add_tool("inspect", "describe a saved program, without running it")
     inspect.add_argument("file", help="a .tsp file")

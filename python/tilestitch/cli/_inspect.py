@@ -19,6 +19,7 @@ def run(args: argparse.Namespace) -> None:
             ("grain", str(saved.grain)),
             ("IR", size(saved.ir_size)),
             *_code(saved.code),
+            *_device_code(saved.device_code),
         ],
         "Arrays": [(a.name, _array(a)) for i, a in arrays.items() if i not in stored],
         "Scalars": [(scalar.name, str(scalar.dtype)) for scalar in signature.scalars],
@@ -49,6 +50,10 @@ def _code(code: _core.NativeCode | None) -> list[tuple[str, str]]:
         ("needs", " ".join(code.features) or "no extension"),
         ("runs here", f"after it is compiled again: {obstacle}" if obstacle else "as it is"),
     ]
+
+
+def _device_code(code: tuple[str, int] | None) -> list[tuple[str, str]]:
+    return [("GPU code", f"{size(code[1])}, for {code[0].partition('-')[0]}")] if code else []
 
 
 def _array(array: _core.ArrayParameter) -> str:

@@ -3,7 +3,7 @@
 import argparse
 
 from tilestitch._profile import summary, tables
-from tilestitch._profile.simulator import LEFT_OUT, simulate
+from tilestitch._profile.simulator import LEFT_OUT, WITH_BANDWIDTH, WITHOUT_BANDWIDTH, simulate
 from tilestitch._profile.tables import counted, duration
 
 from ._report import selected
@@ -13,7 +13,7 @@ def run(args: argparse.Namespace) -> None:
     traced = selected(args)
 
     def total(cores: int, barriers: bool) -> float:
-        return sum(simulate(call, cores, barriers=barriers) for call in traced.calls)
+        return sum(simulate(call, cores, barriers=barriers, bandwidth=args.bandwidth) for call in traced.calls)
 
     alone, rows = total(1, False), []
     for cores in args.cores:
@@ -32,5 +32,5 @@ def run(args: argparse.Namespace) -> None:
     note = f"Speed-ups are over 1 simulated core, {duration(alone)}."
     tables.show(console, tables.Table("Simulated, not measured", note, columns, range(5), rows))
     console.print("\nThe model leaves out:")
-    for omission in LEFT_OUT:
+    for omission in (WITH_BANDWIDTH if args.bandwidth else WITHOUT_BANDWIDTH, *LEFT_OUT):
         console.print(f"- {omission}")

@@ -169,6 +169,7 @@ class Checkpoint:
         inputs: int,
         *,
         experts: int | None = None,
+        own_experts: range | None = None,
         bias: bool = False,
         storage: Storage = AS_READ,
         rows: Sequence[range] | None = None,
@@ -177,18 +178,19 @@ class Checkpoint:
         """Joins projections of one input. `parts` maps a module's name template to its outputs.
 
         Only `rows`, a range of each part's outputs, and `columns`, of the inputs, are kept. With
-        `experts`, each tensor holds so many matrices, and the stack has them layer by layer.
+        `experts`, each tensor holds so many matrices, and the stack has `own_experts` layer by layer.
         """
         rows = [range(outputs) for outputs in parts.values()] if rows is None else rows
         columns = range(inputs) if columns is None else columns
         columns, own = storage.widened(columns, inputs)
-        each = experts or 1
+        own_experts = range(experts or 1) if own_experts is None else own_experts
+        each = len(own_experts)
         names = [f"{part}.weight".format(layer) for part in parts for layer in range(layers)]
         shape = (layers * each, sum(map(len, rows)), len(columns))
         stack = storage.stack(shape, self._common_dtype(names))
         for index in range(layers * each):
             layer, expert = divmod(index, each)
-            lead, within = ((experts,), (expert,)) if experts else ((), ())
+            lead, within = ((experts,), (own_experts[expert],)) if experts else ((), ())
             first = 0
             for (part, outputs), wanted in zip(parts.items(), rows, strict=True):
                 name = f"{part}.weight".format(layer)

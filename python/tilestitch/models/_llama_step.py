@@ -53,8 +53,9 @@ class Weights:
     eps: float
     query_norm: Array | None = None  # [layers, dim]
     key_norm: Array | None = None  # [layers, dim]
-    # With a router, `gate`, `up` and `down` are stacks of layers * experts.
+    # With a router, `gate`, `up` and `down` are stacks of layers * own experts.
     router: Linear | None = None
+    own_experts: range | None = None  # None stands for all.
     experts_per_token: int = 1
     multipliers: Multipliers = Multipliers()
     # With a group, the projections and `head` hold only this rank's share.
@@ -111,14 +112,15 @@ def paged_attention(
             for i in range(first, last, BLOCK):
                 end = min(i + BLOCK, last)
                 seen = (end - 1) // group + shift + 1
-                peak, mass, mixed = start_attention(end - i, dim)
+                queries = q[h, i:end]
+                peak, mass, mixed = start_attention(len(queries), dim)
                 for at in range(share * PAGE, seen, shares * PAGE):
                     page = batch.table[s, at // PAGE]
                     n = min(PAGE, seen - at)
-                    scores = q[h, i:end] @ keys[page, h, :, :n] * scale
+                    scores = queries @ keys[page, h, :, :n] * scale
                     if at + n - 1 > i // group + shift:
-                        position = np.arange(i, end)[:, None] // group + shift
-                        scores = np.where(position >= np.arange(at, at + n), scores, -np.inf)
+                        position = (i + np.arange(len(queries)))[:, None] // group + shift
+                        scores = np.where(position >= at + np.arange(n), scores, -np.inf)
                     peak, mass, mixed = attend(scores, values[page, h, :n], peak, mass, mixed)
                 if on_gpu:
                     peaks[h, i:end, share], masses[h, i:end, share] = peak, mass
@@ -170,11 +172,14 @@ def mixture_of_experts(weights: Weights, router: Linear, layer: int, x: Array) -
     order = np.argsort(wanted, kind="stable")
     starts = np.searchsorted(wanted[order], np.arange(experts + 1))
     rows = x[order // each]
-    answers = np.empty_like(rows)
-    for expert in range(experts):
-        first, last = starts[expert], starts[expert + 1]
-        if first < last:
-            answers[first:last] = mlp(weights, layer * experts + expert, rows[first:last])
+    own = range(experts) if weights.own_experts is None else weights.own_experts
+    # The ranks' sum fills in the answers of the others' experts.
+    answers = np.empty_like(rows) if len(own) == experts else np.zeros_like(rows)
+    if len(own) > 0:
+        for index in range(len(own)):
+            first, last = starts[own.start + index], starts[own.start + index + 1]
+            if first < last:
+                answers[first:last] = mlp(weights, layer * len(own) + index, rows[first:last])
     places = np.empty_like(order)
     places[order] = np.arange(tokens * each)
     by_token = answers[places].reshape(tokens, each, hidden)

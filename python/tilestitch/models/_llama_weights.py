@@ -24,11 +24,12 @@ PUBLISHED_NAMES = {
 
 
 class Share(NamedTuple):
-    """What one rank computes. A query head stays with its KV head. Every expert is divided."""
+    """What one rank computes. A query head stays with its KV head. An expert is not divided."""
 
     kv_heads: range
     inner: range
     vocabulary: range
+    experts: range | None
 
 
 def published_name(name: str) -> str:
@@ -46,8 +47,9 @@ def share_of(sizes: Sizes, group: ts.dist.Group | None) -> Share:
     tokens = -(-sizes.vocabulary // ranks)
     return Share(
         part(sizes.kv_heads),
-        part(sizes.inner, GROUP),
+        range(sizes.inner) if sizes.experts else part(sizes.inner, GROUP),
         range(sizes.vocabulary)[rank * tokens :][:tokens],
+        part(sizes.experts) if sizes.experts else None,
     )
 
 
@@ -95,6 +97,7 @@ def read_weights(
         mlp_norm=checkpoint.vectors(f"{LAYER}post_attention_layernorm.weight", layers, hidden),
         router=router,
         experts_per_token=sizes.experts_per_token or 1,
+        own_experts=share.experts,
         gate=gate,
         up=up,
         down=down,
@@ -123,18 +126,19 @@ def _read_embedding_and_head(
 def _read_mlp(
     checkpoint: Checkpoint, sizes: Sizes, share: Share, storage: Storage
 ) -> tuple[Linear, Linear, Linear]:
-    """The gate, up and down projections, of every expert if there are any."""
+    """The gate, up and down projections, of the rank's experts if there are any."""
     hidden, inner, own = sizes.hidden, sizes.inner, share.inner
-    linear = partial(checkpoint.linear, layers=sizes.layers, experts=sizes.experts, storage=storage)
+    linear = partial(checkpoint.linear, layers=sizes.layers, storage=storage)
     if sizes.experts is None:
         return (
             linear({f"{MLP}gate_proj": inner}, inputs=hidden, rows=[own]),
             linear({f"{MLP}up_proj": inner}, inputs=hidden, rows=[own]),
             linear({f"{MLP}down_proj": hidden}, inputs=inner, columns=own),
         )
+    linear = partial(linear, experts=sizes.experts, own_experts=share.experts)
     gate_then_up = {f"{MIXTURE}input_linear": 2 * inner}
     return (
-        linear(gate_then_up, inputs=hidden, rows=[own]),
-        linear(gate_then_up, inputs=hidden, rows=[range(inner + own.start, inner + own.stop)]),
-        linear({f"{MIXTURE}output_linear": hidden}, inputs=inner, columns=own),
+        linear(gate_then_up, inputs=hidden, rows=[range(inner)]),
+        linear(gate_then_up, inputs=hidden, rows=[range(inner, 2 * inner)]),
+        linear({f"{MIXTURE}output_linear": hidden}, inputs=inner),
     )

@@ -63,6 +63,6 @@ def storage_for(quantize: str | None, activations: Activations, *, on_gpu: bool)
         raise ValueError(f"activations must be 'bfloat16', 'int8' or None, not {activations!r}")
     if activations == "int8" and quantize is None:
         raise ValueError("int8 activations need integer weights: quantize them to int8 or int4")
-    if on_gpu and (quantize == "int4" or activations):
-        raise ValueError("int4 weights and rounded activations do not run on a GPU")
+    if on_gpu and (quantize == "int4" or activations == "int8"):
+        raise ValueError("int4 weights and int8 activations do not run on a GPU")
     return Storage(not on_gpu, _BITS[quantize], activations)

@@ -16,16 +16,18 @@ namespace {
 using codegen::cat;
 
 constexpr ir::i64 kLineBytes = 128;
+/// Of an H100. Tiles decide how sums are rounded, so they do not follow the device at hand.
+constexpr ir::i64 kProcessors = 132;
 
 std::string device_piece(const std::vector<std::string>& kernels) {
   std::string text;
   std::string cases;
   for (std::size_t i = 0; i < kernels.size(); ++i) {
     text += cat("namespace k", i, " {\n", kernels[i], "}\n");
-    cases += cat("    case ", i, ": k", i, "::run(tile, parameters, buffers); break;\n");
+    cases += cat("    case ", i, ": k", i, "::run(tile, {parameters}, buffers); break;\n");
   }
   return cat("\nnamespace tilestitch::gpu {\n", text,
-             "static TILESTITCH_DEVICE void run_tile(int kernel, i64 tile, const Word* parameters, "
+             "TILESTITCH_ROUTINE void run_tile(int kernel, i64 tile, const Word* parameters, "
              "void* const* buffers) {\n  switch (kernel) {\n",
              cases, "  }\n}\n}\n");
 }
@@ -56,7 +58,15 @@ class GpuBackend final : public backend::Backend {
   explicit GpuBackend(const CompileOptions& options) : options_(options) {}
 
   std::string architecture() const override { return cat("sm_", device().architecture); }
-  bool saves_code() const override { return false; }
+
+  std::unique_ptr<runtime::Launcher> start(const SavedProgram& saved) const override {
+    const std::optional<DeviceCode>& code = saved.device_code;
+    if (!code || code->device != device_name()) return nullptr;
+    std::optional<Executable> executable = try_load(code->host);
+    if (!executable) return nullptr;
+    auto runner = runner_of(std::move(*executable), saved);
+    return runner->can_load() ? std::move(runner) : nullptr;
+  }
 
   void check(const Signature& signature) const override {
     if (signature.sites.empty()) return;
@@ -68,7 +78,7 @@ class GpuBackend final : public backend::Backend {
     return {.line_bytes = kLineBytes,
             .l1_bytes = gpu::kArenaBytes,
             .threads_per_task = gpu::kThreads,
-            .product_square = ir::ProductSquare{gpu::kSide, gpu::kFewRows},
+            .product_square = ir::ProductSquare{gpu::kSide, gpu::kFewRows, kProcessors},
             .control_shares_memory = false};
   }
 
@@ -78,7 +88,7 @@ class GpuBackend final : public backend::Backend {
   }
 
   void print_tile(const ir::Launch& launch, codegen::KernelSource& source) const override {
-    source.device_text = emit_block_run(launch, source);
+    source.device_text = emit_block_run(launch, device().shared_bytes, source);
     source.text = "constexpr abi::KernelFunction run = nullptr;\n";
   }
 
@@ -89,19 +99,31 @@ class GpuBackend final : public backend::Backend {
     return source;
   }
 
-  std::unique_ptr<runtime::Launcher> executor(codegen::Emitted emitted,
-                                              const std::string& device_source,
+  std::unique_ptr<runtime::Launcher> executor(codegen::Emitted emitted, NativeCode host,
+                                              const std::string& device_source, SavedProgram& saved,
                                               backend::Workshop& workshop) const override {
     std::string cubin;
     workshop.stage("nvrtc",
                    cat("compiling ", emitted.sources.kernels.size(), " kernels with NVRTC"),
                    [&] { cubin = build(device_source, workshop); });
-    return std::make_unique<Runner>(device(), std::move(emitted.executable), std::move(cubin),
-                                    std::move(emitted.steering_arrays));
+    saved.device_code = {std::move(host), device_name(), std::move(cubin),
+                         std::move(emitted.steering_arrays)};
+    return runner_of(std::move(emitted.executable), saved);
   }
 
  private:
   Gpu& device() const { return Gpu::at(*options_.gpu); }
+
+  /// The prelude holds all that the host and the kernel agree on.
+  std::string device_name() const {
+    return cat(architecture(), "-", device().shared_bytes, "-",
+               std::hash<std::string_view>()(prelude()));
+  }
+
+  std::unique_ptr<Runner> runner_of(Executable executable, const SavedProgram& saved) const {
+    return std::make_unique<Runner>(device(), std::move(executable), saved.device_code->cubin,
+                                    saved.device_code->steering_arrays, saved.constants);
+  }
 
   std::string build(const std::string& source, backend::Workshop& workshop) const {
     const Nvrtc nvrtc(options_.nvrtc, device().architecture);

@@ -6,6 +6,8 @@
 #include "codegen/rows_ahead.h"
 #include "cuda/compile/block_nest.h"
 #include "cuda/compile/block_operations.h"
+#include "cuda/compile/fixed_scratch.h"
+#include "cuda/device/protocol.h"
 
 namespace tilestitch::cuda {
 namespace {
@@ -29,24 +31,29 @@ bool is_sort(const Stmt& stmt) {
          (compute->kind == Compute::Kind::Sort || compute->kind == Compute::Kind::ArgSort);
 }
 
+/// The scratch of rank 0 that only scalar statements write.
+BufferSet registers_among(BufferSet scratch, const Block& body) {
+  std::erase_if(scratch, [](const Buffer* buffer) { return !buffer->shape.empty(); });
+  for_each_stmt(body, [&](const Stmt& stmt) {
+    if (stmt.as<Compute>() && !all_axes(stmt).empty())
+      scratch.erase(stmt.as<Compute>()->target->buffer);
+  });
+  return scratch;
+}
+
 class BlockPrinter : public KernelPrinter {
  public:
-  BlockPrinter(const Launch& launch, KernelSource& source)
-      : KernelPrinter(launch, source, "shared().resources.scalars"),
+  BlockPrinter(const Launch& launch, i64 shared_bytes, KernelSource& source)
+      : KernelPrinter(launch, source, "in_global(shared().resources.scalars)"),
         effects_(Effects::of(launch.body)),
-        in_registers_(effects_.declared) {
-    std::erase_if(in_registers_, [](const Buffer* buffer) { return !buffer->shape.empty(); });
-    for_each_stmt(launch.body, [&](const Stmt& stmt) {
-      if (stmt.as<Compute>() && !all_axes(stmt).empty()) {
-        in_registers_.erase(stmt.as<Compute>()->target->buffer);
-      }
-    });
+        in_registers_(registers_among(effects_.declared, launch.body)),
+        fixed_(launch.body, shared_bytes - gpu::kReservedSharedBytes, in_registers_) {
     std::string spill;
     if (launch.spill) {
       const std::string row = address(launch.spill);
-      spill = cat(row, ", ", scalar(launch.spill->buffer->shape[1]));
+      spill = cat(", ", row, ", ", scalar(launch.spill->buffer->shape[1]));
     }
-    line("Scratch ", room_ = new_name("room"), "{", spill, "};");
+    line("Scratch ", room_ = new_name("room"), "{", fixed_.bytes(), spill, "};");
     FunctionPrinter::print(launch.body);
   }
 
@@ -55,6 +62,9 @@ class BlockPrinter : public KernelPrinter {
     return in_registers_.contains(element->buffer) ? pointer(element->buffer)
                                                    : KernelPrinter::load(element);
   }
+
+  /// It lies in shared memory, and so need hold no register from one operation to the next.
+  std::string hold(const std::string& parameter) override { return parameter; }
 
   std::string stop_condition() const override {
     return alone_ ? "leader_must_stop()" : "must_stop()";
@@ -68,7 +78,7 @@ class BlockPrinter : public KernelPrinter {
       open("if (thread_index() >= kThreads - kWarp)");
       open(cat("if (", scalar(row.wanted), ")"));
       const std::string place = scalars({row.offset, row.length});
-      line("prefetch_row(", pointer(row.buffer), ", ", place, ");");
+      line("prefetch_row(", pointer(row.buffer), " + ", place, ");");
       close();
       close();
     }
@@ -105,12 +115,13 @@ class BlockPrinter : public KernelPrinter {
     unordered_ = {};
   }
 
-  /// Only a slot can hold the memory of another buffer, and never that of scratch.
+  /// Only a slot can hold the memory of another buffer, and never that of scratch, but fixed
+  /// scratch shares its places.
   bool meets(const Buffer* buffer, const BufferSet& others) const {
     return std::ranges::any_of(others, [&](const Buffer* other) {
       const bool slot =
           buffer->storage == Buffer::Storage::Slot || other->storage == Buffer::Storage::Slot;
-      return other == buffer ||
+      return other == buffer || fixed_.overlap(buffer, other) ||
              (slot && !effects_.declared.contains(buffer) && !effects_.declared.contains(other));
     });
   }
@@ -141,7 +152,7 @@ class BlockPrinter : public KernelPrinter {
     order_after_conflicts(effects);
     const std::string status = new_name("status");
     open(cat("const Status ", status, " = !is_leader() ? Status::Ok : [&]"));
-    line("i64 budget = kPollBudget;");
+    line("int budget = kPollBudget;");
     alone_ = true;
     unordered_ = {};
     FunctionPrinter::print(loop);
@@ -170,7 +181,7 @@ class BlockPrinter : public KernelPrinter {
         spare =
             take("spare_room", "SortEntry", {points_of(*compute.target->pool, all_axes(stmt)) * 2});
       }
-      print_block_operation(compute, *this, spare);
+      print_block_operation(compute, *this, room_, spare);
     }
     close();
   }
@@ -186,6 +197,8 @@ class BlockPrinter : public KernelPrinter {
   void print_allocate(const Buffer* buffer) {
     if (in_registers_.contains(buffer)) {
       line(register_type(buffer->dtype), " ", scratch_[buffer] = new_name("c"), "{};");
+    } else if (const std::optional<i64> depth = fixed_.depth_of(buffer)) {
+      scratch_[buffer] = cat("fixed_scratch<", storage_type(buffer->dtype), ">(", *depth, ")");
     } else {
       scratch_[buffer] = take(room_, storage_type(buffer->dtype), buffer->shape);
     }
@@ -225,7 +238,8 @@ class BlockPrinter : public KernelPrinter {
   }
 
   const Effects effects_;
-  BufferSet in_registers_;  ///< Scratch of rank 0 that only scalar statements write.
+  const BufferSet in_registers_;
+  const FixedScratch fixed_;
   Unordered unordered_;
   std::string room_;    ///< The `Scratch` of the current scope.
   bool alone_ = false;  ///< The leader runs this code alone.
@@ -233,16 +247,18 @@ class BlockPrinter : public KernelPrinter {
 
 }  // namespace
 
-std::string emit_block_run(const Launch& launch, KernelSource& source) {
-  const BlockPrinter printer(launch, source);
+std::string emit_block_run(const Launch& launch, i64 shared_bytes, KernelSource& source) {
+  const BlockPrinter printer(launch, shared_bytes, source);
   std::string pointers;
   for (std::size_t i = 0; i < source.buffers.size(); ++i) {
-    pointers += cat("  auto* const b", i, " = in_global<", storage_type(source.buffers[i]->dtype),
-                    ">(buffers[", i, "]);\n");
+    const std::string_view type = storage_type(source.buffers[i]->dtype);
+    pointers += i < gpu::kStagedWords
+                    ? cat("  const StagedBuffer<", type, ", ", i, "> b", i, "{};\n")
+                    : cat("  auto* const b", i, " = in_global((", type, "*)buffers[", i, "]);\n");
   }
   return cat(
-      "TILESTITCH_ROUTINE Status run(i64 tile, const Word* parameters, void* const* buffers) "
-      "{\n  i64 budget = kPollBudget;\n",
+      "TILESTITCH_ROUTINE Status run(i64 tile, const StagedParameters parameters, "
+      "void* const* buffers) {\n  int budget = kPollBudget;\n",
       pointers, printer.body(), "  return Status::Ok;\n}\n");
 }
 

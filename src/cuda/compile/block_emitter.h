@@ -8,6 +8,7 @@
 namespace tilestitch::cuda {
 
 /// Defines `run`, and adds what it uses to the lists of `source`.
-std::string emit_block_run(const ir::Launch& launch, codegen::KernelSource& source);
+std::string emit_block_run(const ir::Launch& launch, ir::i64 shared_bytes,
+                           codegen::KernelSource& source);
 
 }  // namespace tilestitch::cuda

@@ -14,7 +14,7 @@ using namespace ir;
 
 constexpr int kAccessBytes = 16;
 constexpr int kLongestPack = 8;
-constexpr int kMostInFlight = 4;
+constexpr int kLoadsInFlight = 4;
 /// Packs and overlap copy a body. They stop at this cost, where arithmetic hides memory anyway.
 constexpr int kMostCopiedCost = 192;
 
@@ -58,28 +58,19 @@ BlockNest plan_block_nest(const Compute& compute, const IsScratch& is_scratch) {
                            most / nest.pack < gpu::kThreads / 2)) {
     nest.pack /= 2;
   }
-  const i64 rounds = (most - 1) / nest.pack / gpu::kThreads + 1;
+  i64 rounds = (most - 1) / nest.pack / gpu::kThreads + 1;
+  if (compute.kind == Compute::Kind::Reduce) {
+    // A short sum has too few packs to pay for copies of the body.
+    const i64 packs = points_of(pool, compute.inner)->range.high / nest.pack;
+    rounds = std::min(rounds, packs / kLoadsInFlight);
+  }
   // Scratch is mostly shared memory, whose loads are too quick to be worth a copy of the body.
-  const bool loads = std::ranges::any_of(loads_in(compute.operands[0]),
-                                         [&](Expr load) { return !is_scratch(load->buffer); });
-  nest.depth = static_cast<int>(
-      std::clamp<i64>(std::min<i64>(rounds, copies / nest.pack), 1, loads ? kMostInFlight : 1));
+  const i64 loads = std::ranges::count_if(loads_in(compute.operands[0]),
+                                          [&](Expr load) { return !is_scratch(load->buffer); });
+  const i64 wanted = loads == 0 ? 1 : (kLoadsInFlight + loads - 1) / loads;
+  nest.depth =
+      static_cast<int>(std::clamp<i64>(std::min<i64>(rounds, copies / nest.pack), 1, wanted));
   return nest;
-}
-
-std::vector<Axis> independent_axes(const Compute& scatter) {
-  std::vector<Axis> axes = scatter.axes;
-  std::erase_if(axes, [&](const Axis& axis) {
-    return std::ranges::none_of(scatter.target->args, [&](Expr index) {
-      const auto step = slope(index, axis.var);
-      const auto also_uses = [&](const Axis& other) {
-        return other != axis && uses(index, other.var);
-      };
-      return step && step->constant() && !step->is(0) &&
-             std::ranges::none_of(scatter.axes, also_uses);
-    });
-  });
-  return axes;
 }
 
 }  // namespace tilestitch::cuda

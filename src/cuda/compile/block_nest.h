@@ -26,9 +26,6 @@ using IsScratch = std::function<bool(const ir::Buffer*)>;
 /// For a Map or a Reduce.
 BlockNest plan_block_nest(const ir::Compute& compute, const IsScratch& is_scratch);
 
-/// The axes of a Scatter along which no two points can name one element.
-std::vector<ir::Axis> independent_axes(const ir::Compute& scatter);
-
 /// The number of points of some axes.
 ir::Expr points_of(ir::Pool& pool, const std::vector<ir::Axis>& axes);
 

@@ -1,8 +1,11 @@
 #include "cuda/compile/block_operations.h"
 
+#include <algorithm>
+
 #include "codegen/nest_printer.h"
 #include "cuda/compile/block_nest.h"
 #include "cuda/device/protocol.h"
+#include "passes/build.h"
 
 namespace tilestitch::cuda {
 namespace {
@@ -19,6 +22,13 @@ std::string combiner(Op combine, DType dtype) {
 std::string count_points(const Compute& compute, const std::vector<Axis>& axes,
                          KernelPrinter& out) {
   return out.scalar(points_of(*compute.target->pool, axes));
+}
+
+/// Division in 64 bits takes several times the code and the registers.
+std::string_view count_type(const std::vector<Axis>& axes, const std::optional<Axis>& lanes = {}) {
+  double points = lanes ? static_cast<double>(lanes->extent->range.high) : 1;
+  for (const Axis& axis : axes) points *= static_cast<double>(axis.extent->range.high);
+  return points < 0x1p32 ? "u32" : "u64";
 }
 
 /// Opens a lambda of a point of `axes`, and then of the one position along `inner`, if it is given.
@@ -50,8 +60,8 @@ class PackPrinter {
   }
 
   void print_map() {
-    const std::string sizes = rows_and_length(compute_.axes);
-    open_fetch(cat("map<", nest_.pack, ", ", nest_.depth, ">(", sizes, ", [&]("), compute_.axes);
+    const std::string sizes = packs_of(compute_.axes);
+    open_fetch(cat("map<", nest_.depth, ">(", sizes, ", [&]("), compute_.axes);
     out_.open("return [=]");
     const std::string_view type = storage_type(compute_.target->dtype);
     out_.line("Pack<", type, ", ", nest_.pack, "> result{};");
@@ -67,10 +77,10 @@ class PackPrinter {
 
   void print_reduce() {
     const std::string results = count_points(compute_, compute_.axes, out_);
-    const std::string sizes = rows_and_length(compute_.inner);
+    const std::string sizes = packs_of(compute_.inner);
     const std::string_view type = register_type(value_->dtype);
-    out_.line("reduce<", nest_.pack, ", ", nest_.depth, nest_.across ? ", true>(" : ", false>(",
-              results, ", ", sizes, ", ", combiner(compute_.combine, value_->dtype), ",");
+    out_.line("reduce<", nest_.depth, nest_.across ? ", true>(" : ", false>(", results, ", ", sizes,
+              ", ", combiner(compute_.combine, value_->dtype), ",");
     open_fetch(cat("[&](i64 result, ", type, "& total, "), compute_.inner);
     out_.open("return [=, &total]");
     open_lanes();
@@ -90,9 +100,15 @@ class PackPrinter {
   }
 
  private:
-  std::string rows_and_length(const std::vector<Axis>& axes) {
-    const std::string rows = count_points(compute_, axes, out_);
-    return cat(rows, ", ", nest_.lanes ? out_.scalar(nest_.lanes->extent) : "1");
+  std::string packs_of(const std::vector<Axis>& axes) {
+    Pool& pool = *value_->pool;
+    const Expr rows = points_of(pool, axes);
+    const Expr length = nest_.lanes ? nest_.lanes->extent : pool.integer(1);
+    const auto flag = [](bool holds) { return holds ? ", true" : ", false"; };
+    const std::string sizes = out_.scalars({rows, length});
+    return cat("Packs<", nest_.pack, ", ", count_type(axes, nest_.lanes),
+               flag(rows->range.high <= 1), flag(modulo(length, pool.integer(nest_.pack)).is(0)),
+               ">{", sizes, "}");
   }
 
   bool varies(Expr e) const { return nest_.lanes && uses(e, nest_.lanes->var); }
@@ -164,13 +180,15 @@ void print_colliding_scatter(const Compute& scatter, KernelPrinter& out) {
 /// Threads share the axes along which points cannot collide, unless those are too few, and each
 /// walks the others in order.
 void print_scatter(const Compute& scatter, KernelPrinter& out) {
-  const std::vector<Axis> shared = independent_axes(scatter);
+  const std::vector<Axis> shared = passes::independent_axes(scatter);
   std::vector<Axis> walked = scatter.axes;
   for (const Axis& axis : shared) std::erase(walked, axis);
   const auto range = points_of(*scatter.target->pool, shared)->range;
   if (!walked.empty() && range.high < gpu::kWarp) return print_colliding_scatter(scatter, out);
   const std::string points = count_points(scatter, shared, out);
-  const bool may_be_few = !walked.empty() && range.low < gpu::kWarp;
+  i64 fewest = 1;  // Unless there are none.
+  for (const Axis& axis : shared) fewest *= std::clamp<i64>(axis.extent->range.low, 1, gpu::kWarp);
+  const bool may_be_few = !walked.empty() && fewest < gpu::kWarp;
   if (may_be_few) {
     out.open(cat("if (", points, " < kWarp)"));
     print_colliding_scatter(scatter, out);
@@ -217,23 +235,25 @@ void print_sort(const Compute& sort, KernelPrinter& out, const std::string& spar
   out.line("if (!sorted) return Status::Stop;");
 }
 
-void print_matmul(const Compute& compute, KernelPrinter& out) {
+void print_matmul(const Compute& compute, KernelPrinter& out, const std::string& room) {
+  constexpr i64 kShallowSum = 128;
   const Axis& m = compute.axes[0];
   const Axis& n = compute.axes[1];
   const Axis& k = compute.inner[0];
   const auto matrix = [&](Expr e, const std::vector<Axis>& axes) {
     const Expr element = e->op == Op::Cast ? e->args[0] : e;
-    return cat("    Matrix<", storage_type(element->dtype), ">{",
+    const bool is_generic = e == compute.target || out.is_scratch(element->buffer);
+    return cat("    Matrix<", storage_type(element->dtype), is_generic ? ", true>{" : ", false>{",
                out.corner(element, compute, axes), "}");
   };
   const std::string sizes = out.scalars({m.extent, n.extent, k.extent});
   const std::string a = matrix(compute.operands[0], {m, k});
   const std::string b = matrix(compute.operands[1], {n, k});
   const std::string c = matrix(compute.target, {m, n});
-  out.line("matmul(", sizes, ",");
+  out.line(k.extent->range.high <= kShallowSum ? "matmul<true>(" : "matmul<false>(", sizes, ",");
   out.line(a, ",");
   out.line(b, ",");
-  out.line(c, ");");
+  out.line(c, ", ", room, ");");
 }
 
 }  // namespace
@@ -243,19 +263,20 @@ void bind_point(const std::vector<Axis>& axes, const std::string& number, Kernel
   const std::string rest = out.new_name("x");
   out.line("i64 ", rest, " = ", number, ";");
   for (std::size_t i = axes.size() - 1; i > 0; --i) {
-    out.bind(axes[i].var->expr,
-             out.define(cat("peel(", rest, ", ", out.scalar(axes[i].extent), ")")));
+    out.bind(axes[i].var->expr, out.define(cat("peel<", count_type(axes), ">(", rest, ", ",
+                                               out.scalar(axes[i].extent), ")")));
   }
   out.bind(axes[0].var->expr, rest);
 }
 
-void print_block_operation(const Compute& compute, KernelPrinter& out, const std::string& spare) {
+void print_block_operation(const Compute& compute, KernelPrinter& out, const std::string& room,
+                           const std::string& spare) {
   switch (compute.kind) {
     case Compute::Kind::Map: return PackPrinter(compute, out).print_map();
     case Compute::Kind::Reduce: return PackPrinter(compute, out).print_reduce();
     case Compute::Kind::Scatter: return print_scatter(compute, out);
     case Compute::Kind::Scan: return print_scan(compute, out);
-    case Compute::Kind::Matmul: return print_matmul(compute, out);
+    case Compute::Kind::Matmul: return print_matmul(compute, out, room);
     case Compute::Kind::Sort:
     case Compute::Kind::ArgSort: return print_sort(compute, out, spare);
     case Compute::Kind::Compress: throw InternalError("a block has no vectors to compress");

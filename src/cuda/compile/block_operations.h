@@ -8,9 +8,9 @@
 
 namespace tilestitch::cuda {
 
-/// Prints a Compute that has axes. `spare` names the memory for a sort.
+/// Prints a Compute that has axes. `room` names its `Scratch`, and `spare` the memory for a sort.
 void print_block_operation(const ir::Compute& compute, codegen::KernelPrinter& out,
-                           const std::string& spare);
+                           const std::string& room, const std::string& spare);
 
 /// Binds the variables of `axes` to the point with that number, in row-major order.
 void bind_point(const std::vector<ir::Axis>& axes, const std::string& number,

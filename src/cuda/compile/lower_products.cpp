@@ -44,7 +44,7 @@ void lower_block_matmul(Stmt stmt, Block& out, const Writer& outer) {
 
 }  // namespace
 
-void lower_products(Function& function, const Target& /*target*/) {
+void lower_products(ir::Function& function, const Target& /*target*/) {
   rewrite_kernel_statements(function, [](Stmt stmt, Block& out, const Writer& writer) {
     const auto* compute = stmt.as<Compute>();
     if (compute && compute->kind == Compute::Kind::Matmul) {

@@ -77,7 +77,7 @@ class ScratchNeed {
 
 }  // namespace
 
-void provide_scratch(Function& function, const Target& target) {
+void provide_scratch(ir::Function& function, const Target& target) {
   Pool& pool = function.pool;
   const Expr zero = pool.integer(0);
   for_each_block(function.body, [&](Block& block, bool /*in_kernel*/) {

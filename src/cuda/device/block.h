@@ -14,22 +14,39 @@ enum class Status : int { Ok, Stop };
 /// Loops ask whether to stop after about so many scalar iterations.
 constexpr i64 kPollBudget = 16384;
 constexpr int kWorkspaceBytes = 18 << 10;
-constexpr int kMostStagedWords = 128;
 
 /// The start of a block's shared memory. Whoever uses its arrays ends with a barrier.
 struct Shared {
   alignas(16) char workspace[kWorkspaceBytes];
   u64 exchange[kThreads];
+  u64 product[12];
   Resources resources;
-  u64 order, begin;  ///< Of the task that it runs.
-  bool stopped;      ///< That task has failed, or was cancelled.
+  u64 number, order, begin;  ///< Of the task that it runs.
+  bool stopped;              ///< That task has failed, or was cancelled.
   u64 ticket;
-  Word arguments[kMostStagedWords];  ///< Its parameters and buffers, unless they are too many.
+  Word parameters[kStagedWords], buffers[kStagedWords];  ///< The first of each.
 };
 static_assert(sizeof(Shared) <= kReservedSharedBytes);
 
 TILESTITCH_DEVICE Shared& shared() { return *reinterpret_cast<Shared*>(shared_memory()); }
 TILESTITCH_DEVICE bool is_leader() { return thread_index() == 0; }
+
+struct StagedParameters {
+  const Word* all;
+
+  TILESTITCH_DEVICE Word operator[](int i) const {
+    return i < kStagedWords ? shared().parameters[i] : all[i];
+  }
+};
+
+/// The address of a buffer, from shared memory. Each operation loads it again,
+/// so that it holds no registers in between.
+template <class T, int kWord>
+struct StagedBuffer {
+  TILESTITCH_DEVICE T* operator+(i64 offset) const {
+    return in_global(reinterpret_cast<T*>(shared().buffers[kWord].integer)) + offset;
+  }
+};
 
 /// Any thread may call it, and the leader's call counts.
 TILESTITCH_DEVICE void tell_watchdog() {
@@ -58,6 +75,7 @@ TILESTITCH_ROUTINE void fail(i64 error, const i64* values, int count) {
   ErrorRecord& record = resources.errors[block_index()];
   record.order = order;
   record.error = error;
+  TILESTITCH_ROLLED
   for (int i = 0; i < count; ++i) record.values[i] = values[i];
   store_host_release(&resources.mailbox->failed, 1);
 }
@@ -67,12 +85,20 @@ TILESTITCH_DEVICE void fail(i64 error, const i64 (&values)[kCount]) {
   fail(error, values, kCount);
 }
 
+/// Scratch that the compiler has placed so far below the end of shared memory.
+template <class T>
+TILESTITCH_DEVICE T* fixed_scratch(int depth) {
+  return reinterpret_cast<T*>(shared_memory() + (kSharedBytes - depth));
+}
+
 /// The room that a tile has left, in shared memory, in its block's arena, and in whatever the
 /// control program has given it besides. An inner scope works on a copy.
 class Scratch {
  public:
-  TILESTITCH_DEVICE Scratch(void* spill = nullptr, i64 spill_bytes = 0)
-      : spill_(static_cast<char*>(spill)), spill_left_(spill_bytes) {}
+  TILESTITCH_DEVICE explicit Scratch(int fixed_bytes, void* spill = nullptr, i64 spill_bytes = 0)
+      : shared_left_(kSharedBytes - kReservedSharedBytes - fixed_bytes),
+        spill_(static_cast<char*>(spill)),
+        spill_left_(spill_bytes) {}
 
   /// Null if there is no room, and then the error is recorded.
   template <class T, class... Lengths>
@@ -82,6 +108,9 @@ class Scratch {
     const i64 bytes = absurd ? i64{1} << 60 : ((sizeof(T) * ... * u64(lengths)) + 15) / 16 * 16;
     return reinterpret_cast<T*>(take_bytes(bytes));
   }
+
+  /// Shared memory from `kReservedSharedBytes` on that nothing has taken.
+  TILESTITCH_DEVICE int spare_shared_bytes() const { return shared_left_; }
 
  private:
   TILESTITCH_DEVICE char* take_bytes(i64 bytes) {
@@ -99,7 +128,7 @@ class Scratch {
     return nullptr;
   }
 
-  int shared_left_ = kSharedBytes - kReservedSharedBytes;
+  int shared_left_;
   int arena_left_ = kArenaBytes;
   char* spill_;
   i64 spill_left_;
@@ -139,6 +168,7 @@ TILESTITCH_DEVICE T combine_group(T value, int stride, int size, Combine combine
   barrier();
   if (thread_index() % span < stride) {
     const int step = maximum(stride, kWarp);
+    TILESTITCH_ROLLED
     for (int other = step; other < span; other += step) value = combine(value, values[other]);
   }
   barrier();

@@ -8,65 +8,79 @@
 namespace tilestitch::gpu {
 
 /// Takes the position along the last axis, of the given length, out of the number of a point.
+/// `Count` holds both.
+template <class Count = u64>
 TILESTITCH_DEVICE i64 peel(i64& point, i64 length) {
   const i64 whole = point;
-  point = u64(whole | length) >> 32 == 0 ? u32(whole) / u32(length) : u64(whole) / u64(length);
-  return whole - point * length;
+  point = Count(whole) / Count(length);
+  return Count(whole) - Count(point) * Count(length);
 }
 
 /// One warp calls it.
 template <class T>
-TILESTITCH_DEVICE void prefetch_row(const T* base, i64 offset, i64 length) {
+TILESTITCH_DEVICE void prefetch_row(const T* row, i64 length) {
   constexpr int kPieceBytes = 64;
-  const u64 first = reinterpret_cast<u64>(base) + offset * sizeof(T);
+  const u64 first = reinterpret_cast<u64>(row);
   const int bytes = int(length * sizeof(T));
+  TILESTITCH_ROLLED
   for (int at = thread_index() % kWarp * kPieceBytes; at < bytes; at += kWarp * kPieceBytes) {
     prefetch(first + at);
   }
 }
 
-/// Calls `fetch(row, first, count)` for pack number `at` of rows of the given length.
-template <int N, class Fetch>
-TILESTITCH_DEVICE auto fetch_pack(i64 at, i64 rows, i64 length, Fetch fetch) {
-  i64 row = rows == 1 ? 0 : at;
-  const i64 first = N * (rows == 1 ? at : peel(row, (length + N - 1) / N));
-  return fetch(row, first, length % N == 0 ? N : lanes_within<N>(length - first));
-}
+/// Rows that are cut into packs of N. `Count` is an unsigned type that holds the number of points.
+/// The flags say what is known when the kernel is compiled.
+template <int N, class Count, bool kIsOneRow, bool kHasWholePacks>
+struct Packs {
+  i64 rows, length;
+
+  TILESTITCH_DEVICE i64 in_row() const { return (u64(length) + N - 1) / N; }
+  TILESTITCH_DEVICE i64 count() const { return rows * in_row(); }
+
+  /// Calls `fetch(row, first, count)` for pack number `at`.
+  template <class Fetch>
+  TILESTITCH_DEVICE auto fetch_at(i64 at, Fetch fetch) const {
+    i64 row = kIsOneRow ? 0 : at;
+    const i64 first = N * (kIsOneRow ? at : peel<Count>(row, in_row()));
+    return fetch(row, first, kHasWholePacks ? N : int(minimum<Count>(length - first, N)));
+  }
+};
 
 /// Neighbouring threads take neighbouring packs. `fetch` loads, and returns the rest of the work.
-template <int N, int kDepth, class Fetch>
-TILESTITCH_DEVICE void map(i64 rows, i64 length, Fetch fetch) {
-  for_overlapped<kDepth>(thread_index(), kThreads, rows * ((length + N - 1) / N),
-                         [&](i64 at) { return fetch_pack<N>(at, rows, length, fetch); });
+template <int kDepth, class Rows, class Fetch>
+TILESTITCH_DEVICE void map(Rows rows, Fetch fetch) {
+  for_overlapped<kDepth>(thread_index(), kThreads, rows.count(),
+                         [&](i64 at) { return rows.fetch_at(at, fetch); });
 }
 
 /// Each result has a group of threads, which are neighbours unless memory lies `kAcross` the
 /// results. `fetch(result, total, row, first, count)` returns a function that adds to `total`.
-template <int N, int kDepth, bool kAcross, class T, class Combine, class Fetch, class Store>
-TILESTITCH_DEVICE void reduce(i64 results, i64 rows, i64 length, T identity, Combine combine,
-                              Fetch fetch, Store store_result) {
-  const i64 packs = rows * ((length + N - 1) / N);
+template <int kDepth, bool kAcross, class Rows, class T, class Combine, class Fetch, class Store>
+TILESTITCH_DEVICE void reduce(i64 results, Rows rows, T identity, Combine combine, Fetch fetch,
+                              Store store_result) {
+  const i64 packs = rows.count();
   int size = 1;
-  TILESTITCH_UNROLL
   for (int larger = 2; larger <= kThreads; larger *= 2) {
     const bool idle_threads = results * larger <= kThreads && larger / 2 < packs;
     const bool long_rows = !kAcross && larger <= kWarp && larger / 2 * kDepth < packs;
-    if (idle_threads || long_rows) size = larger;
+    if (!idle_threads && !long_rows) break;
+    size = larger;
   }
   const int groups = kThreads / size;
   const int group = kAcross ? thread_index() & (groups - 1) : thread_index() / size;
   const int member = kAcross ? thread_index() / groups : thread_index() & (size - 1);
+  TILESTITCH_ROLLED
   for (i64 first = 0; first < results; first += groups) {
     const i64 result = first + group;
     T total = identity;
     // In stretches, since a long sum of floats drifts if they are added one after another.
     const i64 stretch = i64{size} * kDepth * 64;
+    TILESTITCH_ROLLED
     for (i64 begin = 0; result < results && begin < packs; begin += stretch) {
       T part = identity;
       for_overlapped<kDepth>(begin + member, size, minimum(begin + stretch, packs), [&](i64 at) {
-        return fetch_pack<N>(at, rows, length, [&](i64 row, i64 x, int count) {
-          return fetch(result, part, row, x, count);
-        });
+        return rows.fetch_at(
+            at, [&](i64 row, i64 x, int count) { return fetch(result, part, row, x, count); });
       });
       total = combine(total, part);
     }
@@ -149,6 +163,7 @@ TILESTITCH_DEVICE void scatter(i64 points, Place place, Apply apply) {
 template <class Holds>
 TILESTITCH_DEVICE i64 first_failure(i64 points, Holds holds) {
   i64 first = points;
+  TILESTITCH_ROLLED
   for (i64 point = thread_index(); point < points; point += kThreads) {
     if (!holds(point)) first = minimum(first, point);
   }

@@ -76,6 +76,7 @@ TILESTITCH_DEVICE void overlap(i64 at, i64 step, i64 end, Fetch fetch) {
 
 template <int kDepth, class Fetch>
 TILESTITCH_DEVICE void for_overlapped(i64 first, i64 step, i64 end, Fetch fetch) {
+  TILESTITCH_ROLLED
   for (i64 at = first; at < end; at += kDepth * step) overlap<kDepth>(at, step, end, fetch);
 }
 

@@ -8,15 +8,19 @@
 #define TILESTITCH_DEVICE __device__ __forceinline__
 #define TILESTITCH_ROUTINE static __device__ __noinline__
 #define TILESTITCH_UNROLL _Pragma("unroll")
+#define TILESTITCH_ROLLED _Pragma("unroll 1")
 #define TILESTITCH_KERNEL(name, Argument)                                     \
   extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor) \
       name(const __grid_constant__ Argument argument)
 
 namespace tilestitch::gpu {
 
+/// Volatile, or all that is computed from it would be hoisted out of loops, and hold registers.
 TILESTITCH_DEVICE int thread_index() {
-  __builtin_assume(threadIdx.x < kThreads);
-  return threadIdx.x;
+  u32 index;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+  __builtin_assume(index < kThreads);
+  return index;
 }
 TILESTITCH_DEVICE int block_index() { return blockIdx.x; }
 TILESTITCH_DEVICE int block_count() { return gridDim.x; }
@@ -30,9 +34,24 @@ TILESTITCH_DEVICE u32 shuffle_xor(u32 mine, int lanes) { return __shfl_xor_sync(
 
 /// Tells the compiler that an address is of the device's memory, and not of shared memory.
 template <class T>
-TILESTITCH_DEVICE T* in_global(void* address) {
+TILESTITCH_DEVICE T* in_global(T* address) {
   __builtin_assume(__isGlobal(address));
-  return static_cast<T*>(address);
+  return address;
+}
+
+/// Starts to copy 16 aligned bytes from the device's memory to shared memory, past the registers.
+TILESTITCH_DEVICE void start_copy(void* to, const void* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
+               :
+               : "r"(u32(__cvta_generic_to_shared(to))), "l"(__cvta_generic_to_global(from))
+               : "memory");
+}
+/// Makes a group of the copies that this thread has started since the last group.
+TILESTITCH_DEVICE void close_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+/// Waits until at most so many of this thread's latest groups are under way.
+template <int kLeft>
+TILESTITCH_DEVICE void await_copies() {
+  asm volatile("cp.async.wait_group %0;" : : "n"(kLeft) : "memory");
 }
 
 /// An atomic on a generic address must wait to learn which memory that is.

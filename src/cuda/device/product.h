@@ -1,396 +1,53 @@
-// A block's matrix product. Few rows stream the right operand once, many go through shared memory,
-// and two operands of one half type go to the tensor cores. Shapes and strides choose the path.
+// A block's matrix product. Shapes, strides and dtypes choose its path.
 #pragma once
 
-#include "cuda/device/block.h"
-#include "cuda/device/packs.h"
+#include "cuda/device/tensor_products.h"
 
 namespace tilestitch::gpu {
 
-/// Strides count elements. That of an axis of length 1 is meaningless.
-template <class T>
-struct Matrix {
-  T* data;
-  i64 row_stride;
-  i64 column_stride;
-
-  TILESTITCH_DEVICE T* at(i64 row, i64 column) const {
-    return data + row * row_stride + column * column_stride;
-  }
+enum class Squares : int {
+  Heavy,  ///< It takes all the registers, so its caller must spill its own.
+  Light,
+  HalvesInStages,
+  HalvesThroughRegisters,
 };
 
-/// c[m, n] = a[m, k] @ b[n, k].T, accumulated in C.
-template <class A, class B, class C>
-struct Product {
-  i64 m, n, k;
-  Matrix<A> a;
-  Matrix<B> b;
-  Matrix<C> c;
-};
-
-/// The rows whose sums a thread keeps at once. Later ones find the right operand in the cache.
-constexpr int kRowsAtOnce = 4;
-
-/// Whether every pack of N along its rows is one access, if the rows are `length` long.
-template <int N, class T>
-TILESTITCH_DEVICE bool has_whole_packs(const Matrix<T>& matrix, i64 rows, i64 length) {
-  return length % N == 0 && (rows == 1 || matrix.row_stride % N == 0) &&
-         Pack<T, N>::moves_whole(matrix.data, N, matrix.column_stride);
-}
-
-/// Few rows, with `b` adjacent along k. A warp takes two rows of `b` at a time. Both forms add the
-/// same terms in the same order, and the one for `kWhole` packs is a fraction of the code.
-template <bool kWhole, class A, class B, class C>
-TILESTITCH_ROUTINE void multiply_by_dots(const Product<A, B, C> p) {
-  constexpr int N = 16 / sizeof(B);
-  constexpr int kInFlight = !kWhole ? 1 : N > 8 ? 2 : 3;
-  const int lane = thread_index() % kWarp;
-  const auto load_from = [&]<class T>(const Matrix<T>& matrix, i64 row, i64 x) {
-    if constexpr (kWhole) {
-      return *reinterpret_cast<const Pack<T, N>*>(matrix.at(row, 0) + x);
-    } else {
-      return load_pack<N>(matrix.at(row, x), lanes_within<N>(p.k - x), matrix.column_stride);
-    }
-  };
-  for (i64 j = thread_index() / kWarp * 2; j < p.n; j += kThreads / kWarp * 2) {
-    const i64 columns[] = {j, minimum(j + 1, p.n - 1)};
-    for (int i = 0; i < p.m; i += kRowsAtOnce) {
-      C sums[kRowsAtOnce][2] = {};
-      for_overlapped<kInFlight>(lane * N, kWarp * N, p.k, [&](i64 x) {
-        const Pack<B, N> first = load_from(p.b, columns[0], x);
-        const Pack<B, N> second = load_from(p.b, columns[1], x);
-        const Pack<A, N> top = load_from(p.a, i, x);  // Often the only row: all loads then overlap.
-        return [=, &p, &sums] {
-          TILESTITCH_UNROLL
-          for (int r = 0; r < kRowsAtOnce; ++r) {
-            if (i + r >= p.m) break;
-            const Pack<A, N> row = r == 0 ? top : load_from(p.a, i + r, x);
-            TILESTITCH_UNROLL
-            for (int l = 0; l < N; ++l) {
-              sums[r][0] = fma(C(row[l]), C(first[l]), sums[r][0]);
-              sums[r][1] = fma(C(row[l]), C(second[l]), sums[r][1]);
-            }
-          }
-        };
-      });
-      // Even lanes add up the first column, and odd ones the second.
-      const bool odd = lane % 2 != 0;
-      TILESTITCH_UNROLL
-      for (int r = 0; r < kRowsAtOnce; ++r) {
-        if (i + r >= p.m) break;
-        const C pair =
-            add(odd ? sums[r][1] : sums[r][0], from_lane(odd ? sums[r][0] : sums[r][1], 1));
-        const C sum = combine_group(pair, 2, kWarp / 2, [](C x, C y) { return add(x, y); });
-        if (lane < 2 && j + lane < p.n) *p.c.at(i + r, j + lane) = sum;
-      }
-    }
-  }
-}
-
-/// Few rows, with `b` adjacent along n. Threads share k, and add their parts in shared memory.
-template <class A, class B, class C>
-TILESTITCH_ROUTINE void multiply_by_strips(const Product<A, B, C> p) {
-  constexpr int N = sizeof(B) == 1 ? 8 : 16 / sizeof(B);
-  int packs = 1;
-  while (packs < kWarp && packs * N < p.n) packs *= 2;
-  const int parts = kThreads / packs;
-  C* partial = reinterpret_cast<C*>(shared().workspace);
-  for (i64 j = 0; j < p.n; j += packs * N) {
-    const i64 column = j + (thread_index() & (packs - 1)) * N;
-    const int count = lanes_within<N>(p.n - column);
-    for (int i = 0; i < p.m; i += kRowsAtOnce) {
-      C sums[kRowsAtOnce][N] = {};
-      for_overlapped<4>(thread_index() / packs, parts, count > 0 ? p.k : 0, [&](i64 x) {
-        const Pack<B, N> strip = load_pack<N>(p.b.at(0, x) + column, count);
-        Pack<A, 1> factors[kRowsAtOnce];
-        TILESTITCH_UNROLL
-        for (int r = 0; r < kRowsAtOnce; ++r)
-          factors[r] = load_pack<1>(p.a.at(i + r, x), i + r < p.m);
-        return [=, &p, &sums] {
-          TILESTITCH_UNROLL
-          for (int r = 0; r < kRowsAtOnce; ++r) {
-            if (i + r >= p.m) continue;
-            const C factor = C(factors[r][0]);
-            TILESTITCH_UNROLL
-            for (int l = 0; l < N; ++l) sums[r][l] = fma(factor, C(strip[l]), sums[r][l]);
-          }
-        };
-      });
-      TILESTITCH_UNROLL
-      for (int r = 0; r < kRowsAtOnce; ++r) {
-        if (i + r >= p.m) continue;
-        TILESTITCH_UNROLL
-        for (int l = 0; l < N; ++l) partial[thread_index() * N + l] = sums[r][l];
-        barrier();
-        if (thread_index() < minimum<i64>(packs * N, p.n - j)) {
-          C sum = 0;
-          for (int at = thread_index(); at < kThreads * N; at += packs * N)
-            sum = add(sum, partial[at]);
-          *p.c.at(i + r, j + thread_index()) = sum;
-        }
-        barrier();
-      }
-    }
-  }
-}
-
-/// `kSide` rows and `kDepth` columns of an operand, in registers on their way to shared memory.
-/// Its packs lie along whichever axis memory does, and what is outside the operand is zero.
-template <class T, int N, int kDepth>
-class Panel {
- public:
-  TILESTITCH_DEVICE Panel(const Matrix<T>& matrix, i64 first_row, i64 rows)
-      : along_depth_(matrix.column_stride == 1 || matrix.row_stride != 1),
-        rows_(lanes_within<kSide>(rows - first_row)),
-        next_(matrix.at(first_row + row_of(0), column_of(0))),
-        column_stride_(matrix.column_stride),
-        pack_stride_(along_depth_ ? kRowsInPass * matrix.row_stride
-                                  : kColumnsInPass * matrix.column_stride),
-        whole_(row_of(kPacks - 1) + (along_depth_ ? 1 : N) <= rows_ && pack_stride_ % N == 0 &&
-               Pack<T, N>::moves_whole(next_, N, lane_stride())) {}
-
-  /// Loads the next panel, of which so many columns exist.
-  TILESTITCH_DEVICE void fetch(int depth) {
-    if (whole_ && depth == kDepth) {
-      TILESTITCH_UNROLL
-      for (int i = 0; i < kPacks; ++i) {
-        packs_[i] = *reinterpret_cast<const Pack<T, N>*>(next_ + i * pack_stride_);
-      }
-    } else {
-      TILESTITCH_UNROLL
-      for (int i = 0; i < kPacks; ++i) {
-        const int rows = rows_ - row_of(i);
-        const int columns = depth - column_of(i);
-        const int count = rows > 0 && columns > 0 ? minimum(N, along_depth_ ? columns : rows) : 0;
-        packs_[i] = load_pack<N>(next_ + i * pack_stride_, count, lane_stride());
-      }
-    }
-    next_ += kDepth * column_stride_;
-  }
-
-  /// Writes `convert(element)` to `out[place(row, column)]`. Within a pack, that place must move by
-  /// these steps.
-  template <int kRowStep, int kColumnStep, class S, class Place, class Convert>
-  TILESTITCH_DEVICE void stage(S* out, Place place, Convert convert) const {
-    TILESTITCH_UNROLL
-    for (int i = 0; i < kPacks; ++i) {
-      Pack<S, N> pack{};
-      TILESTITCH_UNROLL
-      for (int l = 0; l < N; ++l) pack.put(l, convert(packs_[i].stored(l)));
-      S* const first = out + place(row_of(i), column_of(i));
-      if (along_depth_ == (kColumnStep == 1)) {
-        *reinterpret_cast<Pack<S, N>*>(first) = pack;
-        continue;
-      }
-      TILESTITCH_UNROLL
-      for (int l = 0; l < N; ++l) first[l * kRowStep * kColumnStep] = pack.stored(l);
-    }
-  }
-
- private:
-  static constexpr int kPacks = kSide * kDepth / N / kThreads;
-  // What one pack of each thread covers.
-  static constexpr int kRowsInPass = kSide / kPacks;
-  static constexpr int kColumnsInPass = kDepth / kPacks;
-
-  TILESTITCH_DEVICE int row_of(int i) const {
-    const u32 first = thread_index() * N;
-    return along_depth_ ? first / kDepth + i * kRowsInPass : first % kSide;
-  }
-  TILESTITCH_DEVICE int column_of(int i) const {
-    const u32 first = thread_index() * N;
-    return along_depth_ ? first % kDepth : first / kSide + i * kColumnsInPass;
-  }
-  TILESTITCH_DEVICE i64 lane_stride() const { return along_depth_ ? column_stride_ : 1; }
-
-  bool along_depth_;
-  int rows_;
-  const T* next_;
-  i64 column_stride_;
-  i64 pack_stride_;
-  bool whole_;  ///< Each of this thread's packs is one access, in a panel of full depth.
-  Pack<T, N> packs_[kPacks];
-};
-
-/// Steps through k, with the next panels in flight while `use` works on those that `stage` wrote.
-template <int N, int kDepth, class A, class B, class C, class Stage, class Use>
-TILESTITCH_DEVICE void for_panels(const Product<A, B, C>& p, i64 i, i64 j, Stage stage, Use use) {
-  Panel<A, N, kDepth> a(p.a, i, p.m);
-  Panel<B, N, kDepth> b(p.b, j, p.n);
-  a.fetch(lanes_within<kDepth>(p.k));
-  b.fetch(lanes_within<kDepth>(p.k));
-  for (i64 left = p.k; left > 0; left -= kDepth) {
-    stage(a, b);
-    barrier();
-    if (left > kDepth) {
-      a.fetch(lanes_within<kDepth>(left - kDepth));
-      b.fetch(lanes_within<kDepth>(left - kDepth));
-    }
-    use(lanes_within<kDepth>(left));
-    barrier();
-  }
-}
-
-/// Where an element of a panel lies in shared memory. Fours of rows stay together, but are permuted
-/// from one four of columns to the next, so that a warp's stores fall into different banks.
-TILESTITCH_DEVICE int swizzled(int row, int column) {
-  return column * kSide + (row ^ (column & ~3));
-}
-
-/// The square at (i, j). The more results a thread keeps, the fewer loads each needs, so where
-/// registers allow it keeps 8 by 8. Four teams then share the summed axis, and add up at the end.
-template <class A, class B, class C>
-TILESTITCH_DEVICE void multiply_square(const Product<A, B, C>& p, i64 i, i64 j) {
-  using Four = Pack<C, 4>;
-  constexpr int kDepth = 128 / sizeof(C);
-  constexpr int kEach = sizeof(C) == 4 ? 8 : 4;
-  constexpr int kAcross = kSide / kEach;
-  constexpr int kTeams = kThreads / (kAcross * kAcross);
-  static_assert(2 * kDepth * kSide * sizeof(C) <= kWorkspaceBytes);
-  C* left = reinterpret_cast<C*>(shared().workspace);
-  C* right = left + kDepth * kSide;
-  const int team = thread_index() / (kAcross * kAcross);
-  const int row = thread_index() / kAcross % kAcross * kEach;
-  const auto column = [&](int c) { return (thread_index() % kAcross + c / 4 * kAcross) * 4; };
-  const bool has_rows = i + row < p.m;
-  C sums[kEach][kEach] = {};
-  const auto stage = [&](const auto& a, const auto& b) {
-    const auto place = [](int r, int c) { return swizzled(r, c); };
-    const auto widen = [](auto element) { return C(decode(element)); };
-    a.template stage<1, kSide>(left, place, widen);
-    b.template stage<1, kSide>(right, place, widen);
-  };
-  for_panels<4, kDepth>(p, i, j, stage, [&](int depth) {
-    for (int from = 4 * team; from < depth && has_rows; from += 4 * kTeams) {
-      TILESTITCH_UNROLL
-      for (int x = 0; x < 4; ++x) {
-        Four a[kEach / 4], b[kEach / 4];
-        TILESTITCH_UNROLL
-        for (int s = 0; s < kEach; s += 4) {
-          a[s / 4] = *reinterpret_cast<const Four*>(left + swizzled(row + s, from) + x * kSide);
-          b[s / 4] = *reinterpret_cast<const Four*>(right + swizzled(column(s), from) + x * kSide);
-        }
-        TILESTITCH_UNROLL
-        for (int s = 0; s < kEach * kEach; ++s) {
-          const int r = s / kEach;
-          const int c = s % kEach;
-          sums[r][c] = fma(a[r / 4][r % 4], b[c / 4][c % 4], sums[r][c]);
-        }
-      }
-    }
-  });
-
-  const auto four_sums = [&](int r, int c) {
-    Four four{};
-    TILESTITCH_UNROLL
-    for (int l = 0; l < 4; ++l) four.put(l, sums[r][c + l]);
-    return four;
-  };
-  const auto store_four = [&](int r, int c, const Four& four) {
-    const int count = i + r < p.m ? lanes_within<4>(p.n - j - c) : 0;
-    store_pack<4>(p.c.at(i + r, j + c), four, count, p.c.column_stride);
-  };
-  TILESTITCH_UNROLL
-  for (int round = 0; round < 4; ++round) {
-    if constexpr (kTeams == 1) {
-      store_four(row + round, column(0), four_sums(round, 0));
-    } else {
-      // Every thread passes on four of its fours, and adds up the one that its team's number names.
-      Four* const passed = reinterpret_cast<Four*>(left) + thread_index() % (kAcross * kAcross);
-      const auto slot = [](int from, int to) { return (from * kTeams + to) * kAcross * kAcross; };
-      TILESTITCH_UNROLL
-      for (int to = 0; to < kTeams; ++to) {
-        passed[slot(team, to)] = four_sums(2 * round + to / 2, to % 2 * 4);
-      }
-      barrier();
-      Four total{};
-      TILESTITCH_UNROLL
-      for (int l = 0; l < 4; ++l) {
-        total.put(l, add(add(passed[slot(0, team)][l], passed[slot(1, team)][l]),
-                         add(passed[slot(2, team)][l], passed[slot(3, team)][l])));
-      }
-      store_four(row + 2 * round + team / 2, column(team % 2 * 4), total);
-      barrier();
-    }
-  }
-}
-
-/// The square at (i, j) on the tensor cores. Each warp keeps 2 by 2 fragments of 16 by 8 results.
-template <class H>
-TILESTITCH_DEVICE void multiply_square_of_halves(const Product<H, H, f32>& p, i64 i, i64 j) {
-  constexpr int kDepth = 64;
-  constexpr int kPitch = kDepth + 8;  // A fragment's rows then lie in different banks.
-  static_assert(2 * kSide * kPitch * sizeof(H) <= kWorkspaceBytes);
-  H* left = reinterpret_cast<H*>(shared().workspace);
-  H* right = left + kSide * kPitch;
-  const int warp = thread_index() / kWarp;
-  const int g = thread_index() % kWarp / 4;
-  const int t = thread_index() % 4 * 2;
-  const int row = warp / 4 * 32;
-  const int column = warp % 4 * 16;
-  f32 sums[4][4] = {};
-  const auto stage = [&](const auto& a, const auto& b) {
-    const auto keep = [](H element) { return element; };
-    const auto place = [](int r, int c) { return r * kPitch + c; };
-    a.template stage<kPitch, 1>(left, place, keep);
-    b.template stage<kPitch, 1>(right, place, keep);
-  };
-  for_panels<8, kDepth>(p, i, j, stage, [&](int depth) {
-    for (int x = 0; x < depth; x += 16) {
-      const auto pair = [&](const H* panel, int r, int c) {
-        return *reinterpret_cast<const u32*>(panel + (r + g) * kPitch + x + c + t);
-      };
-      TILESTITCH_UNROLL
-      for (int s = 0; s < 4; ++s) {
-        const int r = row + s / 2 * 16;
-        const int c = column + s % 2 * 8;
-        const u32 a[] = {pair(left, r, 0), pair(left, r + 8, 0), pair(left, r, 8),
-                         pair(left, r + 8, 8)};
-        const u32 b[] = {pair(right, c, 0), pair(right, c, 8)};
-        if constexpr (kSame<H, F16>) {
-          multiply_f16_fragments(sums[s], a, b);
-        } else {
-          multiply_bf16_fragments(sums[s], a, b);
-        }
-      }
-    }
-  });
-  TILESTITCH_UNROLL
-  for (int s = 0; s < 16; ++s) {
-    const i64 r = i + row + s / 8 * 16 + s % 4 / 2 * 8 + g;
-    const i64 c = j + column + s / 4 % 2 * 8 + t + s % 2;
-    if (r < p.m && c < p.n) *p.c.at(r, c) = sums[s / 4][s % 4];
-  }
-}
-
-template <class A, class B, class C>
-TILESTITCH_ROUTINE void multiply_by_squares(const Product<A, B, C> p) {
+template <Squares kWay, class L, class R, class C>
+TILESTITCH_ROUTINE void multiply_by_squares(int spare_bytes) {
+  const auto& p = product_of_block<Product<L, R, C>>();
   for (i64 i = 0; i < p.m; i += kSide) {
     for (i64 j = 0; j < p.n; j += kSide) {
       tell_watchdog();
-      if constexpr (kSame<A, B> && kIsHalf<A>) {
-        multiply_square_of_halves(p, i, j);
+      if constexpr (kWay == Squares::HalvesInStages) {
+        multiply_halves_in_stages(p, i, j, spare_bytes);
+      } else if constexpr (kWay == Squares::HalvesThroughRegisters) {
+        multiply_halves_through_registers(p, i, j);
       } else {
-        multiply_square(p, i, j);
+        multiply_square<kWay == Squares::Heavy ? 8 : 4>(p, i, j);
       }
     }
   }
 }
 
-template <class A, class B, class C>
-TILESTITCH_DEVICE void matmul(i64 m, i64 n, i64 k, Matrix<A> a, Matrix<B> b, Matrix<C> c) {
-  const bool few = m <= (kSame<A, B> && kIsHalf<A> ? kRowsAtOnce : kFewRows);
+/// `kIsShallow`: the summed axis is too short to pay for `Squares::Heavy`.
+template <bool kIsShallow, class L, class R, class C>
+TILESTITCH_DEVICE void matmul(i64 m, i64 n, i64 k, L a, R b, Matrix<C, true> c,
+                              const Scratch& room) {
+  using B = typename R::Element;
+  constexpr bool kHasHalves = kSame<typename L::Element, B> && kIsHalf<B>;
+  set_product(Product<L, R, C>{m, n, k, a, b, c});
+  const bool few = m <= (kHasHalves ? kRowsAtOnce : kFewRows);
   if (few && b.column_stride == 1) {
-    constexpr int N = 16 / sizeof(B);
-    if (has_whole_packs<N>(a, m, k) && has_whole_packs<N>(b, n, k)) {
-      multiply_by_dots<true, A, B, C>({m, n, k, a, b, c});
-    } else {
-      multiply_by_dots<false, A, B, C>({m, n, k, a, b, c});
-    }
+    multiply_by_dots<L, R, C>();
   } else if (few && b.row_stride == 1) {
-    multiply_by_strips<A, B, C>({m, n, k, a, b, c});
+    multiply_by_strips<L, R, C>();
+  } else if constexpr (!kHasHalves) {
+    multiply_by_squares<sizeof(C) == 4 && !kIsShallow ? Squares::Heavy : Squares::Light, L, R, C>(
+        0);
+  } else if (a.column_stride == 1 && b.column_stride == 1) {
+    multiply_by_squares<Squares::HalvesInStages, L, R, C>(room.spare_shared_bytes());
   } else {
-    multiply_by_squares<A, B, C>({m, n, k, a, b, c});
+    multiply_by_squares<Squares::HalvesThroughRegisters, L, R, C>(0);
   }
 }
 

@@ -29,6 +29,8 @@ constexpr int kBlocksPerProcessor = 2;
 constexpr int kReservedSharedBytes = 22 << 10;
 /// Each block's scratch in device memory.
 constexpr i64 kArenaBytes = i64{1} << 20;
+/// So many of a task's parameters, and so many of its buffers, are copied to shared memory.
+constexpr int kStagedWords = 64;
 
 /// The side of the square of a product's results that a block computes at once.
 constexpr int kSide = 64;

@@ -74,7 +74,7 @@ class Supervisor {
       const u64 among_words =
           (admitted_.words / kWordsInChunk + (i - of_tasks)) % (kRingWords / kWordsInChunk);
       const u64 at = i < of_tasks ? among_tasks : kRingTasks * kChunksInTask + among_words;
-      const Chunk chunk = reinterpret_cast<const Chunk*>(service_.host_ring)[at];
+      const Chunk chunk = in_global(reinterpret_cast<const Chunk*>(service_.host_ring))[at];
       Chunk* const copy = reinterpret_cast<Chunk*>(service_.ring) + at;
       return [=] { *copy = chunk; };
     });

@@ -10,8 +10,8 @@
 namespace tilestitch::gpu {
 
 /// The program defines it.
-static TILESTITCH_DEVICE void run_tile(int kernel, i64 tile, const Word* parameters,
-                                       void* const* buffers);
+TILESTITCH_ROUTINE void run_tile(int kernel, i64 tile, const Word* parameters,
+                                 void* const* buffers);
 
 /// Only the leader gets an answer. An error may show late here; a task that depends on the one that
 /// failed learns of it from that task's flag.
@@ -33,15 +33,25 @@ TILESTITCH_DEVICE void run_unless(bool cancelled, int kernel, i64 tile, u64 orde
                                   const Word* parameters, void* const* buffers) {
   cancelled = barrier_or(cancelled);
   const bool runs = !cancelled && kernel >= 0;
-  const bool timed = is_leader() && runs && shared().resources.times != nullptr;
   if (is_leader()) {
     shared().order = order;
     shared().stopped = cancelled;
   }
-  if (timed) shared().begin = nanoseconds();
-  if (runs) run_tile(kernel, tile, parameters, buffers);
+  if (!runs) return barrier();
+  const auto is_timed = [] { return is_leader() && shared().resources.times != nullptr; };
+  if (is_timed()) shared().begin = nanoseconds();
+  run_tile(kernel, tile, parameters, buffers);
   barrier();
-  if (timed) note_time();
+  if (is_timed()) note_time();
+}
+
+/// A barrier must follow.
+TILESTITCH_DEVICE void stage_arguments(const Word* parameters, u32 parameter_count,
+                                       const Word* buffers, u32 buffer_count) {
+  const u32 i = thread_index() % kStagedWords;
+  const int part = thread_index() / kStagedWords;
+  if (part == 0 && i < parameter_count) shared().parameters[i] = parameters[i];
+  if (part == 1 && i < buffer_count) shared().buffers[i] = buffers[i];
 }
 
 /// Word `i` of two slices, one after the other.
@@ -67,7 +77,7 @@ TILESTITCH_DEVICE bool await_producers(const Service& service, const Task& task,
 TILESTITCH_ROUTINE void fetch_for_host(u64 number, const void* page, i64 bytes) {
   const Resources& resources = shared().resources;
   for (int i = thread_index(); i < bytes; i += kThreads) {
-    resources.mailbox->fetched[i] = static_cast<const u8*>(page)[i];
+    resources.mailbox->fetched[i] = in_global(static_cast<const u8*>(page))[i];
   }
   barrier();
   if (is_leader()) tell_host(resources, resources.mailbox->last_fetch, number + 1);
@@ -78,23 +88,22 @@ TILESTITCH_DEVICE void run_task(const Service& service, u64 number) {
   const u64 failed = first_failed(service.resources);
   tell_watchdog();
   const bool recorded = number < service.recorded;
-  const Task task =
-      *(recorded ? service.recorded_tasks + number : service.ring->tasks + number % kRingTasks);
-  const Word* words = recorded ? service.recorded_words : service.ring->words;
+  const Task task = *in_global(recorded ? service.recorded_tasks + number
+                                        : service.ring->tasks + number % kRingTasks);
+  const Word* words = in_global(recorded ? service.recorded_words : service.ring->words);
   const Word* parameters = words + task.parameters.first;
   const Word* addresses = words + task.buffers.first;
-  if (const u32 count = task.parameters.count + task.buffers.count; count <= kMostStagedWords) {
-    const u32 mine = thread_index();
-    if (mine < count)
-      shared().arguments[mine] = word_of(words, task.parameters, task.buffers, mine);
-    parameters = shared().arguments;
-    addresses = parameters + task.parameters.count;
-  }
+  stage_arguments(parameters, task.parameters.count, addresses, task.buffers.count);
   const auto* buffers = reinterpret_cast<void* const*>(addresses);
   const bool cancelled = await_producers(service, task, words) || failed <= task.order;
+  // A tile needs all the registers, so nothing is kept in them meanwhile.
+  if (is_leader()) shared().number = number;
+  if (task.kernel == kFetch) {
+    barrier();
+    fetch_for_host(number, buffers[0], task.tile);
+  }
   run_unless(cancelled, task.kernel, task.tile, task.order, parameters, buffers);
-  if (task.kernel == kFetch) fetch_for_host(number, buffers[0], task.tile);
-  if (is_leader()) set_flag(service, number, shared().stopped);
+  if (is_leader()) set_flag(service, shared().number, shared().stopped);
 }
 
 /// The first ticket of a launch is the supervisor's, and each other one names a task. The second
@@ -131,6 +140,8 @@ TILESTITCH_DEVICE void work(const Service& service, u64 ticket) {
 
 TILESTITCH_DEVICE void run_wave(const Wave& wave, const Resources& resources) {
   const auto* buffers = reinterpret_cast<void* const*>(wave.words + wave.parameter_count);
+  stage_arguments(wave.words, wave.parameter_count, wave.words + wave.parameter_count,
+                  kMostWaveWords - wave.parameter_count);
   for (i64 i = block_index(); i < wave.tiles; i += block_count()) {
     const u64 order = wave.first_order + i;
     run_unless(first_failed(resources) <= order, wave.kernel, wave.first_tile + i, order,

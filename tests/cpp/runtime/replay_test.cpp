@@ -152,7 +152,8 @@ TEST(Replay, RecordsNothingOfAFailedCallAndRaisesFromAReplayedOne) {
 }
 
 TEST(Replay, IsBoundedInEntriesButNotDisturbedByCallsThatNeverRepeat) {
-  const TestProgram program({.steering_scalars = {0}}, [](const Script& s) { s.emit(kEmpty, 1); });
+  const TestProgram program({.steering_scalars = {0}},
+                            [](const Script& s) { s.emit(kEmpty, 500 + s.scalar(0)); });
   warm(program, {}, serial(), {0});
   for (Index key = 1; key < 500; ++key) program.run({}, serial(), {-key});
   EXPECT_TRUE(is_replayed(program.run({}, serial(), {0})));
@@ -160,6 +161,82 @@ TEST(Replay, IsBoundedInEntriesButNotDisturbedByCallsThatNeverRepeat) {
     warm(program, {}, serial(), {key});
   }
   EXPECT_FALSE(is_replayed(program.run({}, serial(), {0})));
+}
+
+const Kernel kAddParameter({writes()}, given_range, [](const Tile& t) {
+  for (Index i = t.parameter(0); i < t.parameter(1); ++i) t.buffer(0)[i] += t.parameter(2);
+});
+
+TEST(Precedent, ServesCallsThatReadOtherValues) {
+  const TestProgram program({2}, [](const Script& s) {
+    s.allocate(2, {8});
+    s.emit(kCopy, 8, {0, 2});
+    s.emit(kAddParameter, 1, {2}, {0, 8, s.read(1, {0})});
+    s.emit(kCopy, 8, {2, 0});
+  });
+  for (int call = 0; call < 9; ++call) {
+    Vector x(8, 100);
+    EXPECT_EQ(is_replayed(program.run({x, Vector(1, call)}, verified())), call >= 2);
+    EXPECT_EQ(x.values, Vector(8, 100 + call).values);
+  }
+}
+
+TEST(Precedent, GivesThisCallsResults) {
+  const Declarations declarations{.steering_scalars = {0}, .results = {{DType::Int64, 1}}};
+  const TestProgram program(declarations, [](const Script& s) {
+    s.allocate(0, {8});
+    s.emit(kEmpty, 1);
+    s.return_vector(0, 0, 0, s.scalar(0));
+  });
+  for (int length = 1; length < 6; ++length) {
+    std::vector<Result> results;
+    EXPECT_EQ(is_replayed(program.run({}, serial(), {length}, &results)), length > 2);
+    EXPECT_EQ(std::get<Array>(results[0]).shape[0], length);
+  }
+}
+
+TEST(Precedent, ServesOnlyBoxesThatLieInItsOwn) {
+  const TestProgram program({.arrays = 1, .steering_scalars = {0}}, [](const Script& s) {
+    s.emit(kAddParameter, 1, {0}, {0, s.scalar(0), 1});
+    s.emit(kAddParameter, 1, {0}, {6, 8, 1});
+  });
+  const auto replays = [&](Index end) {
+    return is_replayed(program.run({Vector(8)}, verified(), {end}));
+  };
+  EXPECT_FALSE(replays(1));
+  EXPECT_FALSE(replays(6));
+  EXPECT_TRUE(replays(5));
+  EXPECT_TRUE(replays(0));
+  // The two tasks now conflict. The precedent has served well, so this call takes its place.
+  EXPECT_FALSE(replays(7));
+  EXPECT_TRUE(replays(4));
+}
+
+TEST(Precedent, IsNotUsedWhereBuffersLiveLonger) {
+  const Declarations declarations{
+      .arrays = 1, .steering_scalars = {0}, .results = {{DType::Int64, 1}}};
+  const TestProgram program(declarations, [](const Script& s) {
+    const bool returns_first = s.scalar(0) > 2;
+    s.allocate(1, {8});
+    s.emit(kCopy, 8, {0, 1});
+    if (!returns_first) s.release(1);
+    s.allocate(2, {8});
+    s.emit(kAddScalar, 8, {2});
+    s.return_vector(0, returns_first ? 1 : 2, 0, 8);
+  });
+  RunOptions tight{.threads = 1, .memory_limit = 64};
+  for (const Index call : {0, 1, 2}) program.run({Vector(8)}, tight, {call});
+  program.error(ErrorKind::Memory, {Vector(8)}, tight, {3});
+}
+
+TEST(Precedent, IsRecordedEverMoreRarelyIfNoneServes) {
+  int walks = 0;
+  const TestProgram program({.steering_scalars = {0}}, [&](const Script& s) {
+    ++walks;
+    s.emit(kEmpty, s.scalar(0));
+  });
+  for (Index tiles = 1; tiles <= 300; ++tiles) program.run({}, serial(), {tiles});
+  EXPECT_LE(walks, 306);
 }
 
 TEST(Replay, IsBoundedInBytes) {

@@ -3,11 +3,16 @@
 
 #include <cfenv>
 #include <cfloat>
+#include <fstream>
+#include <sstream>
 #include <thread>
 
 #include "harness.h"
+#include "os/memory.h"
 #include "os/processors.h"
+#include "runtime/placement.h"
 #include "runtime/scheduler.h"
+#include "runtime/scratch.h"
 #include "runtime/topology.h"
 
 namespace tilestitch::runtime::test {
@@ -188,6 +193,63 @@ TEST(Scheduler, KeepsAnIterationInItsDomain) {
   EXPECT_EQ(scheduler.find(1)->first, kNewIteration);
   EXPECT_EQ(scheduler.find(6)->first, kNewIteration);
   EXPECT_EQ(scheduler.find(6)->first, kSuccessor);
+}
+
+TEST(Scheduler, LooksOnlyAtSeatsThatOfferWork) {
+  const std::optional<Topology> topology = Topology::synthetic("numa:2 l3:4 core:8 pu:1");
+  if (!topology) GTEST_SKIP() << "hwloc is not installed";
+  Scheduler scheduler(64, false);
+  scheduler.set_shared(true);
+  for (int seat = 0; seat < 64; ++seat) {
+    scheduler.set_domain(seat, topology->domain_of(topology->processor_for_seat(seat).value()));
+  }
+  const auto looked_at = [&] {
+    std::vector<int> seats;
+    scheduler.offers().find(41, [&](int seat) {
+      seats.push_back(seat);
+      return std::optional<int>();
+    });
+    return seats;
+  };
+  EXPECT_TRUE(looked_at().empty());
+  for (const Handle seat : {3, 40, 48}) scheduler.push(static_cast<int>(seat), {seat, 1});
+  EXPECT_EQ(looked_at(), (std::vector{40, 48, 3}));
+  for (const Handle seat : {40, 48, 3}) EXPECT_EQ(scheduler.find(41)->first, seat);
+  EXPECT_FALSE(scheduler.find(41));
+  EXPECT_TRUE(looked_at().empty());
+}
+
+TEST(Placement, SpreadsWhatIsSharedAndKeepsTheRestNear) {
+  const std::optional<Topology> topology = Topology::synthetic("numa:4 core:2 pu:2");
+  if (!topology) GTEST_SKIP() << "hwloc is not installed";
+  std::vector<std::vector<int>> asked;
+  const auto note = [&](void*, std::int64_t, std::span<const int> nodes) {
+    asked.emplace_back(nodes.begin(), nodes.end());
+  };
+  Placement placement(*topology, note);
+  placement.spread(&asked, os::kHugePage);
+  Scratch scratch(placement.heap_on(topology->node_of(9)));
+  for (const std::int64_t bytes : {100, 1000})
+    std::fill_n(static_cast<char*>(scratch.get(0, bytes)), bytes, 1);
+  EXPECT_EQ(asked, (std::vector<std::vector<int>>{{0, 1, 2, 3}, {2}}));
+
+  Placement on_one_node(Topology::synthetic("numa:1 core:8 pu:1").value(), note);
+  on_one_node.spread(&asked, os::kHugePage);
+  EXPECT_EQ(on_one_node.heap_on(0), nullptr);
+  EXPECT_EQ(asked.size(), 2);
+}
+
+TEST(Placement, ReachesTheSystem) {
+  const auto policies = [] {
+    return (std::ostringstream() << std::ifstream("/proc/self/numa_maps").rdbuf()).str();
+  };
+  std::byte* const data = os::map_huge_pages(os::kHugePage);
+  os::place_pages(data, os::kHugePage, std::vector{0});
+  if (policies().find(" prefer:0") == std::string::npos)
+    GTEST_SKIP() << "NUMA policies are refused here";
+  os::place_pages(data, os::kHugePage, std::vector{0, 1});
+  EXPECT_NE(policies().find(" interleave:0"), std::string::npos);
+  os::unmap(data, os::kHugePage);
 }
 
 TEST(WorkDeque, GivesEachRunToOneThread) {

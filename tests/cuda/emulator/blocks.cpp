@@ -3,12 +3,15 @@
 // parallel.
 #include "blocks.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
 #include <chrono>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 #include <mutex>
 #include <random>
@@ -55,6 +58,8 @@ class Block {
     Fiber fiber = nullptr;
     int waits_for = kFinished;
     int exchanges = 0;
+    /// The copies that it has started, to and from. A null pair ends a group.
+    std::vector<std::pair<void*, const void*>> copies;
   };
 
   Block() {
@@ -82,6 +87,8 @@ class Block {
     } while (threads_[0].waits_for != kFinished);
     return true;
   }
+
+  auto& copies() { return threads_[thread].copies; }
 
   void wait_for(int what) {
     threads_[thread].waits_for = what;
@@ -196,6 +203,39 @@ bool barrier_or(bool mine, int line) {
   block->idle_turns = 0;
   block->wait_for(line);
   return block->any;
+}
+
+void check_global(const void* address) {
+  const auto at = reinterpret_cast<std::uintptr_t>(address);
+  if (at - reinterpret_cast<std::uintptr_t>(shared_memory()) < current->shared.size()) {
+    emulator::misuse("an address of shared memory is taken for one of the device's");
+  }
+}
+
+void start_copy(void* to, const void* from) {
+  check_global(from);
+  if ((reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % 16 != 0) {
+    emulator::misuse("an asynchronous copy is not aligned");
+  }
+  // Whoever still reads the old contents must not see them.
+  std::memset(to, 0xcd, 16);
+  current->copies().emplace_back(to, from);
+}
+
+void close_copies() { current->copies().emplace_back(nullptr, nullptr); }
+
+void finish_copies(int groups_left) {
+  auto& copies = current->copies();
+  auto groups = std::ranges::count(copies, nullptr, [](const auto& copy) { return copy.first; });
+  auto next = copies.begin();
+  for (; groups > groups_left; ++next) {
+    if (next->first == nullptr) {
+      --groups;
+    } else {
+      std::memcpy(next->first, next->second, 16);
+    }
+  }
+  copies.erase(copies.begin(), next);
 }
 
 unsigned shuffle_xor(unsigned mine, int lanes) {

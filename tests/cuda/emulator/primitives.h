@@ -6,6 +6,7 @@
 #define TILESTITCH_DEVICE inline
 #define TILESTITCH_ROUTINE [[gnu::noinline, maybe_unused]] static
 #define TILESTITCH_UNROLL
+#define TILESTITCH_ROLLED
 #define TILESTITCH_KERNEL(name, Argument)                                              \
   extern "C" [[gnu::visibility("default")]] const int name##_bytes = sizeof(Argument); \
   extern "C" [[gnu::visibility("default")]] void name(const Argument& argument)
@@ -36,9 +37,20 @@ void trap();
 
 using Atom = unsigned long long;
 
+void check_global(const void* address);
 template <class T>
-T* in_global(void* address) {
-  return static_cast<T*>(address);
+T* in_global(T* address) {
+  check_global(address);
+  return address;
+}
+
+// A copy takes place as late as it may.
+void start_copy(void* to, const void* from);
+void close_copies();
+void finish_copies(int groups_left);
+template <int kLeft>
+void await_copies() {
+  finish_copies(kLeft);
 }
 
 inline void prefetch(Atom /*address*/) {}

@@ -1,13 +1,20 @@
 """Every rank runs these tests, in step. `test_ranks.py` starts them."""
 
 import functools
+import importlib.util
 import os
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
 import tilestitch as ts
+
+if path := os.environ.get("MPI_MODULE"):  # A build for another MPI.
+    spec = importlib.util.spec_from_file_location("tilestitch._mpi", path)
+    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[spec.name])
 
 
 @pytest.fixture(scope="session")
