@@ -83,7 +83,9 @@ def main():
     parser.add_argument("--ranks-per-node", type=int, help="1 forces the path between nodes")
     parser.add_argument("--barrier", action="store_true", help="at 1 token, the peer ends with one")
     parser.add_argument("--link", type=float, metavar="MBIT/S", help="between the two namespaces")
-    parser.add_argument("--delay", type=float, default=0.1, help="ms one way (default: %(default)s)")
+    parser.add_argument(
+        "--delay", type=float, default=0.1, help="ms one way (default: %(default)s)"
+    )
     args = parse_arguments(parser, SIZES, [], rounds=31)
     if args.link:
         line = [sys.executable, "-m", "benchmarks.dist", *args.names, "--rounds", args.rounds]

@@ -13,9 +13,16 @@ from tests.acceptance.workloads import WORKLOADS
 from .. import timing
 from .decode import Decode
 from .measure import MODES, measure_bandwidth, race
+from .product import Product
 from .workloads import Workload
 
-CASES = {"decode": Decode} | {name: partial(Workload, name) for name in WORKLOADS}
+CASES = {
+    "decode": Decode,
+    "decode_bfloat16": partial(Decode, activations="bfloat16"),
+    "bfloat16_few_rows": partial(Product, 16),
+    "bfloat16_product": partial(Product, 512),
+    **{name: partial(Workload, name) for name in WORKLOADS},
+}
 OURS, IN_STREAM_ORDER = "Tilestitch", "persistent=False"
 
 

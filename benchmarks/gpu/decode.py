@@ -35,7 +35,8 @@ def layer(x, cos, sin, position, visible, keys, values, norms, qkv, output, gate
 
 
 class Decode:
-    def __init__(self, small):
+    def __init__(self, small, activations=None):
+        linear = partial(Linear, activations=activations)
         layers, vocabulary = (2, 512) if small else (LAYERS, VOCABULARY)
         torch.manual_seed(0)
 
@@ -61,16 +62,16 @@ class Decode:
         self.sin = torch.cat([-angles.sin(), angles.sin()], 1).bfloat16()
         self.inputs = torch.zeros(2, 1, dtype=torch.int64, device=DEVICE)
 
-        gate, up = (Linear(half.contiguous()) for half in gate_up.chunk(2, 1))
+        gate, up = (linear(half.contiguous()) for half in gate_up.chunk(2, 1))
         self.weights = Weights(
-            embedding=Linear(self.embedding[None]),
+            embedding=linear(self.embedding[None]),
             attention_norm=norms[:, 0].float(),
-            qkv=Linear(qkv),
-            output=Linear(output),
+            qkv=linear(qkv),
+            output=linear(output),
             mlp_norm=norms[:, 1].float(),
             gate=gate,
             up=up,
-            down=Linear(down),
+            down=linear(down),
             final_norm=self.final_norm.float(),
             head=None,
             frequencies=frequencies,

@@ -144,14 +144,15 @@ void Channel::begin(const Purpose& purpose, CallId call) {
     if (!is_far(peer)) introduce(peer, false);
   }
   if (!spans_nodes_) return;
-  silent_since_ = Clock::now();
+  const Clock::time_point now = Clock::now();
+  silent_since_ = now;
   // A put or a get waits for the entry of its peer, and so does a rank that is out of step.
   const auto is_one_sided = [](const Site& site) {
     return site.kind == Site::Kind::Put || site.kind == Site::Kind::Get;
   };
   if (failed_call || std::ranges::any_of(purpose.sites, is_one_sided)) speak_up();
-  // The others may have given this call up already, which is known only from their messages.
-  window_->progress(Activity::Busy);
+  // After a pause, the others may have given this call up already. Only their messages tell.
+  if (now - std::exchange(last_begun_, now) > longest_silence()) window_->progress(Activity::Idle);
 }
 
 void Channel::introduce(int peer, bool may_wait) {
@@ -165,6 +166,10 @@ void Channel::introduce(int peer, bool may_wait) {
 
 void Channel::post_word(int peer, Index offset, Stamp word) {
   post({peer, offset, sizeof word}, word, [](std::byte*) {});
+}
+
+std::chrono::duration<double> Channel::longest_silence() const {
+  return std::min(kLongestSilence, timeout / 4);
 }
 
 void Channel::speak_up() {
@@ -209,9 +214,8 @@ bool Channel::progress(Activity activity) {
   const bool is_done = window_->progress(activity);
   const int distance = distance_;
   advance_agreement();
-  const bool speaks =
-      silent_since_ && !is_agreed_ &&
-      (has_any_failed() || Clock::now() - *silent_since_ > std::min(kLongestSilence, timeout / 4));
+  const bool speaks = silent_since_ && !is_agreed_ &&
+                      (has_any_failed() || Clock::now() - *silent_since_ > longest_silence());
   if (speaks) speak_up();
   const bool has_stepped = distance_ != distance && 2 * distance < size_;
   return speaks || has_stepped ? window_->progress(Activity::Idle) : is_done;

@@ -164,6 +164,7 @@ class Channel {
 
   bool is_far(int peer) const { return window_->memory_of(peer) == nullptr; }
   void introduce(int peer, bool may_wait);
+  std::chrono::duration<double> longest_silence() const;
   void speak_up();
   void advance_agreement();
 
@@ -194,6 +195,7 @@ class Channel {
   bool is_agreed_ = false;
   int distance_ = 0;  ///< Of the step of the agreement that it has sent last.
   std::optional<Clock::time_point> silent_since_;  ///< While some rank lacks its entry or ending.
+  Clock::time_point last_begun_;
 
   std::vector<std::array<Stamp, abi::kMostSignals>> sent_signals_;
   std::mutex mutex_;  ///< Guards `held_`.

@@ -15,8 +15,8 @@ namespace tilestitch::dist {
 
 struct Message {
   /// Past this a message is sent, so that the receiver can begin on it.
-  static constexpr std::int64_t kBandBytes = 240 << 10;
-  static constexpr std::int64_t kMostBytes = 320 << 10;
+  static constexpr std::int64_t kBandBytes = 496 << 10;
+  static constexpr std::int64_t kMostBytes = 640 << 10;
 
   /// With room for `kMostBytes`.
   static Message to_or_from(int peer);

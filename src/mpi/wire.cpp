@@ -12,7 +12,7 @@ namespace {
 /// The collectives on plain arrays send with tag 0.
 constexpr int kTag = 1;
 /// A look for messages is a system call over TCP. A busy rank that expects none looks this often.
-constexpr std::chrono::microseconds kQuietInterval{400};
+constexpr std::chrono::microseconds kQuietInterval{800};
 
 bool is_complete(MPI_Request& request) {
   int complete = 0;
@@ -29,7 +29,7 @@ bool Wire::is_due() const {
 
 bool Wire::progress(Activity activity) {
   send_due(activity);
-  receive();
+  receive(activity);
   send_due(activity);
   // Each test that fails polls the network, so one is enough.
   const auto unsent = std::ranges::find_if_not(
@@ -49,9 +49,10 @@ void Wire::send_due(Activity activity) {
   }
 }
 
-void Wire::receive() {
-  // A probe that fails may still take a message off the network, which only the next one finds.
-  for (int misses = 0; misses < 2;) {
+void Wire::receive(Activity activity) {
+  // A probe that fails may still take a message off the network, which only the next one finds. A
+  // busy rank leaves that to its next look.
+  for (int misses = 0; misses < (activity == Activity::Idle ? 2 : 1);) {
     int found = 0;
     MPI_Message matched = MPI_MESSAGE_NULL;
     MPI_Status status;

@@ -34,7 +34,7 @@ class Wire {
   };
 
   void send_due(Activity activity);
-  void receive();
+  void receive(Activity activity);
 
   MPI_Comm group_;
   std::vector<Flight> leaving_, arriving_;  ///< In the order in which they were started.

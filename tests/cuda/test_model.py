@@ -4,7 +4,8 @@ import shlex
 
 import pytest
 from checkpoints import LLAMA, write_llama
-from conformance import BF16, assert_same, sample
+from conformance import BF16, sample
+from oracle import assert_same
 from test_llama import random_prompts, worst_error
 
 import tilestitch as ts

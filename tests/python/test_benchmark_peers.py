@@ -3,7 +3,6 @@
 import math
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
@@ -12,8 +11,7 @@ def crash(_):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def test_a_crash_ends_only_its_own_figures(monkeypatch, capsys):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2])
+def test_a_crash_ends_only_its_own_figures(capsys):
     from benchmarks import timing
     from benchmarks.models import isolation, report
 

@@ -162,7 +162,9 @@ def factorise_block(stack, which, k):
         d[j:, j] /= np.sqrt(d[j, j])
 
 
-@pytest.mark.parametrize(("shape", "k"), [((128, 128), 0), ((100, 128), 64), ((70, 70), 70), ((90, 80), 30)])
+@pytest.mark.parametrize(
+    ("shape", "k"), [((128, 128), 0), ((100, 128), 64), ((70, 70), 70), ((90, 80), 30)]
+)
 def test_a_block_that_a_loop_revisits_is_staged(shape, k, tmp_path):
     stack = noise(2, *shape, dtype=np.float64) / 100 + np.eye(*shape)
     f = ts.jit(lambda stack, k: factorise_block(stack, 1, abs(k) % 1000), dynamic=True)

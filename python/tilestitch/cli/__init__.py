@@ -136,7 +136,10 @@ def _add_tools(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         "--cores", type=_counts, default="2,8,64", metavar="N,...", help="default: %(default)s"
     )
     simulate.add_argument(
-        "--bandwidth", type=_rate, metavar="GB/S", help="of memory, for all cores (default: no limit)"
+        "--bandwidth",
+        type=_rate,
+        metavar="GB/S",
+        help="of memory, for all cores (default: no limit)",
     )
     inspect = add_tool("inspect", "describe a saved program, without running it")
     inspect.add_argument("file", help="a .tsp file")

@@ -13,7 +13,10 @@ def run(args: argparse.Namespace) -> None:
     traced = selected(args)
 
     def total(cores: int, barriers: bool) -> float:
-        return sum(simulate(call, cores, barriers=barriers, bandwidth=args.bandwidth) for call in traced.calls)
+        return sum(
+            simulate(call, cores, barriers=barriers, bandwidth=args.bandwidth)
+            for call in traced.calls
+        )
 
     alone, rows = total(1, False), []
     for cores in args.cores:

@@ -290,7 +290,7 @@ TILESTITCH_DEVICE int swizzled(int row, int column) {
 template <int kEach, class L, class R, class C>
 TILESTITCH_DEVICE void multiply_square(const Product<L, R, C>& p, i64 i, i64 j) {
   using Four = Pack<C, 4>;
-  constexpr int kDepth = 4 * kEach;
+  constexpr int kDepth = 16;  // Deeper panels make every kernel of the program spill.
   constexpr int kAcross = kSide / kEach;
   constexpr int kTeams = kThreads / (kAcross * kAcross);
   static_assert(2 * kDepth * kSide * sizeof(C) <= kWorkspaceBytes);

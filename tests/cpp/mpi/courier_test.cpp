@@ -34,9 +34,9 @@ struct Rank {
 TEST(Courier, SendsABandOfTilesInOneMessage) {
   Rank sender;
   Rank receiver;
-  for (Index tile = 0; tile < 8; ++tile) sender.post_tile(tile, true);
+  for (Index tile = 0; tile < 16; ++tile) sender.post_tile(tile, true);
   EXPECT_EQ(sender.send_to(receiver, Activity::Busy), 2);
-  EXPECT_EQ(std::ranges::count(receiver.window, std::byte{7}), 8 * kCellBytes);
+  EXPECT_EQ(std::ranges::count(receiver.window, std::byte{7}), 16 * kCellBytes);
   EXPECT_EQ(receiver.send_to(sender), 0);
 }
 
