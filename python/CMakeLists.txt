@@ -53,4 +53,8 @@ if(MPICH_FOUND)
   target_compile_definitions(_mpi_on_mpich PRIVATE MPICH_SKIP_MPICXX)
   set_target_properties(_mpi_on_mpich PROPERTIES OUTPUT_NAME _mpi EXPORT_COMPILE_COMMANDS OFF
                         LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/mpich")
+  # mpi4py's wheel asks for MPICH by a name that Debian does not give it.
+  find_library(MPICH_LIBRARY mpich HINTS ${MPICH_LIBRARY_DIRS} REQUIRED)
+  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/mpich")
+  file(CREATE_LINK "${MPICH_LIBRARY}" "${PROJECT_BINARY_DIR}/mpich/libmpi.so.12" SYMBOLIC)
 endif()

@@ -186,7 +186,7 @@ x, dump = ts.cuda.array(np.zeros(4)), Path(os.environ["DUMP"])
 with ts.options(dump_dir=dump):
     ts.jit(f).compile(x)
 [source] = dump.rglob("device.cu")
-start = "i64 budget = kPollBudget;"
+start = "int budget = kPollBudget;"
 source.write_text(source.read_text().replace(start, start + os.environ["FAULT"]))
 with ts.options(dump_dir=dump, keep_edits=True, watchdog=0.2):
     try:

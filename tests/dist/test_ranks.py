@@ -38,5 +38,6 @@ def test_on_ranks(ranks, per_node):
 @pytest.mark.parametrize("per_node", [None, 1])
 def test_on_mpich(per_node):
     """On two ranks, since MPICH's own waits never yield their processor."""
-    module = str(ON_MPICH[0].resolve())
-    run_checks(2, per_node, launcher="mpirun.mpich", MPI4PY_MPIABI="mpich", MPI_MODULE=module)
+    module = ON_MPICH[0].resolve()
+    variables = {"MPI_MODULE": str(module), "LD_LIBRARY_PATH": str(module.parent)}
+    run_checks(2, per_node, launcher="mpirun.mpich", MPI4PY_MPIABI="mpich", **variables)

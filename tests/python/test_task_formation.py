@@ -163,7 +163,7 @@ def factorise_block(stack, which, k):
 
 
 @pytest.mark.parametrize(
-    ("shape", "k"), [((128, 128), 0), ((100, 128), 64), ((70, 70), 70), ((90, 80), 30)]
+    ("shape", "k"), [((128, 128), 0), ((100, 128), 64), ((70, 70), 70), ((80, 90), 30)]
 )
 def test_a_block_that_a_loop_revisits_is_staged(shape, k, tmp_path):
     stack = noise(2, *shape, dtype=np.float64) / 100 + np.eye(*shape)
