@@ -8,7 +8,7 @@ if(SKBUILD)
 endif()
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/Tilestitch")
 
-foreach(folder os tileops program dist runtime trace api ir builder composite passes codegen cpu
+foreach(folder os tileops program dist runtime trace api ir passes grad builder composite codegen cpu
                cuda cuda_compile driver)
   set_target_properties(tilestitch_${folder} PROPERTIES EXPORT_NAME private_${folder})
   install(TARGETS tilestitch_${folder} EXPORT Tilestitch ARCHIVE ${component}

@@ -6,6 +6,7 @@
 #include "tilestitch/composite.h"
 #include "tilestitch/dist.h"
 #include "tilestitch/errors.h"
+#include "tilestitch/grad.h"
 #include "tilestitch/native.h"
 #include "tilestitch/ops.h"
 #include "tilestitch/options.h"

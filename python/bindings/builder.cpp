@@ -1,4 +1,5 @@
 // Values, operations and control flow, as the front end calls them.
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -141,6 +142,10 @@ void bind_operations(nb::module_& module) {
   module.attr("RESERVED_BYTES") = kReservedBytes;
   module.def("forbid_changes", builder::forbid_changes);
   module.def("watcher_of", builder::watcher_of);
+  module.def("differentiate", builder::differentiate);
+  module.def("weighted_sum", builder::weighted_sum);
+  module.def("stopped", builder::stopped);
+  module.def("with_rule", builder::with_rule);
 
   // clang-format off
 #define TILESTITCH_FUNCTIONS(X)                                                                 \

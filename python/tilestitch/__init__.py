@@ -14,6 +14,7 @@ from tilestitch._extras import (
     topk,
     unroll,
 )
+from tilestitch._gradients import custom_gradient, grad, stop_gradient, value_and_grad, vjp
 from tilestitch._jit import Program, jit
 from tilestitch._native import native
 from tilestitch._options import options
@@ -30,9 +31,11 @@ __all__ = [
     "Program",
     "constant",
     "cuda",
+    "custom_gradient",
     "dist",
     "erf",
     "gelu",
+    "grad",
     "jit",
     "layer_norm",
     "load",
@@ -43,7 +46,10 @@ __all__ = [
     "sigmoid",
     "silu",
     "softmax",
+    "stop_gradient",
     "topk",
     "trace",
     "unroll",
+    "value_and_grad",
+    "vjp",
 ]

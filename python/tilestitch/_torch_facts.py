@@ -64,16 +64,16 @@ def stand_in(value: Any) -> Any:
 
 class JittedCallee:
     def __init__(self, f: Jitted[..., Any]) -> None:
-        self.name, self.signature, self._f = f._name, f._signature, f
+        self.name, self.signature, self.jitted = f._name, f._signature, f
 
     def program_for(self, arguments: tuple[Any, ...]) -> Program:
-        return self._f._add_variant(arguments)
+        return self.jitted._add_variant(arguments)
 
     def run(self, program: Program, arguments: tuple[Any, ...]) -> Any:
         return program._run(arguments)
 
     def facts(self, arguments: tuple[Any, ...]) -> Facts:
-        f = self._f
+        f = self.jitted
         traced = trace(f.__wrapped__, f._signature, tuple(stand_in(arguments)), f._specialisation)
         with options(interpret=True):
             program = Program(traced, f._bind, f._name)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tilestitch import _interop
+from tilestitch import _interop, _torch_backward
 from tilestitch._front.parameters import binder_for
 from tilestitch._jit import Jitted, Program
 from tilestitch._saved import LoadedProgram
@@ -32,6 +32,7 @@ def custom_op(f: Jitted[..., Any] | Program, /, *example: Any, name: str | None 
 
     Its schema, the arguments that it mutates and the shapes of its results come from the program.
     So it is registered at its first call, or at once if example arguments follow `f`.
+    If `f` is jitted and writes no argument, its backward is derived when it is first needed.
 
     Args:
         f: A function from `ts.jit`, or a program from `ts.load`. It takes tensors, lists of
@@ -126,6 +127,8 @@ class _Operator(torch.library.CustomOpDef):  # type: ignore[misc]
         super().__init__(self._namespace, self._name, schema, self._run, **_TAGS)
         self.register_kernel(("cpu", "cuda"))(self._run)
         self.register_fake(self._run_fake)
+        if isinstance(self._callee, JittedCallee) and facts.results and not facts.mutated:
+            _torch_backward.register(self, self._callee.jitted, custom_op)
         self._declared = facts
         return facts
 

@@ -111,8 +111,15 @@ Value clip(const Value& x, const std::optional<Value>& low, const std::optional<
   const DType dtype = result_type(operands);
   const bool widens = dtype == DType::BFloat16 && low && high;
   Value result = astype(adopt(state, x), widens ? DType::Float32 : dtype);
-  if (low) result = maximum(result, clip_bound(adopt(state, *low), x.dtype(), ir::Op::Maximum));
-  if (high) result = minimum(result, clip_bound(adopt(state, *high), x.dtype(), ir::Op::Minimum));
+  const auto limit = [&](const Value& bound, ir::Op side) {
+    const Value at = clip_bound(adopt(state, bound), x.dtype(), side);
+    const Value limited = side == ir::Op::Maximum ? maximum(result, at) : minimum(result, at);
+    // At a bound `x` gets all of the gradient, of which `maximum` would give it half.
+    const bool keeps_ties = state.is_differentiated && is_float(dtype);
+    result = keeps_ties ? where(limited == result, result, limited) : limited;
+  };
+  if (low) limit(*low, ir::Op::Maximum);
+  if (high) limit(*high, ir::Op::Minimum);
   return result;
 }
 

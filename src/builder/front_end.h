@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tilestitch/value.h"
@@ -51,6 +53,20 @@ Value strided_view(const Value& x, const Shape& shape, const std::vector<Value>&
 std::vector<Value> strides_of(const Value& x);
 /// The same, were it laid out as in NumPy, which may give a result another order than C's.
 std::vector<Value> strides_in_numpy(const Value& x);
+
+using ValuesFunction = std::function<std::vector<Value>(std::vector<Value>)>;
+using RuleFunction =
+    std::function<std::vector<Value>(std::vector<Value>, std::vector<Value>, std::vector<Value>)>;
+/// The results of `f`, and the gradients of the first of them, which is a scalar.
+std::pair<std::vector<Value>, std::vector<Value>> differentiate(
+    const Context& context, const ValuesFunction& f, const std::vector<Value>& arguments);
+/// The sum of the products of each result with its cotangent, which must have its shape.
+Value weighted_sum(const Context& context, const std::vector<Value>& results,
+                   const std::vector<Value>& cotangents);
+/// `stop_gradient` and `custom_gradient`.
+Value stopped(const Value& x);
+std::vector<Value> with_rule(const Context& context, const ValuesFunction& f,
+                             const RuleFunction& rule, const std::vector<Value>& arguments);
 
 /// A new array or a scalar with these parts.
 Value complex_from(const Value& re, const Value& im);

@@ -165,6 +165,7 @@ std::shared_ptr<ir::Function> State::finish() {
     block().insert(block().begin(), {ir::Allocate{order}});
   }
   function_->body = std::exchange(block(), {});
+  if (!regions.empty() || is_differentiated) autodiff::expand(*function_, regions);
   return function_;
 }
 

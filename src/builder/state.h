@@ -13,6 +13,7 @@
 #include "builder/carried_ints.h"
 #include "builder/doubts.h"
 #include "builder/numpy_order.h"
+#include "grad/grad.h"
 #include "ir/function.h"
 #include "tilestitch/value.h"
 
@@ -127,7 +128,7 @@ class State : public std::enable_shared_from_this<State> {
   void assume_copy(const ir::Buffer* source, const ir::Buffer* copy, std::string what,
                    bool lasts = false);
 
-  /// Checks the assumed copies, and moves the outermost block into the function.
+  /// Checks the assumed copies, moves the outermost block into the function, and differentiates.
   std::shared_ptr<ir::Function> finish();
 
   /// Run-time lengths of slices, which never broadcast.
@@ -141,6 +142,9 @@ class State : public std::enable_shared_from_this<State> {
   std::map<int, const ir::Buffer*> order_buffers;
   CarriedInts carried_ints;
   NumpyOrders numpy_orders;
+  /// What `finish` differentiates, each after those inside it.
+  std::vector<autodiff::Region> regions;
+  bool is_differentiated = false;  ///< Whether such a region is being built.
 
  private:
   /// An expression that a statement of an open block has computed or checked.

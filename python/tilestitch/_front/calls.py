@@ -16,6 +16,7 @@ from tilestitch._front import (
     composites,
     data,
     foreign,
+    gradients,
     instances,
     iteration,
     numba_names,
@@ -72,6 +73,8 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(callee, Traced):
             raise TypeError(f"{callee.label} is not callable")
         return callee(*args, **kwargs)
+    if isinstance(callee, gradients.Transformed):
+        return callee.lower(*args, **kwargs)
     if numba_names.is_numbas(callee):
         return call(numba_names.equivalent(callee), *args, **kwargs)
     if method := user_method(callee, "__call__"):
