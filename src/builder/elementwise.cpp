@@ -114,9 +114,9 @@ Value clip(const Value& x, const std::optional<Value>& low, const std::optional<
   const auto limit = [&](const Value& bound, ir::Op side) {
     const Value at = clip_bound(adopt(state, bound), x.dtype(), side);
     const Value limited = side == ir::Op::Maximum ? maximum(result, at) : minimum(result, at);
-    // At a bound `x` gets all of the gradient, of which `maximum` would give it half.
-    const bool keeps_ties = state.is_differentiated && is_float(dtype);
-    result = keeps_ties ? where(limited == result, result, limited) : limited;
+    // As in PyTorch, `x` has no gradient at a bound that is a Python number, and else has half.
+    const bool loses_ties = state.is_differentiated && is_float(dtype) && is_weak(bound);
+    result = loses_ties ? where(limited == at, at, limited) : limited;
   };
   if (low) limit(*low, ir::Op::Maximum);
   if (high) limit(*high, ir::Op::Minimum);

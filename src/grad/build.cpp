@@ -78,16 +78,17 @@ bool is_whole(Expr element, const Axes& axes) {
   return left.empty();
 }
 
-bool covers_target(const Compute& compute) {
-  using enum Compute::Kind;
+Axes target_axes(const Compute& compute) {
   Axes axes = compute.axes;
-  const Compute::Kind kind = compute.kind;
-  if (kind == Scan || kind == Sort || kind == ArgSort) {
-    axes.push_back(compute.inner[0]);
-  } else if (kind != Map && kind != Reduce && kind != Matmul) {
-    return false;
-  }
-  return is_whole(compute.target, axes);
+  if (compute.kind == Compute::Kind::Reduce || compute.kind == Compute::Kind::Matmul) return axes;
+  axes.insert(axes.end(), compute.inner.begin() + (compute.is_fourier() ? 1 : 0),
+              compute.inner.end());
+  return axes;
+}
+
+bool covers_target(const Compute& compute) {
+  return compute.kind != Compute::Kind::Scatter && compute.kind != Compute::Kind::Call &&
+         is_whole(compute.target, target_axes(compute));
 }
 
 bool reads(const Stmt& stmt, const Buffer* buffer) {

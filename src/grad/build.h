@@ -46,6 +46,8 @@ Expr new_cell(Writer& writer, std::string name, Expr value);
 /// The element that a Scatter names, or the first of its buffer where its guard fails.
 Expr guarded_target(const Compute& compute);
 
+/// The axes whose points name the elements that it writes.
+Axes target_axes(const Compute& compute);
 /// Whether the points of `axes` name each element of a buffer once.
 bool is_whole(Expr element, const Axes& axes);
 /// Whether it gives all of its target new values. Its operands may read the old ones.

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "grad/copies.h"
 #include "grad/reverse.h"
 #include "ir/clone.h"
 
@@ -84,12 +85,14 @@ void expand_region(Function& function, Block& block, Block::iterator begin, Bloc
   const Journals journals(function, body);
   Context context{function, Activity(function, body, region), journals, std::move(trips)};
   Sweeps sweeps = reverse_region(context, body, region);
+  write_in_place(sweeps.backward);
   append(sweeps.forward, on_copies(function, sweeps.backward, seen, end_mark));
   for_each_block(sweeps.forward, [&](Block& inner, bool /*in_kernel*/) {
     for (Stmt& stmt : inner) renumber_axes(function.pool, stmt);
   });
   block.insert(block.begin() + position, std::make_move_iterator(sweeps.forward.begin()),
                std::make_move_iterator(sweeps.forward.end()));
+  for (const Buffer* input : region.inputs) use_original(block, input, aliases);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "grad/journals.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "program/limits.h"
 
@@ -50,7 +51,14 @@ void Journals::open(const Buffer* subject, Writer& writer) {
 
 void Journals::note(Stmt stmt, const Journal& journal, Writer& writer) const {
   Compute& write = *stmt.as<Compute>();
-  if (!write.inner.empty()) refuse(stmt, "this write into a list", "assign it a new array");
+  if (!write.inner.empty()) {
+    const Axes axes = target_axes(write);
+    const Expr place =
+        std::exchange(write.target, writer.allocate_over(axes, "", write.target->dtype));
+    const Expr made = write.target;
+    writer.append(stmt);
+    write = {.axes = axes, .target = place, .operands = {made}};
+  }
   // The reverse of the write itself must need nothing of what it overwrites.
   if (reads(stmt, journal.subject) && write.kind == Compute::Kind::Map)
     write.operands[0] = writer.materialise(write.axes, "", write.operands[0]);

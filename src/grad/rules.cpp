@@ -102,6 +102,7 @@ bool has_no_pole(Op op) {
 }
 
 Real chained(Real gradient, Real slope, bool absorbs) {
+  if (gradient.e == like(gradient.e, 1)) return slope;
   const Real product = gradient * slope;
   if (!absorbs || slope.e->op == Op::Const) return product;
   // Only a NaN is replaced, so that the result can be differentiated again.

@@ -9,7 +9,10 @@ namespace {
 
 using namespace ir;
 
-constexpr const char* kMakeCopies = "assign a new array, or copy it where it is carried";
+[[noreturn]] void refuse_replaced_list(const Stmt& stmt) {
+  refuse(stmt, "a list, dict or set that a loop or branch replaces",
+         "make it once, before the loop, and change it in place");
+}
 
 /// A slot whose lengths depend on the path. It only takes buffers and hands them on.
 bool is_holder(const Buffer* buffer) {
@@ -72,12 +75,16 @@ class Stack {
     Block rest(std::make_move_iterator(first), std::make_move_iterator(block.end()));
     block.erase(first, block.end());
     Writer writer(function_, block, culprit_.place);
-    stack_ = writer.allocate((*inner.begin())->name, (*inner.begin())->dtype, shape_for(rest));
+    // Slots that only pass arrays from outside around need no rows of their own.
+    const auto is_slot = [](const Buffer* made) { return made->storage == Buffer::Storage::Slot; };
+    count_ = std::ssize(family_) - (std::ranges::all_of(inner, is_slot) ? std::ssize(inner) : 0);
+    allocate(rest, *inner.begin(), writer);
     for (const Buffer* member : family_) {
-      const Expr row = pool_.integer(std::ssize(rows_));
-      rows_[member] = inner.contains(member) ? new_cell(writer, "row", row) : row;
-      if (!inner.contains(member)) copy(writer, member, true);
+      if (inner.contains(member)) continue;
+      rows_.emplace(member, pool_.integer(std::ssize(rows_)));
+      copy(writer, member, true);
     }
+    for (const Buffer* member : inner) rows_[member] = new_cell(writer, "row", pool_.integer(0));
     for_each_block(rest, [&](Block& part, bool /*in_kernel*/) {
       Block result;
       for (Stmt& stmt : part) rewrite(std::move(stmt), result);
@@ -93,28 +100,33 @@ class Stack {
     return std::move(effects.declared);
   }
 
-  Exprs shape_for(const Block& rest) const {
+  /// Where no length is known to suffice, the rows are interleaved in a reservation.
+  void allocate(const Block& rest, const Buffer* model, Writer& writer) {
     const VarSet later = bound_in(rest);
-    Exprs shape{pool_.integer(std::ssize(family_))};
-    for (std::size_t dim = 0; dim < (*family_.begin())->shape.size(); ++dim) {
+    Exprs shape{pool_.integer(count_)};
+    for (std::size_t dim = 0; dim < model->shape.size(); ++dim) {
       Expr most;
       for (const Buffer* member : family_) {
         const Expr length = member->shape[dim];
-        if (is_holder(member) || is_reservation(member)) fail();
+        if (is_reservation(member)) refuse_replaced_list(culprit_);
+        is_flat_ |= is_holder(member);
         if (!uses_any(length, later)) most = most ? greatest(most, length) : length;
       }
-      if (!most) fail();
+      is_flat_ |= !most;
       shape.push_back(most);
     }
-    return shape;
+    if (is_flat_) shape = reservation(pool_, "", model->dtype)->shape;
+    stack_ = writer.allocate(model->name, model->dtype, shape);
   }
 
-  [[noreturn]] void fail() const {
-    refuse(culprit_, "a write to an array that changes its length, and has a second name",
-           kMakeCopies);
-  }
-
-  Expr element(Expr row, Exprs index) const {
+  Expr element(Expr row, Expr load) const {
+    if (is_flat_) {
+      Expr number = pool_.integer(0);
+      for (std::size_t dim = 0; dim < load->args.size(); ++dim)
+        number = join_index(number, load->buffer->shape[dim], load->args[dim]);
+      return pool_.load(stack_, {number * count_ + row});
+    }
+    Exprs index = load->args;
     index.insert(index.begin(), row);
     return pool_.load(stack_, std::move(index));
   }
@@ -122,23 +134,24 @@ class Stack {
   void copy(Writer& writer, const Buffer* member, bool in) const {
     const Axes axes = axes_over(pool_, member->shape);
     const Expr own = pool_.load(member, index_of(axes));
-    const Expr stacked = element(rows_.at(member), index_of(axes));
+    const Expr stacked = element(rows_.at(member), own);
     writer.map(axes, in ? stacked : own, in ? own : stacked);
   }
 
   Expr row_now(const Buffer* member, Writer& writer) const {
     if (rows_.at(member).constant()) return rows_.at(member);
-    const Var* row = pool_.local("row", DType::Int64, pool_.integer(0), stack_->shape[0] - 1);
+    const Var* row = pool_.local("row", DType::Int64, pool_.integer(0), pool_.integer(count_ - 1));
     writer.add(Let{row, rows_.at(member)});
     return row->expr;
   }
 
   /// There are as many rows as names, so one is held by no other.
   void take_free_row(const Buffer* member, Writer& writer) const {
-    Expr fits = pool_.boolean(true);
-    for (std::size_t dim = 0; dim < member->shape.size(); ++dim)
+    Expr fits = is_flat_ ? at_most(product(pool_, member->shape) * count_, stack_->shape[0])
+                         : pool_.boolean(true);
+    for (std::size_t dim = 0; !is_flat_ && dim < member->shape.size(); ++dim)
       fits = both(fits, at_most(member->shape[dim], stack_->shape[dim + 1]));
-    writer.add(Check{{}, fits, ErrorKind::Value, {"a carried array must keep its shape"}, {}});
+    writer.add(Check{{}, fits, ErrorKind::Value, {"a carried array has outgrown its room"}, {}});
     Exprs held;
     for (const Buffer* other : family_) {
       if (other != member) held.push_back(row_now(other, writer));
@@ -174,14 +187,14 @@ class Stack {
     }
     for (const Buffer* named : buffers_named_by(stmt)) {
       if (family_.contains(named))
-        refuse(stmt, "this use of an array that is written under two names", kMakeCopies);
+        refuse(stmt, "this use of an array that is written under two names", "pass a copy");
     }
     BufferMap<Expr> now;
     redirect(stmt, [&](Expr load) {
       if (!family_.contains(load->buffer)) return load;
       Expr& row = now[load->buffer];
       if (!row) row = row_now(load->buffer, writer);
-      return element(row, load->args);
+      return element(row, load);
     });
     writer.append(std::move(stmt));
   }
@@ -191,6 +204,8 @@ class Stack {
   BufferSet family_, changed_;
   Stmt culprit_;
   const Buffer* stack_ = nullptr;
+  i64 count_ = 0;  ///< Of rows.
+  bool is_flat_ = false;
   BufferMap<Expr> rows_;  ///< A cell, or a constant for a member from outside.
 };
 
@@ -219,10 +234,7 @@ void copy_for_rebind(Pool& pool, const Stmt& stmt, const BufferSet& holders, Wri
   const auto& [slots, given] = *stmt.as<Rebind>();
   std::vector<const Buffer*> sources = given;
   for (const Buffer*& source : sources) {
-    if (is_reservation(source) && !holders.contains(source)) {
-      refuse(stmt, "a list, dict or set that a loop or branch replaces",
-             "make it once, before the loop, and change it in place");
-    }
+    if (is_reservation(source) && !holders.contains(source)) refuse_replaced_list(stmt);
     if (std::ranges::count(slots, source) == 0) continue;
     const Buffer* before = writer.allocate(source->name, source->dtype, source->shape);
     writer.copy(before, source);

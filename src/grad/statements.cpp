@@ -37,6 +37,8 @@ class Reversal {
 
   void of_compute(const Compute& compute) {
     using enum Compute::Kind;
+    // Python ends `x[i] += y` by storing the view in itself.
+    if (compute.kind == Map && compute.operands[0] == compute.target) return;
     const auto is_empty = [](const Axis& axis) { return axis.extent.is(0); };
     const Expr term = accumulated_term(compute);
     if (std::ranges::none_of(all_axes(stmt_), is_empty)) {
@@ -184,12 +186,8 @@ class Reversal {
   void clear_target(const Compute& compute) {
     using enum Compute::Kind;
     if (covers_target(compute)) return adjoints_.forget(compute.target->buffer);
-    Compute clear{compute.kind == Scatter ? Scatter : Map, {}, {}, {}, compute.operands};
-    for (const Axis& axis : all_axes(stmt_)) {
-      const bool is_summed = compute.kind == Reduce || compute.kind == Matmul ||
-                             (compute.is_fourier() && axis == compute.inner[0]);
-      if (!is_summed || std::ranges::count(compute.axes, axis) > 0) clear.axes.push_back(axis);
-    }
+    Compute clear{
+        compute.kind == Scatter ? Scatter : Map, target_axes(compute), {}, {}, compute.operands};
     clear.target = adjoints_.stored(compute.target, writer_);
     clear.operands.resize(compute.kind == Scatter ? 2 : 1);
     clear.operands[0] = like(clear.target, 0);

@@ -127,7 +127,8 @@ class TestInterpreted:
             ts.grad(f)(X)
 
     def test_only_the_differentiated_path_matters(self):
-        assert ts.grad(lambda x, y: x @ np.fft.fft(y).real)(X, X).tolist() == [6, -1.5, -1.5]
+        gradient = ts.grad(lambda x, y: x @ np.fft.fft(y).real)(X, X)
+        np.testing.assert_allclose(gradient, [6, -1.5, -1.5])
 
     @pytest.mark.parametrize(
         ("call", "message"),
