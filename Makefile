@@ -20,7 +20,7 @@ install = "$(BIN)/pip" install --quiet --no-build-isolation --editable '.$(1)' \
 
 .PHONY: run test test-gpu lint bench bench-gpu bench-dist bench-models bench-runtime bench-scaling
 .PHONY: bench-existing bench-loops bench-products bench-sweep fuzz fuzz-reader clean
-.PHONY: wheel test-wheel
+.PHONY: bench-gradients wheel test-wheel
 .NOTPARALLEL:
 
 run: $(VENV)/build-tools
@@ -90,6 +90,7 @@ fuzz: $(VENV)/build-tools
 	"$(BIN)/python" tests/python/random_state.py $(SEED) $(COUNT)
 	"$(BIN)/python" tests/python/random_programs.py $(SEED) $(COUNT)
 	"$(BIN)/python" tests/python/check_nests.py $(SEED) $$((2 * $(COUNT)))
+	"$(BIN)/python" tests/python/random_gradients.py $(SEED) $$(($(COUNT) / 3))
 
 # $(call on_loops,SCRIPT): runs it on both sets of programs, and fails afterwards if either fell short.
 on_loops = status=0; for programs in loops.py libraries; do \
@@ -109,6 +110,10 @@ bench-loops: $(VENV)/build-tools
 bench-existing: $(VENV)/build-tools
 	$(call install,[bench],OFF)
 	"$(BIN)/python" benchmarks/loops/race.py benchmarks/loops/existing.py $(ARGS)
+
+bench-gradients: $(VENV)/build-tools
+	$(call install,[bench],OFF)
+	"$(BIN)/python" -m benchmarks.gradients $(ARGS)
 
 bench-products: $(VENV)/build-tools
 	$(call install,[bench],OFF)

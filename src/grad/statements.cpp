@@ -80,7 +80,8 @@ class Reversal {
     if (!is_active(value)) return;
     const Buffer* buffer = compute.target->buffer;
     const bool is_map = compute.kind == Compute::Kind::Map;
-    const bool is_kept = is_map && !reads(stmt_, buffer);
+    // A journal has undone the write by now.
+    const bool is_kept = is_map && !reads(stmt_, buffer) && !is_reservation(buffer);
     pull(compute.axes,
          {value, is_map ? adjoints_.read(compute.target, writer_) : scattered(compute, !term),
           is_kept ? compute.target : Expr(), activity_.is_fragile(buffer) || has_kink(value)});

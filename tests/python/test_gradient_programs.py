@@ -54,6 +54,14 @@ def stack_of_numbers(x):
     return np.sum(np.array(stack) ** 2)
 
 
+def list_of_numbers(x):
+    seen = [0.5]
+    for v in x:
+        seen.append(np.tanh(seen[-1] * v + 1))
+        seen[-2] = np.exp(seen[-1] * seen[-2])
+    return np.sum(np.array(seen) ** 2)
+
+
 def list_of_arrays(x, w):
     states = [x[0] * 1]
     for row in x[1:]:
@@ -127,6 +135,7 @@ PROGRAMS = [
     (written_under_two_names, noise(5), noise(5, seed=1)),
     (waves, noise(20), noise(20, seed=1)),
     (stack_of_numbers, noise(40)),
+    (list_of_numbers, noise(7)),
     (list_of_arrays, noise(6, 3), noise(3, 3)),
     (shrinking, noise(12)),
     (moving_writes, noise(5), np.array([1, 1, 2, 4, 0, 1, 3])),
