@@ -66,7 +66,9 @@ class Program:
 
 def _of_workload(name, loss=None, target=None):
     workload = WORKLOADS[name]
-    return Program(loss or squared(workload.function), lambda rng: workload.inputs(rng, False), target)
+    return Program(
+        loss or squared(workload.function), lambda rng: workload.inputs(rng, False), target
+    )
 
 
 def _stencil_inputs(rng):

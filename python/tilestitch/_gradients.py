@@ -47,7 +47,7 @@ class _Gradient(gradients.Gradient):
 
 
 class _Product(gradients.Product):
-    def __call__(self, args: Any, cotangents: Any) -> Any:  # type: ignore[override]
+    def __call__(self, args: Any, cotangents: Any) -> Any:
         raise NotImplementedError("it only gives a jitted function its signature")
 
 

@@ -46,11 +46,15 @@ class _Backward(gradients.Transformed):
 
         def run(stand_ins: list[Any]) -> tuple[Any, None]:
             left = iter(stand_ins)
-            given = [next(left) if want else x for x, want in zip(leaves, self._wanted, strict=True)]
+            given = [
+                next(left) if want else x for x, want in zip(leaves, self._wanted, strict=True)
+            ]
             by_name = dict(zip(self._names, _nested(given, tuple(arguments)), strict=True))
             bound = inspect.BoundArguments(self.function._signature, by_name)
             results = tree.leaves(self._run(*bound.args, **bound.kwargs))
-            return gradients.weighted_sum(list(filter(gradients.is_real, results)), cotangents), None
+            return gradients.weighted_sum(
+                list(filter(gradients.is_real, results)), cotangents
+            ), None
 
         chosen = [x for x, want in zip(leaves, self._wanted, strict=True) if want]
         return tuple(gradients.differentiate(run, chosen, gradients.is_real)[2])

@@ -25,6 +25,17 @@ void for_blocks(const Value& length, const std::function<void(const Value&, cons
            [&](const Value& i) { body(i * kBlock, lesser_of(i * kBlock + kBlock, length)); });
 }
 
+/// Runs `body` on a copy of each strip of a wide matrix, so that threads share them, in cache.
+void for_strips(const Value& wide, const std::function<void(const Value&)>& body) {
+  constexpr int kWidth = 128;
+  for_each(quotient(wide.shape(1) + (kWidth - 1), kWidth), [&](const Value& i) {
+    const Value strip = wide(kAll, Slice{i * kWidth, i * kWidth + kWidth});
+    const Value own = copy(strip);
+    body(own);
+    assign(strip, own);
+  });
+}
+
 void deduct(const Value& target, const Value& amount) {
   call(Ufunc::Subtract, {target, amount}, {.out = target});
 }
@@ -67,8 +78,12 @@ Value eliminate(const Value& a) {
     const Value width = panel.shape(0);
     assign(a(block, block), transpose(panel(kAll, Slice{0, width})));
     const Value top = beside(Slice{0, width});
-    substitute(a(block, block), top, Triangle::Lower, true);
-    if (is_at_most(n, kBlock)) return;
+    if (is_at_most(n, kBlock)) return substitute(a(block, block), top, Triangle::Lower, true);
+    for_strips(top, [&](const Value& strip) {
+      for_steps(width, [&](const Value& i) {
+        deduct(strip(i), matmul(panel(Slice{0, i}, i), strip(Slice{0, i})));
+      });
+    });
     deduct(beside(Slice{width}), matmul(transpose(panel(kAll, Slice{width})), copy(top)));
   });
   return sign();
@@ -101,13 +116,23 @@ void factor_positive(const Value& a) {
       const Value above = a(Slice{0, start}, Slice{start});
       deduct(band, matmul(conjugate(transpose(above(kAll, Slice{0, end - start}))), above));
     }
+    const Slice first{0, end - start};
+    const Value corner = is_at_most(n, kBlock) ? band : copy(band(kAll, first));
+    const auto reduced = [&](const Value& rows, const Value& i) {
+      return rows(i) - matmul(conjugate(corner(Slice{0, i}, i)), rows(Slice{0, i}));
+    };
     for_steps(band.shape(0), [&](const Value& i) {
-      const Slice done{0, i};
-      const Value row = band(i, Slice{i}) - matmul(conjugate(band(done, i)), band(done, Slice{i}));
+      const Value row = reduced(corner(kAll, Slice{i}), i);
       const Value pivot = real_part(row(0));
       require(logical_not(pivot <= 0), {"Matrix is not positive definite"}, ErrorKind::LinAlg);
-      assign(band(i, Slice{i}), row / sqrt(pivot));
-      if (is_complex(a)) assign(band, {i, i}, sqrt(pivot));
+      assign(corner(i, Slice{i}), row / sqrt(pivot));
+      if (is_complex(a)) assign(corner, {i, i}, sqrt(pivot));
+    });
+    if (is_at_most(n, kBlock)) return;
+    assign(band(kAll, first), corner);
+    for_strips(band(kAll, Slice{end - start}), [&](const Value& strip) {
+      for_steps(band.shape(0),
+                [&](const Value& i) { assign(strip(i), reduced(strip, i) / corner(i, i)); });
     });
   });
 }

@@ -65,8 +65,13 @@ Values log_determinant(const Value& a) {
 }
 
 Value cholesky(const Value& a, bool upper) {
-  side_of(a);
-  const Value factor = as_double(upper ? a : transposed(a));
+  const Value n = side_of(a);
+  // Long rows that lie a power of two apart would share a few sets of each cache.
+  const Value spare = select(n % 128 == 0, 8, 0);
+  const Value factor =
+      empty(context_of(a), stacked(a, {n, n + spare}),
+            is_complex(a) ? DType::Complex128 : DType::Float64)(Ellipsis{}, Slice{0, n});
+  assign(factor, upper ? a : transposed(a));
   for_matrices({factor}, [](const Values& own) { factor_positive(own[0]); });
   return astype(upper ? triu(factor) : tril(transposed(factor)), solver_dtype({a}));
 }

@@ -191,7 +191,7 @@ class Product(Transformed):
         super().__init__(function)
         self.has_aux = has_aux
 
-    def lower(self, /, args: Any, cotangents: Any) -> Any:  # type: ignore[override]
+    def lower(self, /, args: Any, cotangents: Any) -> Any:
         args = current().outside.resolve(args)
         if not isinstance(args, tuple | list):
             raise TypeError("vjp takes the function's arguments as a tuple")
