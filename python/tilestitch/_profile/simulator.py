@@ -3,8 +3,8 @@
 The calling thread spends the time that it did on control and stitching, publishes windows by the
 runtime's rules, and runs tasks when it waits. Each task takes the time that it took, plus the usual
 gap between two tasks. A thread that finishes a task goes on with a successor if it has made one
-ready; all other ready tasks share one queue, the costliest first. With a bandwidth, memory serves the
-tasks' bytes in the order in which they start, and no task ends before it has been served.
+ready; all other ready tasks share one queue, the costliest first. With a bandwidth, memory serves
+the tasks' bytes in the order in which they start, and no task ends before it has been served.
 """
 
 import heapq

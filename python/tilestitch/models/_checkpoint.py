@@ -178,7 +178,8 @@ class Checkpoint:
         """Joins projections of one input. `parts` maps a module's name template to its outputs.
 
         Only `rows`, a range of each part's outputs, and `columns`, of the inputs, are kept. With
-        `experts`, each tensor holds so many matrices, and the stack has `own_experts` layer by layer.
+        `experts`, each tensor holds so many matrices, and the stack has `own_experts` layer by
+        layer.
         """
         rows = [range(outputs) for outputs in parts.values()] if rows is None else rows
         columns = range(inputs) if columns is None else columns
