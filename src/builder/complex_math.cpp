@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "builder/complex.h"
+#include "builder/front_end.h"
 #include "builder/promotion.h"
 
 namespace tilestitch::builder {
@@ -33,9 +34,15 @@ Parts scaled(const Parts& z, double factor) { return {z.re * factor, z.im * fact
 Value has_nan(const Parts& z) { return isnan(z.re) | isnan(z.im); }
 Value is_zero(const Parts& z) { return (z.re == 0) & (z.im == 0); }
 
+/// For the formulas that take absolute values or special cases on the axes.
+Parts underived(const Parts& z) {
+  const char* const what = "this function of complex numbers";
+  return {without_gradient(z.re, what), without_gradient(z.im, what)};
+}
+
 /// A product in which an exact zero wins over an infinity.
 Value damped(const Value& large, const Value& small) {
-  return choose(small == 0, small * copysign(1.0, large), large * small);
+  return choose((small == 0) & ~isfinite(large), small * copysign(1.0, large), large * small);
 }
 
 Parts product(const Parts& a, const Parts& b) {
@@ -53,7 +60,8 @@ Parts ratio(const Parts& a, const Parts& b) {
           choose(turns, a.im * share - a.re, a.im - a.re * share) * scale};
 }
 
-Parts root(const Parts& z) {
+Parts root(const Parts& given) {
+  const Parts z = underived(given);
   const Value large = sqrt(absolute(z.re) / 2 + hypot(z.re / 2, z.im / 2));
   const Value small = choose(large == 0, 0, absolute(z.im) / (2 * large));
   const Parts sizes = choose(z.re < 0, Parts{small, large}, Parts{large, small});
@@ -82,7 +90,8 @@ Parts hyperbolic_sine(const Parts& z) {
 Parts hyperbolic_cosine(const Parts& z) {
   return {cosh(z.re) * cos(z.im), damped(sinh(z.re), sin(z.im))};
 }
-Parts hyperbolic_tangent(const Parts& z) {
+Parts hyperbolic_tangent(const Parts& given) {
+  const Parts z = underived(given);
   constexpr double kSaturated = 22;
   const Value x = clip(z.re, -kSaturated, kSaturated);
   const Value t = tan(z.im);
@@ -108,7 +117,8 @@ Parts inverse_hyperbolic_cosine(const Parts& z) {
   const Parts b = root({z.re + 1, z.im});
   return {arcsinh(a.re * b.re + a.im * b.im), 2 * arctan2(a.im, b.re)};
 }
-Parts inverse_hyperbolic_tangent(const Parts& z) {
+Parts inverse_hyperbolic_tangent(const Parts& given) {
+  const Parts z = underived(given);
   const Value x = absolute(z.re);
   const Value gap = hypot(1 - x, z.im);
   return {copysign(log1p(4 * (x / gap) / gap) / 4, z.re),
@@ -150,7 +160,8 @@ Parts raised_to(const Parts& base, const Parts& exponent, bool is_whole) {
   }
   const Parts of_zero = choose(exponent.re > 0, constant_like(base, 0),
                                constant_like(base, kNotANumber, kNotANumber));
-  return choose(is_zero(exponent), constant_like(base, 1), choose(is_zero(base), of_zero, result));
+  return choose(is_zero(exponent), constant_like(base, 1),
+                choose(is_zero(base), of_zero, underived(result)));
 }
 
 Parts direction(const Parts& z) {

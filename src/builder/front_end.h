@@ -68,6 +68,12 @@ Value stopped(const Value& x);
 std::vector<Value> with_rule(const Context& context, const ValuesFunction& f,
                              const RuleFunction& rule, const std::vector<Value>& arguments);
 
+/// Whether what is now built from `x` may be differentiated.
+bool is_differentiated(const Value& x);
+/// `x`, for a formula whose derivative would be wrong at some points. A gradient that needs it is
+/// refused, as that of `what`.
+Value without_gradient(const Value& x, const std::string& what);
+
 /// A new array or a scalar with these parts.
 Value complex_from(const Value& re, const Value& im);
 

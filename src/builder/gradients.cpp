@@ -1,6 +1,7 @@
 // Marks what is to be differentiated. `State::finish` has it done, once the code is final.
 #include <algorithm>
 
+#include "builder/complex.h"
 #include "builder/elements.h"
 #include "builder/front_end.h"
 #include "builder/step.h"
@@ -170,6 +171,17 @@ Value stopped(const Value& x) {
   return in_kind_of(x, own_copy(state, marked_copy(state, x, autodiff::kStopped)));
 }
 
+bool is_differentiated(const Value& x) { return state_of({x}).is_differentiated; }
+
+Value without_gradient(const Value& x, const std::string& what) {
+  if (x.constant() || !is_differentiated(x)) return x;
+  if (is_complex(x.dtype()))
+    return by_parts(x, [&](const Value& part) { return without_gradient(part, what); });
+  State& state = state_of({x});
+  return in_kind_of(x,
+                    own_copy(state, marked_copy(state, x, std::string(autodiff::kRefused) + what)));
+}
+
 Values with_rule(const Context& context, const ValuesFunction& f, const RuleFunction& rule,
                  const Values& arguments) {
   State& state = context.state();
@@ -186,7 +198,8 @@ Values with_rule(const Context& context, const ValuesFunction& f, const RuleFunc
   Values outputs, seen, results;
   for (const Value& result : made) {
     require_real(state, result, "a result");
-    outputs.push_back(own_copy(state, marked_copy(state, result, autodiff::kSealed)));
+    const char* const what = "a function with a rule by a value that it captures";
+    outputs.push_back(own_copy(state, without_gradient(context.adopt(result), what)));
     seen.push_back(read_only(result, outputs.back()));
   }
   if (state.is_differentiated) {

@@ -7,6 +7,7 @@
 
 #include "builder/blocks.h"
 #include "builder/complex.h"
+#include "builder/front_end.h"
 #include "composite/table.h"
 #include "tilestitch/flow.h"
 #include "tilestitch/ops.h"

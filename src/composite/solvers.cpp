@@ -64,6 +64,20 @@ Values log_determinant(const Value& a) {
   return {signs, logarithms};
 }
 
+Value determinant(const Value& a) {
+  const auto plain = [](const Values& matrices) {
+    const Values parts = log_determinant(matrices[0]);
+    return Values{astype(parts[0] * exp(parts[1]), solver_dtype(matrices))};
+  };
+  if (!builder::is_differentiated(a) || !is_float(a.dtype())) return plain({a})[0];
+  // Elimination would give a singular matrix a gradient of zero. This raises instead.
+  const auto rule = [](const Values& matrices, const Values& results, const Values& cotangents) {
+    const Value scale = array_of(results[0] * cotangents[0]);
+    return Values{scale(Ellipsis{}, NewAxis{}, NewAxis{}) * transposed(inverse(matrices[0]))};
+  };
+  return builder::with_rule(context_of(a), plain, rule, {a})[0];
+}
+
 Value cholesky(const Value& a, bool upper) {
   const Value n = side_of(a);
   // Long rows that lie a power of two apart would share a few sets of each cache.
@@ -81,7 +95,7 @@ Object qr(const Value& a, const std::string& mode) {
   stacked(a, {});
   const Value height = a.shape(-2);
   const Value count = mode == "complete" ? height : lesser_of(height, a.shape(-1));
-  const Value columns = as_double(transposed(a));
+  const Value columns = builder::without_gradient(as_double(transposed(a)), "np.linalg.qr");
   const DType dtype = solver_dtype({a});
   const Value q = empty(context_of(a), stacked(a, {mode == "r" ? 0 : height, count}), dtype);
   for_matrices({columns, q}, [&](const Values& own) {
@@ -140,10 +154,7 @@ Value solve_factored(const Object& pair, const Value& b, bool /*may_overwrite*/,
 void define_solvers(const Topic& define) {
   define("linalg.solve", "a, b", solve);
   define("linalg.inv", "a", inverse);
-  define("linalg.det", "a", [](const Value& a) {
-    const Values parts = log_determinant(a);
-    return astype(parts[0] * exp(parts[1]), solver_dtype({a}));
-  });
+  define("linalg.det", "a", determinant);
   define("linalg.slogdet", "a", [](const Value& a) {
     const Values parts = log_determinant(a);
     const DType dtype = solver_dtype({a});

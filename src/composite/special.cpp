@@ -19,7 +19,7 @@ Value in_double(const Value& x) {
   return as_double(x);
 }
 Value times_log(const Value& x, const Value& y, const Value& logarithm) {
-  return where((x == 0) & equal(y, y), 0.0, x * logarithm);
+  return where((x == 0) & equal(y, y) & ~isfinite(logarithm), 0.0, x * logarithm);
 }
 
 /// The largest of each row if that is finite, by which a sum of powers is kept in range.
@@ -78,7 +78,14 @@ Value inverse_error(const Value& head, const Value& tail) {
 }
 
 Value inverse_erfc(const Value& y) {
-  return copysign(inverse_error(absolute(1 - y), minimum(y, 2 - y)), 1 - y);
+  const Value side = copysign(1.0, 1 - y);
+  return side * inverse_error(side * (1 - y), minimum(y, 2 - y));
+}
+
+/// Unlike `absolute`, a product with the sign has a slope at zero.
+Value inverse_erf(const Value& x) {
+  const Value side = copysign(1.0, x);
+  return side * inverse_error(side * x, 1 - side * x);
 }
 
 Value log_beta(const Value& a, const Value& b) { return lgamma(a) + lgamma(b) - lgamma(a + b); }
@@ -109,12 +116,13 @@ void define_special(const Topic& define) {
        }},
       {"ndtr", [](const Value& x) { return erfc(x * (-std::numbers::sqrt2 / 2)) / 2; }},
       {"exprel",
-       [](const Value& x) { return where(x == 0, 1.0, where(x == kInfinity, x, expm1(x) / x)); }},
+       [](const Value& x) {
+         return where(x == 0, 1 + x / 2, where(x == kInfinity, x, expm1(x) / x));
+       }},
       {"i0", [](const Value& x) { return scaled_bessel(x) * exp(absolute(x)); }},
       {"i0e", scaled_bessel},
       {"digamma", digamma},
-      {"erfinv",
-       [](const Value& x) { return copysign(inverse_error(absolute(x), 1 - absolute(x)), x); }},
+      {"erfinv", inverse_erf},
       {"erfcinv", inverse_erfc},
       {"ndtri", [](const Value& p) { return -std::numbers::sqrt2 * inverse_erfc(2 * p); }},
       {"entr", [](const Value& x) { return where(x < 0, -kInfinity, times_log(-x, x, log(x))); }}};

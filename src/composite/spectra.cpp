@@ -10,7 +10,7 @@ namespace {
 Value normalise(const Value& a) {
   const Value peak = reduce(Reduction::Max, absolute(a), {.initial = 0});
   Value scale = scalar_of(where(peak == 0, 1.0, peak));
-  assign(a, a / scale);
+  assign(a, builder::without_gradient(a / scale, "eigenvalues or singular values"));
   return scale;
 }
 

@@ -9,7 +9,7 @@ using namespace ir;
 using Values = std::vector<const void*>;
 
 constexpr const char* kGiveARule =
-    "give it a rule with `custom_gradient`, or pass its inputs through `stop_gradient`";
+    "pass its inputs to a function with a `custom_gradient`, or through `stop_gradient`";
 
 /// What one statement makes from what.
 struct Flow {
@@ -107,6 +107,8 @@ void require_derivative(const Function& function, const Stmt& stmt) {
   if (const auto* task = stmt.as<Task>())
     refuse(stmt, "the native function " + task->name, kGiveARule);
   if (compute && compute->is_fourier()) refuse(stmt, "a Fourier transform", kGiveARule);
+  if (compute && compute->target->buffer->name.starts_with(kRefused))
+    refuse(stmt, compute->target->buffer->name.substr(kRefused.size()), kGiveARule);
   if (const auto* exchange = stmt.as<Exchange>()) {
     const dist::Site& site = function.signature.sites[exchange->site];
     if (site.kind != dist::Site::Kind::AllReduce)
@@ -149,10 +151,6 @@ Activity::Activity(const Function& function, const Block& block, const Region& r
     const Stmt& stmt = *flow.stmt;
     require_derivative(function, stmt);
     if (any_in(flow.bits, varied_)) refuse(stmt, "the bits of a number", kGiveARule);
-    if (stmt.as<Compute>() && stmt.as<Compute>()->target->buffer->name == kSealed) {
-      refuse(stmt, "a function with a rule with respect to a value that it captures",
-             "pass that value as an argument");
-    }
   }
 }
 

@@ -22,8 +22,8 @@ struct Region {
 
 /// No gradient passes through it.
 inline constexpr std::string_view kStopped = "a value whose gradient is stopped";
-/// It must not depend on an input: it is what a function with a rule makes of stopped arguments.
-inline constexpr std::string_view kSealed = "the result of a function with a rule";
+/// No gradient may pass through it. The rest of its name says what it is part of.
+inline constexpr std::string_view kRefused = "no gradient: ";
 /// A rule by hand is an If on a variable of this name, which nothing binds. It runs only in
 /// reverse.
 inline constexpr std::string_view kRule = "is in reverse";

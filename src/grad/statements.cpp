@@ -238,20 +238,23 @@ void reverse_rule(Function& function, const Block& rule, const Activity& activit
   };
   if (std::ranges::none_of(body, matters)) return;
 
-  BufferSet named;
+  BufferSet marked;
   std::vector<Term> terms;
   for (Stmt& stmt : body) {
     if (Compute* copy = copy_to(stmt, kCotangent)) {
+      marked.insert(copy->target->buffer);
       Expr& result = copy->operands[0];
       result = matters(stmt) ? cast(adjoints.read(result, writer), result->dtype) : like(result, 0);
     }
     const Compute* link = copy_to(stmt, kGradient);
-    if (!link || !named.insert(link->target->buffer).second) {
+    if (!link || !marked.insert(link->target->buffer).second) {
       writer.append(std::move(stmt));
     } else if (activity.has(link->operands[0])) {
       terms.push_back({link->operands[0], link->axes, link->target});
     }
   }
+  // The copy may now stand in another rule, which must not take these for its own.
+  for (const Buffer* buffer : marked) function.pool.edit(buffer).name.clear();
   for (const auto& [argument, axes, gradient] : terms) {
     const Expr amount = cast(gradient, widened(gradient->dtype));
     adjoints.add(adjoints.gather(argument, axes, amount, writer), writer);

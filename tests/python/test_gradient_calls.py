@@ -118,6 +118,10 @@ class TestInterpreted:
         ("f", "what"),
         [
             (lambda x: np.fft.fft(x).real.sum(), "a Fourier transform"),
+            (lambda x: np.linalg.qr(np.diag(x))[1].sum(), "np.linalg.qr"),
+            (lambda x: np.linalg.eigvalsh(np.diag(x)).sum(), "eigenvalues"),
+            (lambda x: np.linalg.pinv(np.diag(x)).sum(), "eigenvalues or singular values"),
+            (lambda x: np.sqrt(1 + 1j * x).imag.sum(), "this function of complex numbers"),
             (lambda x: (x.view(np.int64) + 1).view(np.float64).sum(), "the bits of a number"),
         ],
     )
@@ -125,6 +129,19 @@ class TestInterpreted:
         line = f.__code__.co_firstlineno
         with pytest.raises(ts.CompileError, match=f"calls.py:{line}: cannot differentiate {what}"):
             ts.grad(f)(X)
+
+    def test_a_singular_determinant_raises(self):
+        with pytest.raises(np.linalg.LinAlgError):
+            ts.grad(lambda a: np.linalg.det(a))(np.ones((2, 2)))
+
+    def test_a_rule_that_takes_a_gradient(self):
+        def inner(x):
+            return np.linalg.det(np.diag(x))
+
+        outer = ts.custom_gradient(
+            lambda x: x.sum(), lambda args, y, g: (g * ts.grad(inner)(*args),)
+        )
+        np.testing.assert_allclose(ts.grad(outer)(X), [6, 3, 2])
 
     def test_only_the_differentiated_path_matters(self):
         gradient = ts.grad(lambda x, y: x @ np.fft.fft(y).real)(X, X)

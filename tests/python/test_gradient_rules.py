@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from differences import noise
+from differences import check_gradients, noise
 
 import tilestitch as ts
 
@@ -153,6 +153,22 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_case(name):
     compare(*CASES[name])
+
+
+AT_SPECIAL_CASES = {
+    "logaddexp": lambda x: np.logaddexp(x, 0) + np.logaddexp2(x, x[::-1]),
+    "xlogy": lambda x: special.xlogy(x, x + 3) + special.xlog1py(x, x + 3),
+    "inverses": lambda x: special.erfinv(x / 3) + special.ndtri(x / 5 + 0.5),
+    "ratios": lambda x: special.exprel(x) + np.sinc(x),
+    "sigmoids": lambda x: special.log_expit(x) + special.softplus(x) + special.logit(x / 5 + 0.5),
+    "complex": lambda x: (np.exp(1 + 1j * x) + np.sin(1 + 1j * x) + np.log(1 + 1j * x)).imag,
+}
+
+
+@pytest.mark.parametrize("name", AT_SPECIAL_CASES)
+def test_a_smooth_function_where_its_formula_changes(name):
+    function = AT_SPECIAL_CASES[name]
+    check_gradients(lambda x: function(x).sum(), np.array([0.0, 1, -1, 0]))
 
 
 def test_each_precision_keeps_its_dtype():

@@ -118,7 +118,7 @@ Runner make_runner() {
   executable.signature.scalars.resize(4);
   std::ostringstream image;
   image << std::ifstream(TILESTITCH_DEVICE_IMAGE, std::ios::binary).rdbuf();
-  return {Gpu::at(0), std::move(executable), image.str(), {}};
+  return {Gpu::at(0), std::move(executable), image.str(), {}, {}};
 }
 
 class Protocol : public testing::Test {
