@@ -36,12 +36,11 @@ using Index = std::variant<Value, Slice, NewAxis, Ellipsis>;
 /// The length of each axis: integer scalars, known now or only at run time.
 using Shape = std::vector<Value>;
 
-#define TILESTITCH_IN_PLACE_OPERATORS(X)                                              \
-  X(+=, Add)                                                                          \
-  X(-=, Subtract)                                                                     \
-  X(*=, Multiply)                                                                     \
-  X(/=, Divide) X(%=, Remainder) X(&=, BitwiseAnd) X(|=, BitwiseOr) X(^=, BitwiseXor) \
-      X(<<=, LeftShift) X(>>=, RightShift)
+// clang-format off
+#define TILESTITCH_IN_PLACE_OPERATORS(X)                                                      \
+  X(+=, Add) X(-=, Subtract) X(*=, Multiply) X(/=, Divide) X(%=, Remainder) X(&=, BitwiseAnd) \
+  X(|=, BitwiseOr) X(^=, BitwiseXor) X(<<=, LeftShift) X(>>=, RightShift)
+// clang-format on
 
 /// A cheap handle to an array or a scalar. Copying one copies no elements, as in Python.
 class Value {
