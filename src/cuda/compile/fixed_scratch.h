@@ -20,7 +20,7 @@ class FixedScratch {
  private:
   struct Place {
     ir::i64 begin, end;
-    auto operator<=>(const Place&) const = default;
+    auto operator<=>(const Place&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 
   void place_in(const ir::Block& block, const ir::BufferSet& skipped);
