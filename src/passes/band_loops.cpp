@@ -186,8 +186,7 @@ void band_loops(Function& function, const Target& target) {
     for (Stmt& stmt : block) {
       Writer writer(function, result, stmt.place);
       auto* launch = stmt.as<Launch>();
-      if (launch && launch->is_loop && launch->why != kBanded && launch->body.size() == 1 &&
-          launch->body[0].as<For>())
+      if (launch && launch->is_loop && launch->body.size() == 1 && launch->body[0].as<For>())
         cut_into_bands(function, *launch, target, aliases, writer);
       writer.append(std::move(stmt));
     }

@@ -37,7 +37,6 @@ constexpr Pass kFormTasks[] = {
     {"split-ops", split_ops},
     {"simplify", simplify},
     {"schedule-loops", schedule_loops},
-    {"band-loops", band_loops},
     {"stage-scatters", stage_scatters},
     {"clear-lazily", clear_lazily},
     {"launch-native-calls", launch_native_calls},

@@ -129,6 +129,7 @@ def test_full_tiles_and_tails_agree(n):
 
 
 def solve_panel(a, k):
+    k %= 1000  # From a negative one, the panel could overlap the block.
     d, panel = a[k : k + 96, k : k + 96], a[k + 96 : k + 224, k : k + 96]
     for j in range(len(d)):
         panel[:, j] = (panel[:, j] - panel[:, :j] @ d[j, :j]) / d[j, j]
