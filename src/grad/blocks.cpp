@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "grad/reverse.h"
 #include "grad/saving.h"
@@ -10,18 +11,16 @@ namespace {
 
 using namespace ir;
 
-/// A statement and its reverse.
-struct Piece {
-  Sweeps sweeps;
-  bool starts_before = false;  ///< Whether the reverse needs memory as the statement finds it.
-};
+using Start = Sweeps::Start;
 
 class BlockReverser {
  public:
-  BlockReverser(Context& context, const Block& block)
+  /// Unless it `runs_whole`, it has run before, and only what the reverse needs runs again.
+  BlockReverser(Context& context, const Block& block, bool runs_whole)
       : context_(context),
         function_(context.function),
         block_(block),
+        runs_whole_(runs_whole),
         adjoints(function_, context.stores) {
     for (const Stmt& stmt : block) {
       if (const auto* made = stmt.as<Allocate>()) own.insert(made->buffer);
@@ -34,7 +33,7 @@ class BlockReverser {
   /// Goes through the statements from the last to the first.
   void differentiate() {
     pieces_.resize(block_.size() + 1);
-    Writer start(function_, pieces_.back().sweeps.backward, block_.back().place);
+    Writer start(function_, pieces_.back().backward, block_.back().place);
     for (const Buffer* buffer : own) {
       const Buffer* list = context_.journals.subject_of(buffer);
       if (list && is_active(list))
@@ -44,31 +43,35 @@ class BlockReverser {
   }
 
   /// Puts the pieces together. `last` ends the reverse, and reads only gradients.
-  Sweeps assemble(Block last, bool runs_whole) {
+  Sweeps assemble(Block last) {
     std::vector<Needs> needs;
     Needs live = context_.needs_of(last);
     BufferMap<std::size_t> first_reader;
-    for (const Piece& piece : pieces_) {
-      needs.push_back(context_.needs_of(piece.sweeps.backward));
+    for (const Sweeps& piece : pieces_) {
+      needs.push_back(context_.needs_of(piece.backward));
       live.add_names(needs.back());
       for (const Buffer* buffer : needs.back().contents)
         first_reader.emplace(buffer, needs.size() - 1);
     }
     Sweeps all;
     for (std::size_t k = pieces_.size(); k-- > 0;) {
-      Piece& piece = pieces_[k];
-      if (!runs_whole) {
-        if (!piece.starts_before) live.add(needs[k]);
-        piece.sweeps.forward = live.slice(piece.sweeps.forward);
-        if (piece.starts_before) live.add(needs[k]);
+      Sweeps& piece = pieces_[k];
+      if (!runs_whole_) {
+        if (piece.start == Start::After) live.add(needs[k]);
+        if (context_.kept && k < block_.size() && piece.is_plain &&
+            live.provides(outer_writes(Effects::of(block_[k])))) {
+          piece.forward = context_.kept->recall(block_[k]);
+        }
+        piece.forward = live.slice(piece.forward);
+        if (piece.start != Start::After) live.add(needs[k]);
       }
       const auto is_read_later = [&](const Buffer* buffer) {
         return first_reader.contains(buffer) && first_reader.at(buffer) < k;
       };
       if (k < block_.size()) live.add(context_.needs_of(protect(k, needs[k], is_read_later)));
-      append(all.backward, std::move(piece.sweeps.backward));
+      append(all.backward, std::move(piece.backward));
     }
-    for (Piece& piece : pieces_) append(all.forward, std::move(piece.sweeps.forward));
+    for (Sweeps& piece : pieces_) append(all.forward, std::move(piece.forward));
     append(all.backward, std::move(last));
     return all;
   }
@@ -78,16 +81,16 @@ class BlockReverser {
     return is_float(buffer->dtype) && context_.activity.has(buffer);
   }
 
-  void differentiate(const Stmt& stmt, Piece& piece) {
-    piece.sweeps.forward = {stmt};
-    Writer writer(function_, piece.sweeps.backward, stmt.place);
+  void differentiate(const Stmt& stmt, Sweeps& piece) {
+    piece.forward = {stmt};
+    Writer writer(function_, piece.backward, stmt.place);
     if (const Block* rule = rule_of(stmt)) {
       reverse_rule(function_, *rule, context_.activity, adjoints, writer);
     } else if (blocks_of(stmt).empty()) {
-      reverse_statement(stmt, context_.activity, adjoints, writer);
+      reverse_statement(stmt, context_.activity, adjoints, context_.kept, writer);
       const auto* compute = stmt.as<Compute>();
-      piece.starts_before =
-          compute && compute->inner.empty() && reads(stmt, compute->target->buffer);
+      if (compute && compute->inner.empty() && reads(stmt, compute->target->buffer))
+        piece.start = Start::Before;
     } else if (store_gradients_for(stmt, writer)) {
       differentiate_nested(stmt, piece, writer);
     }
@@ -112,21 +115,23 @@ class BlockReverser {
     return true;
   }
 
-  void differentiate_nested(const Stmt& stmt, Piece& piece, Writer& writer) {
+  void differentiate_nested(const Stmt& stmt, Sweeps& piece, Writer& writer) {
     const auto again = [&](const Block& block) {
       return Cloner(function_).copy(reverse_block(context_, block));
     };
     const std::optional<Label> label = label_of(stmt);
-    piece.starts_before = !label || context_.trips.contains(*label);
+    piece.start = Start::Before;
     if (!label) {
       const If& branch = *stmt.as<If>();
       writer.add(If{branch.condition, again(branch.yes), again(branch.no)});
-    } else if (piece.starts_before) {
-      append(piece.sweeps.backward, again(as_counted_loop(stmt, context_.trips.at(*label))));
+    } else if (context_.trips.contains(*label)) {
+      Kept* const outer = std::exchange(context_.kept, nullptr);
+      append(piece.backward, again(as_counted_loop(stmt, context_.trips.at(*label))));
+      context_.kept = outer;
     } else {
-      Sweeps loop = reverse_loop(context_, stmt);
-      piece.sweeps.forward = std::move(loop.forward);
-      append(piece.sweeps.backward, std::move(loop.backward));
+      Block stores = std::move(piece.backward);
+      piece = reverse_loop(context_, stmt, runs_whole_);
+      piece.backward.insert(piece.backward.begin(), stores.begin(), stores.end());
     }
   }
 
@@ -147,15 +152,16 @@ class BlockReverser {
   /// Saves what a piece overwrites of all that it, or the reverse of an earlier statement, reads.
   /// Gives the code that saves.
   Block protect(std::size_t k, const Needs& needs, const auto& is_read_later) {
-    auto& [forward, backward] = pieces_[k].sweeps;
+    Block& forward = pieces_[k].forward;
+    Block& backward = pieces_[k].backward;
     const Stmt& stmt = block_[k];
     const BufferSet changed = Effects::of(forward).written;
     const BufferSet repeated = Effects::of(backward).written;
     Block saves, before;
     Writer saver(function_, saves, stmt.place);
     for (const Buffer* buffer : context_.restorable(outer_writes(Effects::of(stmt)))) {
-      const bool first =
-          pieces_[k].starts_before && changed.contains(buffer) && needs.contents.contains(buffer);
+      const bool first = pieces_[k].start == Start::Before && changed.contains(buffer) &&
+                         needs.contents.contains(buffer);
       const bool last = is_read_later(buffer) &&
                         (repeated.contains(buffer) || (changed.contains(buffer) && !first));
       if (!first && !last) continue;
@@ -176,7 +182,8 @@ class BlockReverser {
   Context& context_;
   Function& function_;
   const Block& block_;
-  std::vector<Piece> pieces_;  ///< One for each statement, and one for the start of the reverse.
+  bool runs_whole_;
+  std::vector<Sweeps> pieces_;  ///< One for each statement, and one for the start of the reverse.
 
  public:
   Adjoints adjoints;
@@ -200,7 +207,7 @@ BufferSet Context::restorable(BufferSet written) const {
 
 Sweeps reverse_region(Context& context, const Block& block, const Region& region) {
   Pool& pool = context.function.pool;
-  BlockReverser reverser(context, block);
+  BlockReverser reverser(context, block, true);
   Adjoints& adjoints = reverser.adjoints;
   for (const Buffer* buffer : Effects::of(block).touched()) adjoints.forget(buffer);
   for (std::size_t i = 0; i < region.inputs.size(); ++i) {
@@ -213,18 +220,18 @@ Sweeps reverse_region(Context& context, const Block& block, const Region& region
   adjoints.add({pool.load(region.objective, {}), {}, one}, writer);
   reverser.differentiate();
   for (const Buffer* input : region.inputs) adjoints.store(input, writer);
-  return reverser.assemble(std::move(last), true);
+  return reverser.assemble(std::move(last));
 }
 
 Block reverse_block(Context& context, const Block& block) {
   if (block.empty()) return {};
   const Block renamed = with_versions(context.function, block, context.activity);
-  BlockReverser reverser(context, renamed);
+  BlockReverser reverser(context, renamed, false);
   reverser.differentiate();
   Block last;
   Writer writer(context.function, last, block.back().place);
   reverser.adjoints.store_all_but(reverser.own, writer);
-  Sweeps sweeps = reverser.assemble(std::move(last), false);
+  Sweeps sweeps = reverser.assemble(std::move(last));
   append(sweeps.forward, std::move(sweeps.backward));
   return std::move(sweeps.forward);
 }

@@ -98,12 +98,14 @@ bool reads(const Stmt& stmt, const Buffer* buffer) {
 Expr accumulated_term(const Compute& compute) {
   const Expr sum = compute.operands[0];
   const bool stores = compute.kind == Compute::Kind::Map || compute.kind == Compute::Kind::Scatter;
-  if (!stores || sum->op != Op::Add) return {};
+  if (!stores || (sum->op != Op::Add && sum->op != Op::Subtract)) return {};
   const auto is_target = [&](Expr load) { return load->buffer == compute.target->buffer; };
   for (const std::size_t own : {0, 1}) {
     const Expr term = sum->args[1 - own];
-    if (sum->args[own] == compute.target && std::ranges::none_of(loads_in(term), is_target))
-      return term;
+    if (sum->args[own] != compute.target || std::ranges::any_of(loads_in(term), is_target))
+      continue;
+    if (sum->op == Op::Add) return term;
+    if (own == 0) return apply(Op::Negative, {term});
   }
   return {};
 }

@@ -20,6 +20,10 @@ using passes::Writer;
 using Axes = std::vector<Axis>;
 using Exprs = std::vector<Expr>;
 
+/// The variable that says which row of an array a name holds, where slots have become rows. One
+/// statement uses two of them only for names that are known to differ.
+inline constexpr std::string_view kRowOfName = "the row of a name";
+
 /// Throws a CompileError at the statement's place.
 [[noreturn]] void refuse(const Stmt& stmt, const std::string& what, const std::string& advice);
 

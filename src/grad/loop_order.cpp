@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "grad/saving.h"
+#include "passes/footprint.h"
+
 namespace tilestitch::autodiff {
 namespace {
 
@@ -65,6 +68,16 @@ bool reads_only_final_values(const Stmt& loop, const Buffer* buffer) {
       if (at != place[dims[level]]) return below(at, place[dims[level]]).is(1);
     }
     return touch.writes;
+  });
+}
+
+bool spares_what_is_read(const Stmt& loop, const Block& reverse, const Buffer* buffer) {
+  if (buffer->shape.empty() || Effects::of(reverse).written.contains(buffer)) return false;
+  const auto read = boxes_in(reverse, buffer, false);
+  return std::ranges::all_of(boxes_in({loop}, buffer, true), [&](const auto& write) {
+    return std::ranges::none_of(read, [&](const auto& box) {
+      return std::ranges::equal(box, write, std::not_fn(passes::are_apart));
+    });
   });
 }
 

@@ -18,6 +18,9 @@ class Needs {
   /// Checks are left out, for the code has run before.
   Block slice(const Block& block) { return walk(block, false); }
 
+  /// Whether code that writes these would be kept.
+  bool provides(const BufferSet& written) const;
+
   void add(const Needs& other);
   /// Only the declarations that `other` needs.
   void add_names(const Needs& other);
@@ -29,7 +32,6 @@ class Needs {
   /// Gives false if nothing of the statement is needed, and else leaves what is.
   bool keep(Stmt& stmt, bool whole);
   bool keep_loop(Stmt& stmt, bool whole);
-  bool provides(const BufferSet& written) const;
   void use(const Stmt& stmt);
   void use(Expr e);
   void name(const Buffer* buffer);

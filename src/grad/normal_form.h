@@ -11,6 +11,10 @@ namespace tilestitch::autodiff {
 /// For each loop that may end early, a variable that counts its iterations. Its Let follows it.
 using Trips = std::map<ir::Label, Expr>;
 
+/// Makes one Map of a chain of sums, as a stencil is. Its reverse needs none of their values. It
+/// keeps the buffers in `seen`.
+void merge_sums(Block& region, const passes::Aliases& aliases, const BufferSet& seen);
+
 /// Leaves no Scope, and no Exit but in the last statement of a loop that is in the result.
 Trips remove_exits(ir::Function& function, Block& region);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "grad/normal_form.h"
+#include "passes/maps.h"
 
 namespace tilestitch::autodiff {
 namespace {
@@ -62,7 +63,38 @@ void expand_scatter(const Compute& scatter, const Writer& outermost, Block& bloc
   writer.add(std::move(guarded));
 }
 
+/// Whether it only adds loads and multiplies them by constants.
+bool is_sum(Expr e) {
+  const auto is_constant = [](Expr operand) { return operand->op == Op::Const; };
+  switch (e->op) {
+    case Op::Load:
+    case Op::Const: return is_float(e->dtype);
+    case Op::Multiply:
+      return std::ranges::any_of(e->args, is_constant) && std::ranges::all_of(e->args, is_sum);
+    case Op::Add:
+    case Op::Subtract:
+    case Op::Negative: return std::ranges::all_of(e->args, is_sum);
+    default: return false;
+  }
+}
+
+bool is_marked(const Buffer* buffer) {
+  const std::string& name = buffer->name;
+  return name == kStopped || name == kCotangent || name == kGradient || name.starts_with(kRefused);
+}
+
 }  // namespace
+
+void merge_sums(Block& region, const passes::Aliases& aliases, const BufferSet& seen) {
+  const auto is_plain_sum = [](const Compute& map) {
+    return map.kind == Compute::Kind::Map && !map.axes.empty() && !is_marked(map.target->buffer) &&
+           is_sum(map.operands[0]);
+  };
+  passes::inline_maps_in(region, aliases, [&](const Compute& map, const Stmt& reader) {
+    return !seen.contains(map.target->buffer) && is_plain_sum(map) && reader.as<Compute>() &&
+           is_plain_sum(*reader.as<Compute>());
+  });
+}
 
 void expand_primitives(Function& function, Block& region, const Activity& activity) {
   using enum Compute::Kind;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "grad/adjoints.h"
+#include "grad/kept.h"
 #include "grad/needs.h"
 #include "grad/normal_form.h"
 
@@ -18,7 +19,9 @@ struct Context {
   const Journals& journals;
   Trips trips;
   Stores stores;
-  BufferSet settled;  ///< See `Needs`.
+  BufferSet settled;     ///< See `Needs`.
+  Expr room;             ///< The bytes that a loop may keep in order to save work.
+  Kept* kept = nullptr;  ///< That of the innermost loop that is being reversed.
 
   Needs no_needs() const { return {journals, settled}; }
   Needs needs_of(const Block& block) const;
@@ -28,14 +31,19 @@ struct Context {
 
 /// `backward` comes after `forward`, and uses what that declares.
 struct Sweeps {
+  /// The memory that `backward` needs: as `forward` leaves it, as it finds it, or either.
+  enum class Start : std::uint8_t { After, Before, Either };
+
   Block forward, backward;
+  Start start = Start::After;
+  bool is_plain = true;  ///< Whether `forward` is just the statement.
 };
 
 /// For the region itself, whose statements all run.
 Sweeps reverse_region(Context& context, const Block& block, const Region& region);
 /// For a block that has run before. The gradients of all from outside it are in their stores.
 Block reverse_block(Context& context, const Block& block);
-/// For a For that runs to its end. `backward` needs memory as `forward` leaves it.
-Sweeps reverse_loop(Context& context, const Stmt& loop);
+/// For a For that runs to its end. Its `forward` may be left out unless it `must_run`.
+Sweeps reverse_loop(Context& context, const Stmt& loop, bool must_run);
 
 }  // namespace tilestitch::autodiff

@@ -140,7 +140,8 @@ class Stack {
 
   Expr row_now(const Buffer* member, Writer& writer) const {
     if (rows_.at(member).constant()) return rows_.at(member);
-    const Var* row = pool_.local("row", DType::Int64, pool_.integer(0), pool_.integer(count_ - 1));
+    const Var* row = pool_.local(std::string(kRowOfName), DType::Int64, pool_.integer(0),
+                                 pool_.integer(count_ - 1));
     writer.add(Let{row, rows_.at(member)});
     return row->expr;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "grad/rules.h"
+#include "grad/stencils.h"
 #include "ir/clone.h"
 
 namespace tilestitch::autodiff {
@@ -13,8 +14,9 @@ using namespace ir;
 /// All terms are computed before any gradient changes, since they read that of the target.
 class Reversal {
  public:
-  Reversal(const Stmt& stmt, const Activity& activity, Adjoints& adjoints, Writer& writer)
-      : stmt_(stmt), activity_(activity), adjoints_(adjoints), writer_(writer) {}
+  Reversal(const Stmt& stmt, const Activity& activity, Adjoints& adjoints, Kept* kept,
+           Writer& writer)
+      : stmt_(stmt), activity_(activity), adjoints_(adjoints), kept_(kept), writer_(writer) {}
 
   void of_let(const Let& let) {
     const Expr gradient = adjoints_.read(adjoints_.element_for(let.var->expr), writer_);
@@ -63,6 +65,7 @@ class Reversal {
 
   void finish() {
     for (const Term& term : terms_) adjoints_.add(term, writer_);
+    for (const Stencil& stencil : stencils_) add_stencil(stencil, adjoints_, writer_);
   }
 
   bool is_active(Expr e) const {
@@ -82,9 +85,30 @@ class Reversal {
     const bool is_map = compute.kind == Compute::Kind::Map;
     // A journal has undone the write by now.
     const bool is_kept = is_map && !reads(stmt_, buffer) && !is_reservation(buffer);
-    pull(compute.axes,
-         {value, is_map ? adjoints_.read(compute.target, writer_) : scattered(compute, !term),
-          is_kept ? compute.target : Expr(), activity_.is_fragile(buffer) || has_kink(value)});
+    // A stencil would store this gradient while its own amounts still name the parts of it.
+    const auto is_own = [&](Expr load) { return load->buffer == buffer && load != compute.target; };
+    if (is_map && std::ranges::any_of(loads_in(value), is_own)) adjoints_.store(buffer, writer_);
+    const Pull whole{
+        value, is_map ? adjoints_.read(compute.target, writer_) : scattered(compute, !term),
+        is_kept ? compute.target : Expr(), activity_.is_fragile(buffer) || has_kink(value)};
+    if (!is_map) return pull(compute.axes, whole);
+
+    Axes axes = compute.axes;
+    std::erase_if(axes, [](const Axis& axis) { return axis.extent.is(1); });
+    std::vector<Term> terms;
+    for (const auto& [leaf, amount] : pull_back(whole, activity_))
+      terms.push_back({leaf, axes, amount});
+    std::vector<Stencil> stencils = take_stencils(terms);
+    for (const Term& own : terms)
+      terms_.push_back(adjoints_.gather(own.element, compute.axes, own.amount, writer_));
+    for (Stencil& stencil : stencils) {
+      if (spares(stencil, compute.target)) {
+        add_stencil(stencil, adjoints_, writer_);
+        continue;
+      }
+      for (Term& own : stencil) own.amount = writer_.materialise(axes, "", own.amount);
+      stencils_.push_back(std::move(stencil));
+    }
   }
 
   /// The gradient of each point of a Scatter. Of those that `overwrite` one element, the last wins.
@@ -174,7 +198,9 @@ class Reversal {
       if (!passes::is_strided_load(passes::uncast(other), axes))
         other = writer_.materialise(axes_of(other, axes), "", other);
       const Expr amount = apply(Op::Multiply, {gradient, other});
-      if (factor->op == Op::Load) {
+      if (factor->op == Op::Load && kept_ && kept_->can_defer(factor, axes, gradient, other)) {
+        kept_->defer(adjoints_.stored(factor, writer_), axes, gradient, other, writer_);
+      } else if (factor->op == Op::Load) {
         pull(axes, {factor, amount});
       } else {
         const Axes kept = axes_of(factor, axes);
@@ -198,18 +224,20 @@ class Reversal {
   const Stmt& stmt_;
   const Activity& activity_;
   Adjoints& adjoints_;
+  Kept* kept_;
   Writer& writer_;
   std::vector<Term> terms_;
+  std::vector<Stencil> stencils_;
 };
 
 }  // namespace
 
-void reverse_statement(const Stmt& stmt, const Activity& activity, Adjoints& adjoints,
+void reverse_statement(const Stmt& stmt, const Activity& activity, Adjoints& adjoints, Kept* kept,
                        Writer& writer) {
   const auto matters = [&](const Buffer* buffer) {
     return is_float(buffer->dtype) && activity.has(buffer) && !adjoints.is_zero(buffer);
   };
-  Reversal reversal(stmt, activity, adjoints, writer);
+  Reversal reversal(stmt, activity, adjoints, kept, writer);
   if (const auto* let = stmt.as<Let>()) {
     const Expr var = let->var->expr;
     if (activity.has(var) && !adjoints.is_zero(adjoints.element_for(var)->buffer))

@@ -6,18 +6,57 @@ namespace tilestitch::autodiff {
 
 using namespace ir;
 
+namespace {
+
+/// A box that lacks no more than this along an axis is as good as a whole one.
+constexpr i64 kMargin = 8;
+
+/// Lengths that are known only at run time are taken to be large.
+double guess_of_size(const Box& box) {
+  constexpr i64 kLarge = 4096;
+  double size = 1;
+  for (Expr length : box.lengths)
+    size *= static_cast<double>(std::min(prove_range(length).high, kLarge));
+  return size;
+}
+
+bool is_named(const Block& block, const Buffer* buffer) {
+  bool found = false;
+  for_each_stmt(block, [&](const Stmt& stmt) {
+    found |= std::ranges::count(buffers_named_by(stmt), buffer) > 0;
+  });
+  return found;
+}
+
+}  // namespace
+
 Tape::Tape(Function& function, const Journals& journals, const Stmt& loop, BufferSet buffers,
-           Expr rows, Expr row)
+           const Rows& rows, Block& reverse)
     : function_(function),
       journals_(journals),
       place_(loop.place),
       buffers_(std::move(buffers)),
       rows_(rows),
-      row_(row),
       bytes_(function.pool.integer(0)),
       var_(loop.as<For>()->var),
       inner_(bound_in(loop.as<For>()->body)) {
   passes::add_ranges({loop}, {}, ranges_);
+  Writer start(function, body_, place_);
+  for (const Buffer* buffer : BufferSet(buffers_)) {
+    if (buffer->shape.empty() || is_named(reverse, buffer)) continue;
+    const Box read = Box::touched_by(reverse, buffer);
+    if (!is_worth_keeping(read, loop.as<For>()->body)) continue;
+    const Entry entry{read, room_for(read)};
+    save(entry, start);
+    for_each_block(reverse, [&](Block& block, bool /*in_kernel*/) {
+      for (Stmt& stmt : block) {
+        redirect(stmt, [&](Expr load) {
+          return load->buffer == buffer ? entry.saved.element(read, load) : load;
+        });
+      }
+    });
+    buffers_.erase(buffer);
+  }
   for (const Buffer* buffer : buffers_) {
     // Where one statement writes all of it, the others need no room of their own.
     const auto covers = [&](const Stmt& stmt) {
@@ -29,10 +68,35 @@ Tape::Tape(Function& function, const Journals& journals, const Stmt& loop, Buffe
     fixed_.push_back({all, room_for(all)});
   }
   save_fixed_boxes(loop.as<For>()->body);
-  Writer start(function, body_, place_);
-  for (const Entry& entry : fixed_) entry.saved.save(entry.box, function.pool, start);
+  for (const Entry& entry : fixed_) save(entry, start);
   Block recording = record(loop.as<For>()->body, false);
   append(body_, std::move(recording));
+}
+
+bool Tape::is_worth_keeping(const Box& read, const Block& body) const {
+  const auto is_little_more = [](Expr a, Expr b) {
+    return prove_range(a - b).high <= std::min(kMargin, b->range.high / 4);
+  };
+  // Such a length may be small whatever its bounds are.
+  const auto depends_on_data = [](Expr length) {
+    return std::ranges::any_of(length->vars, [](const Var* var) {
+      return var->kind != Var::Kind::Size && (!var->low || !var->high);
+    });
+  };
+  return std::ranges::any_of(body, [&](const Stmt& stmt) {
+    if (!Effects::of(stmt).written.contains(read.buffer)) return false;
+    const Box written = Box::written_by(stmt, read.buffer);
+    return std::ranges::equal(read.lengths, written.lengths, is_little_more) ||
+           (std::ranges::none_of(written.lengths, depends_on_data) &&
+            4 * guess_of_size(read) <= guess_of_size(written));
+  });
+}
+
+void Tape::save(const Entry& entry, Writer& writer) const {
+  If records{rows_.is_on, {}, {}};
+  Writer inner = writer.in(records.yes);
+  entry.saved.save(entry.box, function_.pool, inner);
+  writer.add(std::move(records));
 }
 
 bool Tape::is_covered(const Box& box) const {
@@ -79,7 +143,7 @@ Block Tape::record(const Block& block, bool is_in_branch) {
 void Tape::record(const Box& box, bool is_in_branch, Writer& writer) {
   Pool& pool = function_.pool;
   Entry entry{box, room_for(box)};
-  entry.saved.save(box, pool, writer);
+  save(entry, writer);
   for (Exprs* bounds : {&entry.box.first, &entry.box.lengths}) {
     for (Expr& bound : *bounds) {
       if (!uses_any(bound, inner_)) continue;
@@ -104,16 +168,16 @@ Saved Tape::room_for(const Box& box) {
     if (most != box.lengths[dim]) largest.lengths[dim] = most ? extent(least(most, all)) : all;
   }
   bytes_ = bytes_ + largest.bytes(function_.pool);
-  largest.lengths.insert(largest.lengths.begin(), rows_);
+  largest.lengths.insert(largest.lengths.begin(), rows_.count);
   Writer writer(function_, allocations_, place_);
   return {writer.allocate("tape of " + box.buffer->name, box.buffer->dtype, largest.lengths),
-          {row_}};
+          {rows_.row}};
 }
 
 Expr Tape::column(DType dtype) {
   bytes_ = bytes_ + size_of(dtype);
   Writer writer(function_, allocations_, place_);
-  return function_.pool.load(writer.allocate("tape", dtype, {rows_}), {row_});
+  return function_.pool.load(writer.allocate("tape", dtype, {rows_.count}), {rows_.row});
 }
 
 void Tape::restore(const Entry& entry, Block& block) const {

@@ -8,12 +8,20 @@
 
 namespace tilestitch::autodiff {
 
+/// Variables that stand for what is known only once the reverse of a loop's body is.
+struct Rows {
+  Expr count;  ///< The length of a stretch.
+  Expr row;    ///< The number of an iteration in its stretch.
+  Expr is_on;  ///< Whether the iteration fills its row.
+};
+
 class Tape {
  public:
-  /// `loop` is a For. The tape holds what it writes of `buffers`, and has `rows` rows. The code
-  /// that it gives is for the iteration whose row is `row`.
+  /// `loop` is a For. The tape holds what it writes of `buffers`, in `rows`.
+  /// `reverse` is that of one iteration. Where that needs no more room, the tape holds what it
+  /// reads instead, and it is changed to work on its row, so that nothing is copied back.
   Tape(ir::Function& function, const Journals& journals, const Stmt& loop, BufferSet buffers,
-       Expr rows, Expr row);
+       const Rows& rows, Block& reverse);
 
   /// The loop's body, which now fills its row.
   const Block& body() const { return body_; }
@@ -32,6 +40,8 @@ class Tape {
     Expr has_run;  ///< Null, unless it is saved in a branch.
   };
 
+  bool is_worth_keeping(const Box& read, const Block& body) const;
+  void save(const Entry& entry, Writer& writer) const;
   void save_fixed_boxes(const Block& block);
   Block record(const Block& block, bool is_in_branch);
   void record(const Box& box, bool is_in_branch, Writer& writer);
@@ -44,7 +54,8 @@ class Tape {
   const Journals& journals_;
   std::string place_;
   BufferSet buffers_;
-  Expr rows_, row_, bytes_;
+  Rows rows_;
+  Expr bytes_;
   const ir::Var* var_;
   ir::VarSet inner_;  ///< The variables that the body binds.
   passes::Ranges ranges_;

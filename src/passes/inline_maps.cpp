@@ -82,7 +82,8 @@ bool reads_each_once(Expr load, const Stmt& reader) {
 
 class BlockInliner {
  public:
-  BlockInliner(Block& block, const Aliases& aliases) : block_(block), aliases_(aliases) {
+  BlockInliner(Block& block, const Aliases& aliases, const MayInline& may_inline)
+      : block_(block), aliases_(aliases), may_inline_(may_inline) {
     for (std::size_t i = 0; i < block.size(); ++i) {
       Effects effects = Effects::of(block[i]);
       for (const Buffer* buffer : effects.read) readers_[buffer].insert(i);
@@ -124,6 +125,7 @@ class BlockInliner {
     const bool repeats_no_load = readers.size() == 1 || is_loaded_once(*map, readers);
     std::vector<Stmt> fused;
     for (std::size_t reader : readers) {
+      if (may_inline_ && !may_inline_(*map, block_[reader])) return false;
       auto stmt = fuse(*map, block_[reader], repeats_no_load);
       if (!stmt) return false;
       fused.push_back(std::move(*stmt));
@@ -228,6 +230,7 @@ class BlockInliner {
 
   Block& block_;
   const Aliases& aliases_;
+  const MayInline& may_inline_;
   BufferMap<std::set<std::size_t>> readers_;
   BufferMap<int> writers_;
   BufferMap<std::size_t> allocations_;
@@ -236,11 +239,14 @@ class BlockInliner {
 
 }  // namespace
 
+void inline_maps_in(Block& body, const Aliases& aliases, const MayInline& may_inline) {
+  for_each_block(body, [&](Block& block, bool /*in_kernel*/) {
+    BlockInliner(block, aliases, may_inline).run();
+  });
+}
+
 void inline_maps(Function& function, const Target& target) {
-  if (!target.fuse) return;
-  const Aliases aliases(function);
-  for_each_block(function.body,
-                 [&](Block& block, bool /*in_kernel*/) { BlockInliner(block, aliases).run(); });
+  if (target.fuse) inline_maps_in(function.body, Aliases(function));
 }
 
 }  // namespace tilestitch::passes
