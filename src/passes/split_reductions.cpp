@@ -31,6 +31,11 @@ Expr points_of(Pool& pool, const std::vector<Axis>& axes) {
   return points;
 }
 
+bool is_matrix(const Buffer& buffer) {
+  return std::ranges::count_if(buffer.shape, [](Expr length) { return length->range.high > 1; }) >
+         1;
+}
+
 /// Whether a product is a vector times a matrix whose rows are its steps along the summed axis.
 bool adds_rows(const Stmt& product) {
   const Compute& compute = *product.as<Compute>();
@@ -107,39 +112,14 @@ class Cutter {
   explicit Cutter(const Cutting& cutting)
       : cutting_(cutting), pool_(cutting.function.pool), grain_(cutting.target.grain) {}
 
-  /// Cuts what is sure to need it, or all that may if `eager`. Sweeps are mixed only if `mixed`.
-  Block cut(Block block, bool eager, bool mixed) {
-    for (Stmt& stmt : block) {
-      auto* compute = stmt.as<Compute>();
-      if (compute && compute->kind == Compute::Kind::Reduce && is_needed(stmt, eager) &&
-          !runs_across_inner(*compute)) {
-        flatten_inner_axes(*compute);
-      }
-    }
-    const Locals locals(block);
-    BufferSet moved;
-    Block out;
-    for (std::size_t i = 0; i < block.size();) {
-      if (const auto sweep = best_sweep(block, i, out, eager, mixed)) {
-        // What follows the kernel may be cut in turn, and may join the statements after it.
-        const Block rest = write(*sweep, locals, moved, out);
-        const auto first = block.begin() + static_cast<std::ptrdiff_t>(i);
-        block.insert(block.erase(first, first + std::ssize(sweep->steps)), rest.begin(),
-                     rest.end());
-        continue;
-      }
-      Stmt& stmt = block[i++];
-      Writer writer(cutting_.function, out, stmt.place);
-      if (!is_needed(stmt, eager)) {
-        writer.append(std::move(stmt));
-      } else if (stmt.as<Compute>()->kind == Compute::Kind::Scan) {
-        split_scan(stmt, cutting_, writer);
-      } else {
-        split_sort(stmt, cutting_, writer);
-      }
-    }
-    erase_allocations(out, moved);
-    return out;
+  /// Writes the mixed sweeps. They go first, while the sums over all of an array still have its
+  /// rows.
+  Block mix(Block block) { return write_sweeps(std::move(block), false, true); }
+
+  /// Cuts what is sure to need it, or all that may if `eager`.
+  Block cut(Block block, bool eager) {
+    for (Stmt& stmt : block) stmt = flattened(std::move(stmt), eager);
+    return write_sweeps(std::move(block), eager, false);
   }
 
   /// Gives two forms to each group in which sizes decide.
@@ -167,7 +147,7 @@ class Cutter {
       for (Stmt& stmt : forms.yes) {
         if (is_matmul(stmt)) stmt.as<Compute>()->is_cut_by_columns = true;
       }
-      forms.yes = cut(std::move(forms.yes), true, false);
+      forms.yes = cut(std::move(forms.yes), true);
       out.push_back({std::move(forms), place});
     });
     erase_allocations(out, moved);
@@ -175,6 +155,33 @@ class Cutter {
   }
 
  private:
+  Block write_sweeps(Block block, bool eager, bool mixed) {
+    const Locals locals(block);
+    BufferSet moved;
+    Block out;
+    for (std::size_t i = 0; i < block.size();) {
+      if (const auto sweep = best_sweep(block, i, out, locals, eager, mixed)) {
+        // What follows the kernel may be cut in turn, and may join the statements after it.
+        const Block rest = write(*sweep, locals, moved, out);
+        const auto first = block.begin() + static_cast<std::ptrdiff_t>(i);
+        block.insert(block.erase(first, first + std::ssize(sweep->steps)), rest.begin(),
+                     rest.end());
+        continue;
+      }
+      Stmt& stmt = block[i++];
+      Writer writer(cutting_.function, out, stmt.place);
+      if (mixed || !is_needed(stmt, eager)) {
+        writer.append(std::move(stmt));
+      } else if (stmt.as<Compute>()->kind == Compute::Kind::Scan) {
+        split_scan(stmt, cutting_, writer);
+      } else {
+        split_sort(stmt, cutting_, writer);
+      }
+    }
+    erase_allocations(out, moved);
+    return out;
+  }
+
   /// When a statement should be cut. It is true wherever cutting costs little if sizes turn out
   /// small, since one form compiles sooner than two.
   Expr need(const Stmt& stmt) const {
@@ -224,6 +231,15 @@ class Cutter {
     return eager ? !needed.is(0) : needed.is(1);
   }
 
+  Stmt flattened(Stmt stmt, bool eager) const {
+    auto* compute = stmt.as<Compute>();
+    if (compute && compute->kind == Compute::Kind::Reduce && is_needed(stmt, eager) &&
+        !runs_across_inner(*compute)) {
+      flatten_inner_axes(*compute);
+    }
+    return stmt;
+  }
+
   bool reads_partials(const Stmt& stmt) const {
     return std::ranges::any_of(reads_of(stmt),
                                [&](Expr load) { return partials_.contains(load->buffer); });
@@ -231,25 +247,41 @@ class Cutter {
 
   /// When the rows of a mixed sweep are short enough for a few to stay in cache.
   Expr fits_cache(const Sweep& sweep) const {
-    return at_most(bytes_per_step(sweep), pool_.integer(cutting_.target.machine.l2_bytes / 8));
+    return at_most(bytes_per_step(std::span(sweep.steps).first(1)),
+                   pool_.integer(cutting_.target.machine.l2_bytes / 8));
   }
 
-  bool is_worth_writing(const Sweep& sweep, bool eager) const {
+  /// Whether a Cut streams what the first member does, or what then need never be whole.
+  bool saves_a_pass(const Sweep& sweep, const Sweep::Step& cut, const Locals& locals) const {
+    const std::vector<Expr> arrays = streams_of(*sweep.steps[0].stmt);
+    if (arrays.empty()) return false;
+    Block members;
+    for (const Sweep::Step& step : sweep.steps) {
+      if (step.is_member()) members.push_back(*step.stmt);
+    }
+    BufferSet saved = locals.private_to(members);
+    std::erase_if(saved, [](const Buffer* buffer) { return !is_matrix(*buffer); });
+    // One such array costs less than the bands do, whose loads overlap with no arithmetic.
+    if (saved.size() < 2) saved.clear();
+    // A total that can ignore the rows is quicker that way, even in a pass of its own.
+    if (flattened(*cut.stmt, false).as<Compute>()->inner == cut.compute().inner) {
+      for (Expr element : arrays) saved.insert(element->buffer);
+    }
+    return std::ranges::any_of(streams_of(*cut.stmt),
+                               [&](Expr element) { return saved.contains(element->buffer); });
+  }
+
+  bool is_worth_writing(const Sweep& sweep, const Locals& locals, bool eager) const {
     const auto is_cut = [](const Sweep::Step& step) { return step.role == Sweep::Role::Cut; };
     if (sweep.is_mixed()) {
       const Sweep::Step& first = sweep.steps[0];
-      const std::vector<Expr> arrays = streams_of(*first.stmt);
       const auto lies_along = [&](Expr element) { return is_contiguous(element, first.axis); };
-      const auto is_shared = [&](Expr element) {
-        return std::ranges::count(arrays, element->buffer, [](Expr e) { return e->buffer; }) > 0;
+      const auto saves = [&](const Sweep::Step& step) {
+        return is_cut(step) && saves_a_pass(sweep, step, locals);
       };
-      // A pass is saved only where an array is reduced both ways.
-      const auto saves_a_pass = [&](const Sweep::Step& step) {
-        return is_cut(step) && std::ranges::any_of(streams_of(*step.stmt), is_shared);
-      };
-      return std::ranges::any_of(sweep.steps, saves_a_pass) && !fits_cache(sweep).is(0) &&
+      return std::ranges::any_of(sweep.steps, saves) && !fits_cache(sweep).is(0) &&
              work_of(*first.stmt)->range.high > 2 * grain_ &&
-             std::ranges::none_of(arrays, lies_along);
+             std::ranges::none_of(streams_of(*first.stmt), lies_along);
     }
     return std::ranges::any_of(sweep.steps, [&](const Sweep::Step& step) {
       return is_cut(step) && step.axis == axis_to_cut(step.compute()) &&
@@ -269,7 +301,7 @@ class Cutter {
   }
 
   std::optional<Sweep> best_sweep(const Block& block, std::size_t first, const Block& out,
-                                  bool eager, bool mixed) const {
+                                  const Locals& locals, bool eager, bool mixed) const {
     using enum Compute::Kind;
     const auto* compute = block[first].as<Compute>();
     if (!compute || (compute->kind != Map && compute->kind != Reduce && compute->kind != Matmul) ||
@@ -277,15 +309,13 @@ class Cutter {
         reads_partials(block[first])) {
       return std::nullopt;
     }
-    for (const bool mixes : {true, false}) {
-      for (const Axis& axis : all_axes(block[first])) {
-        const bool along = std::ranges::count(compute->axes, axis) > 0;
-        if (axis.extent->range.high <= 1 || (mixes && !mixed)) continue;
-        if (along && ((compute->kind != Map && !mixes) || follows_producer(block[first], out)))
-          continue;
-        Sweep sweep = find_sweep(block, first, axis, mixes, cutting_);
-        if (sweep.is_mixed() == mixes && is_worth_writing(sweep, eager)) return sweep;
-      }
+    for (const Axis& axis : all_axes(block[first])) {
+      const bool along = std::ranges::count(compute->axes, axis) > 0;
+      if (axis.extent->range.high <= 1) continue;
+      if (along && ((compute->kind != Map && !mixed) || follows_producer(block[first], out)))
+        continue;
+      Sweep sweep = find_sweep(block, first, axis, mixed, cutting_);
+      if (sweep.is_mixed() == mixed && is_worth_writing(sweep, locals, eager)) return sweep;
     }
     return std::nullopt;
   }
@@ -303,10 +333,10 @@ class Cutter {
     const Block whole = with_own_buffers(plain, locals, moved);
     forms.yes.assign(whole.begin(), whole.end() - std::ssize(plain));
     BufferSet in_scratch;
-    const Block rest = cut(write_kernel(sweep, locals, in_scratch, forms.yes), false, false);
+    const Block rest = cut(write_kernel(sweep, locals, in_scratch, forms.yes), false);
     forms.yes.insert(forms.yes.end(), rest.begin(), rest.end());
     erase_allocations(forms.yes, in_scratch);
-    forms.no = choose_at_run_time(cut(Cloner(cutting_.function).copy(whole), false, false));
+    forms.no = choose_at_run_time(cut(Cloner(cutting_.function).copy(whole), false));
     out.push_back({std::move(forms), plain[0].place});
     return {};
   }
@@ -339,7 +369,7 @@ void split_reductions(Function& function, const Target& target) {
   for_each_block(function.body, [&](Block& block, bool in_kernel) {
     if (in_kernel) return;
     Cutter cutter(cutting);
-    block = cutter.choose_at_run_time(cutter.cut(std::move(block), false, true));
+    block = cutter.choose_at_run_time(cutter.cut(cutter.mix(std::move(block)), false));
   });
 }
 

@@ -10,7 +10,7 @@ namespace {
 using namespace ir;
 using Role = Sweep::Role;
 
-constexpr std::size_t kMostSweepMembers = 12;
+constexpr std::size_t kMostSweepMembers = 24;
 constexpr std::size_t kMostStepsBetween = 24;
 
 bool has_axis(const std::vector<Axis>& axes, const Axis& axis) {
@@ -248,15 +248,21 @@ std::vector<Expr> streams_of(const Stmt& stmt) {
   return elements;
 }
 
-Expr bytes_per_step(const Sweep& sweep) {
-  const Sweep::Step& first = sweep.steps[0];
-  i64 element_bytes = 0;
-  for (Expr element : streams_of(*first.stmt)) element_bytes += size_of(element->dtype);
-  Expr bytes = first.axis.extent->pool->integer(element_bytes);
-  for (const Axis& axis : all_axes(*first.stmt)) {
-    if (axis != first.axis) bytes = bytes * axis.extent;
+Expr bytes_per_step(std::span<const Sweep::Step> steps) {
+  Pool& pool = *steps[0].axis.extent->pool;
+  Expr total = pool.integer(0);
+  BufferSet counted;
+  for (const Sweep::Step& step : steps) {
+    if (!step.is_member()) continue;
+    Expr points = pool.integer(1);
+    for (const Axis& axis : all_axes(*step.stmt)) {
+      if (axis != step.axis) points = points * axis.extent;
+    }
+    for (Expr element : streams_of(*step.stmt)) {
+      if (counted.insert(element->buffer).second) total = total + points * size_of(element->dtype);
+    }
   }
-  return greatest(bytes, 1);
+  return greatest(total, 1);
 }
 
 }  // namespace tilestitch::passes

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "passes/cutting.h"
@@ -58,7 +59,7 @@ ir::BufferSet write_sweep(const Sweep& sweep, const ir::BufferSet& own, const Cu
 /// The elements that a statement reads or writes at all of its points, each at one.
 std::vector<ir::Expr> streams_of(const ir::Stmt& stmt);
 
-/// The bytes that the first member streams at each step along the axis.
-ir::Expr bytes_per_step(const Sweep& sweep);
+/// The bytes that the members among `steps` stream at each step along the axis.
+ir::Expr bytes_per_step(std::span<const Sweep::Step> steps);
 
 }  // namespace tilestitch::passes

@@ -250,7 +250,7 @@ class SweepWriter {
   void write_bands(const BufferSet& own, Writer& kernel) {
     constexpr i64 kRowsAtOnce = 4;
     const Expr room = pool_.integer(cutting_.target.machine.l2_bytes / 4 / kRowsAtOnce);
-    const Expr fitting = greatest(quotient(room, bytes_per_step(sweep_)), 1) * kRowsAtOnce;
+    const Expr fitting = greatest(quotient(room, bytes_per_step(sweep_.steps)), 1) * kRowsAtOnce;
     const Expr band = control_.let("band", least(fitting, parts_.length), pool_.integer(1));
     const auto is_cut = [](const Member& member) {
       return std::ranges::count(member.stmt.as<Compute>()->inner, member.axis) > 0;

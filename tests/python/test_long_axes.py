@@ -88,6 +88,22 @@ def test_products_with_one_matrix_and_its_transpose_read_it_once(dynamic):
         check(f, (noise(*shape), noise(shape[1])), grains=[{}])
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("axis", [None, 0])
+def test_a_total_over_normalised_rows_needs_no_whole_temporary(axis, dynamic):
+    @ts.jit(dynamic=dynamic)
+    def f(x):
+        e = np.exp(x - x.max(axis=1, keepdims=True))
+        p = e / e.sum(axis=1, keepdims=True)
+        return (p * p).sum(axis), p.max(axis)
+
+    x = noise(2003, 301)
+    check(f, (x,), 1e-12, grains=[{}])
+    assert f.stats.peak_bytes < x.nbytes
+    for shape in [(3, 100_003), (70_001, 3), (1, 1)] if dynamic else []:
+        check(f, (noise(*shape),), 1e-11, grains=[{}])
+
+
 def test_a_product_that_needs_all_of_another_waits_for_it():
     f = ts.jit(lambda a, x: a @ (x @ a))
     args = noise(500, 500), noise(500)
