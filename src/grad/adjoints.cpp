@@ -204,6 +204,17 @@ Expr Adjoints::stored(Expr element, Writer& writer) {
   return pool_.load(store(element->buffer, writer), element->args);
 }
 
+void Adjoints::settle(const Buffer* buffer, Writer& writer) {
+  const Sum& sum = sums_[buffer];
+  if (sum.terms.size() > (sum.has_store ? 0 : 1) && !buffer->shape.empty()) store(buffer, writer);
+}
+
+void Adjoints::settle_all_but(const Buffer* buffer, Writer& writer) {
+  for (const auto& [other, sum] : sums_) {
+    if (other != buffer && sum.has_store) settle(other, writer);
+  }
+}
+
 void Adjoints::store_all_but(const BufferSet& own, Writer& writer) {
   for (const auto& [buffer, sum] : sums_) {
     if (!own.contains(buffer)) store(buffer, writer);

@@ -45,7 +45,11 @@ class Adjoints {
   /// Puts all of a gradient in its store, and gives the same element of that.
   Expr stored(Expr element, Writer& writer);
   const Buffer* store(const Buffer* buffer, Writer& writer);
-  /// Does that for each buffer that has been touched, and is not among `own`.
+  /// Does that for an array whose gradient is in several parts.
+  void settle(const Buffer* buffer, Writer& writer);
+  /// Does that for each other array that has a store among those parts.
+  void settle_all_but(const Buffer* buffer, Writer& writer);
+  /// Stores the gradient of each buffer that has been touched, and is not among `own`.
   void store_all_but(const BufferSet& own, Writer& writer);
   /// For a reservation, whose store the caller has made and cleared.
   void adopt(const Buffer* buffer, const Buffer* store);

@@ -64,13 +64,11 @@ void check_sharing(const Effects& effects, const BufferSet& seen, const passes::
   }
 }
 
-/// As much as the gradients take, or else a size that any machine can spare.
-Expr room_for(Pool& pool, const Region& region) {
-  constexpr i64 kLeastRoom = i64{64} << 20;
+Expr bytes_of_gradients(Pool& pool, const Region& region) {
   Expr bytes = pool.integer(0);
   for (const Buffer* gradient : region.gradients)
     bytes = bytes + product(pool, gradient->shape) * size_of(gradient->dtype);
-  return greatest(bytes, kLeastRoom);
+  return bytes;
 }
 
 void expand_region(Function& function, Block& block, Block::iterator begin, Block::iterator end,
@@ -95,7 +93,7 @@ void expand_region(Function& function, Block& block, Block::iterator begin, Bloc
   expand_primitives(function, body, Activity(function, body, region));
   const Journals journals(function, body);
   Context context{function, Activity(function, body, region), journals, std::move(trips)};
-  context.room = room_for(function.pool, region);
+  context.gradient_bytes = bytes_of_gradients(function.pool, region);
   Sweeps sweeps = reverse_region(context, body, region);
   write_in_place(sweeps.backward);
   append(sweeps.forward, on_copies(function, sweeps.backward, seen, end_mark));

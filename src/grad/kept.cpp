@@ -15,6 +15,8 @@ constexpr i64 kShortestSum = 64;
 constexpr i64 kMostAtOnce = 32;
 /// A smaller gradient stays in the first cache.
 constexpr i64 kSmallestMatrix = 4096;
+/// So many results of unbounded length have equal shares of their room.
+constexpr int kMostRagged = 4;
 
 Box whole(const Buffer* buffer, Pool& pool) {
   return {buffer, Exprs(buffer->shape.size(), pool.integer(0)), buffer->shape};
@@ -36,12 +38,13 @@ Axes others(Axes axes, const Axes& kept) {
 }  // namespace
 
 Kept::Kept(Function& function, const Journals& journals, const Stmt& loop, const Rows& rows,
-           Expr is_kept)
+           Expr is_kept, Expr ragged_bytes)
     : function_(function),
       journals_(journals),
       rows_(rows),
       is_kept_(is_kept),
       bytes_(function.pool.integer(0)),
+      ragged_bytes_(ragged_bytes),
       effects_(Effects::of(loop)),
       varying_(bound_in({loop})) {
   passes::add_ranges({loop}, {}, ranges_);
@@ -58,30 +61,47 @@ std::optional<Exprs> Kept::largest_shape(const Buffer* buffer) const {
   Exprs shape;
   for (Expr length : buffer->shape) {
     const Expr most = bounds(length, ranges_).high;
-    if (!most) return std::nullopt;
-    shape.push_back(most == length ? most : extent(most));
+    shape.push_back(!most || most == length ? most : extent(most));
   }
   return shape;
+}
+
+Expr Kept::make_room(const Buffer* buffer, Exprs& shape) {
+  Pool& pool = function_.pool;
+  const auto open = std::ranges::find(shape, Expr());
+  if (open == shape.end()) {
+    bytes_ = bytes_ + product(pool, shape) * size_of(buffer->dtype);
+    return pool.boolean(true);
+  }
+  ++ragged_results_;
+  *open = pool.integer(1);
+  const Expr slice = greatest(product(pool, shape) * size_of(buffer->dtype), 1);
+  const Expr share = quotient(ragged_bytes_, greatest(rows_.count, 1) * kMostRagged);
+  *open = extent(quotient(share, slice));
+  return at_most(buffer->shape[open - shape.begin()], *open);
 }
 
 Block Kept::recall(const Stmt& stmt) {
   const BufferSet made = outer_writes(Effects::of(stmt));
   const bool is_costly = stmt.as<For>() || (is_long_product(stmt) && writers_[*made.begin()] == 1);
-  const auto fits = [&](const Buffer* buffer) { return largest_shape(buffer).has_value(); };
-  if (!is_costly || !std::ranges::all_of(made, fits)) return {stmt};
+  const bool may_be_ragged = ragged_bytes_ && !stmt.as<For>() && ragged_results_ < kMostRagged;
+  const auto has_room = [&](const Buffer* buffer) {
+    const std::optional<Exprs> shape = largest_shape(buffer);
+    return shape && std::ranges::count(*shape, Expr()) <= (may_be_ragged ? 1 : 0);
+  };
+  if (!is_costly || !std::ranges::all_of(made, has_room)) return {stmt};
 
-  Pool& pool = function_.pool;
   If way{is_kept_, {}, {stmt}};
   Writer loader(function_, way.yes, stmt.place);
   for (const Buffer* buffer : made) {
     Exprs shape = largest_shape(buffer).value_or(Exprs());
-    bytes_ = bytes_ + product(pool, shape) * size_of(buffer->dtype);
+    way.condition = both(is_kept_, make_room(buffer, shape));
     shape.insert(shape.begin(), rows_.count);
     const Saved saved{
         loader.in(allocations_).allocate("kept " + buffer->name, buffer->dtype, shape),
         {rows_.row}};
-    saved.restore(whole(buffer, pool), pool, journals_, loader);
-    results_.push_back({buffer, label_of(stmt), saved});
+    saved.restore(whole(buffer, function_.pool), function_.pool, journals_, loader);
+    results_.push_back({buffer, label_of(stmt), saved, way.condition});
   }
   return {Stmt{std::move(way), stmt.place}};
 }
@@ -92,12 +112,13 @@ void Kept::record(Block& body) const {
     Block result;
     for (Stmt& stmt : block) {
       const Writer writer(function_, result, stmt.place);
-      If records{both(is_kept_, rows_.is_on), {}, {}};
+      If records;
       Writer saver = writer.in(records.yes);
       const auto* compute = stmt.as<Compute>();
-      for (const auto& [buffer, loop, saved] : results_) {
-        if (loop ? loop == label_of(stmt) : compute && compute->target->buffer == buffer)
-          saved.save(whole(buffer, function_.pool), function_.pool, saver);
+      for (const auto& [buffer, loop, saved, is_kept] : results_) {
+        if (loop ? loop != label_of(stmt) : !compute || compute->target->buffer != buffer) continue;
+        records.condition = both(is_kept, rows_.is_on);
+        saved.save(whole(buffer, function_.pool), function_.pool, saver);
       }
       result.push_back(std::move(stmt));
       if (!records.yes.empty()) writer.in(result).add(std::move(records));

@@ -18,9 +18,10 @@ namespace tilestitch::autodiff {
 
 class Kept {
  public:
-  /// `loop` is a For. `is_kept` stands for whether anything is.
+  /// `loop` is a For. `is_kept` stands for whether anything is. Results with a length that has no
+  /// bound share `ragged_bytes`, unless that is null.
   Kept(ir::Function& function, const Journals& journals, const Stmt& loop, const Rows& rows,
-       Expr is_kept);
+       Expr is_kept, Expr ragged_bytes);
 
   /// What stands for a statement of the body that the reverse repeats.
   Block recall(const Stmt& stmt);
@@ -36,13 +37,16 @@ class Kept {
   Block after(Expr count) const;
 
   const Block& allocations() const { return allocations_; }
+  /// Without the ragged results, which have their own room.
   Expr bytes_of_row() const { return bytes_; }
+  bool is_empty() const { return allocations_.empty(); }
 
  private:
   struct Result {
     const Buffer* buffer;
     std::optional<ir::Label> loop;  ///< That makes it, unless a product does.
     Saved saved;
+    Expr is_kept;
   };
   struct Deferred {
     Expr gradient;
@@ -52,14 +56,18 @@ class Kept {
     std::string place;
   };
 
-  /// Lengths that cover those of a buffer in every iteration, if there are any.
+  /// Lengths that cover those of a buffer in every iteration, and null for those with no bound.
   std::optional<Exprs> largest_shape(const Buffer* buffer) const;
+  /// Counts the room for a result, and makes a null length what its share holds. Gives when it
+  /// fits.
+  Expr make_room(const Buffer* buffer, Exprs& shape);
   bool varies(Expr e) const { return uses_any(e, varying_); }
 
   ir::Function& function_;
   const Journals& journals_;
   Rows rows_;
-  Expr is_kept_, bytes_;
+  Expr is_kept_, bytes_, ragged_bytes_;
+  int ragged_results_ = 0;
   ir::Effects effects_;
   ir::VarSet varying_;
   passes::Ranges ranges_;

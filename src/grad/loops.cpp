@@ -22,6 +22,8 @@ constexpr i64 kWholeTapeBytes = i64{8} << 20;
 /// A longer one runs nearly twice anyway, so its tape should stay in the cache. It grows beyond
 /// this only where more checkpoints would take more room than they save.
 constexpr i64 kShortTapeBytes = i64{256} << 10;
+/// A loop with no tape may keep so much to save work, or as much as the gradients take.
+constexpr i64 kLeastRoom = i64{64} << 20;
 
 /// Leaves only the side that runs of each branch on a constant.
 void decide_branches(Block& body) {
@@ -41,11 +43,12 @@ void decide_branches(Block& body) {
 
 class LoopReverser {
  public:
-  LoopReverser(Context& context, const Stmt& stmt)
+  LoopReverser(Context& context, const Stmt& stmt, bool must_run)
       : context_(context),
         function_(context.function),
         pool_(function_.pool),
         stmt_(stmt),
+        must_run_(must_run),
         loop_(*stmt.as<For>()),
         zero_(pool_.integer(0)),
         yes_(pool_.boolean(true)),
@@ -54,9 +57,10 @@ class LoopReverser {
               pool_.local("row")->expr, pool_.local("is_on", DType::Bool)->expr},
         stands_for_kept_(pool_.local("is_kept", DType::Bool)->expr),
         is_kept_(yes_),
-        kept_(function_, context.journals, stmt, rows_, stands_for_kept_) {}
+        kept_(function_, context.journals, stmt, rows_, stands_for_kept_,
+              must_run ? context.gradient_bytes : Expr()) {}
 
-  Sweeps reverse(bool must_run) {
+  Sweeps reverse() {
     Kept* const outer = std::exchange(context_.kept, &kept_);
     Block body = reverse_block(context_, loop_.body);
     context_.kept = outer;
@@ -64,7 +68,7 @@ class LoopReverser {
     std::erase_if(taped, [&](const Buffer* buffer) {
       return spares_what_is_read(stmt_, iterate(body, zero_, count_, false, yes_), buffer);
     });
-    if (taped.empty()) return without_tape(body, must_run);
+    if (taped.empty()) return without_tape(body);
 
     const Tape tape(function_, context_.journals, stmt_, taped, rows_, body);
     Block step = tape.undo();
@@ -87,11 +91,12 @@ class LoopReverser {
   }
 
  private:
-  Sweeps without_tape(const Block& body, bool must_run) {
+  Sweeps without_tape(const Block& body) {
     Sweeps sweeps{{stmt_}};
     // Keeping a result saves nothing if the loop would run only for that.
     const Expr bytes = count_ * kept_.bytes_of_row();
-    is_kept_ = must_run && !bytes.is(0) ? at_most(bytes, context_.room) : pool_.boolean(false);
+    const Expr room = greatest(context_.gradient_bytes, kLeastRoom);
+    is_kept_ = must_run_ && !kept_.is_empty() ? at_most(bytes, room) : pool_.boolean(false);
     if (!is_kept_.is(0)) {
       sweeps = {.is_plain = false};
       Writer writer(function_, sweeps.forward, stmt_.place);
@@ -220,6 +225,7 @@ class LoopReverser {
   Function& function_;
   Pool& pool_;
   const Stmt& stmt_;
+  bool must_run_;
   const For& loop_;
   Expr zero_, yes_, count_;
   Rows rows_;
@@ -235,7 +241,7 @@ Sweeps reverse_loop(Context& context, const Stmt& loop, bool must_run) {
     if (context.journals.can_save(buffer) && reads_only_final_values(loop, buffer))
       context.settled.insert(buffer);
   }
-  Sweeps sweeps = LoopReverser(context, loop).reverse(must_run);
+  Sweeps sweeps = LoopReverser(context, loop, must_run).reverse();
   context.settled = outer;
   return sweeps;
 }

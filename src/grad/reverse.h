@@ -20,7 +20,7 @@ struct Context {
   Trips trips;
   Stores stores;
   BufferSet settled;     ///< See `Needs`.
-  Expr room;             ///< The bytes that a loop may keep in order to save work.
+  Expr gradient_bytes;   ///< What a loop keeps in order to save work is in proportion to this.
   Kept* kept = nullptr;  ///< That of the innermost loop that is being reversed.
 
   Needs no_needs() const { return {journals, settled}; }

@@ -68,9 +68,10 @@ class Reversal {
     for (const Stencil& stencil : stencils_) add_stencil(stencil, adjoints_, writer_);
   }
 
-  bool is_active(Expr e) const {
-    return !pull_back({e, real(*e->pool, 1, widened(e->dtype))}, activity_).empty();
+  std::size_t active_leaves(Expr e) const {
+    return pull_back({e, real(*e->pool, 1, widened(e->dtype))}, activity_).size();
   }
+  bool is_active(Expr e) const { return active_leaves(e) > 0; }
 
   /// The gradient of the target as one load, for statements that read it many times.
   Expr gradient_of_target(const Compute& compute) {
@@ -88,6 +89,8 @@ class Reversal {
     // A stencil would store this gradient while its own amounts still name the parts of it.
     const auto is_own = [&](Expr load) { return load->buffer == buffer && load != compute.target; };
     if (is_map && std::ranges::any_of(loads_in(value), is_own)) adjoints_.store(buffer, writer_);
+    // A gradient that is read more than once is added up once, and in place.
+    if (is_map && (term || active_leaves(value) > 1)) adjoints_.settle(buffer, writer_);
     const Pull whole{
         value, is_map ? adjoints_.read(compute.target, writer_) : scattered(compute, !term),
         is_kept ? compute.target : Expr(), activity_.is_fragile(buffer) || has_kink(value)};

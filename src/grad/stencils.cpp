@@ -130,6 +130,8 @@ bool spares(const Stencil& stencil, Expr target) {
 
 void add_stencil(const Stencil& stencil, Adjoints& adjoints, Writer& writer) {
   Pool& pool = *stencil[0].element->pool;
+  // Terms that waited for later would need copies of the gradient that now changes.
+  adjoints.settle_all_but(stencil[0].element->buffer, writer);
   const Buffer* store = adjoints.store(stencil[0].element->buffer, writer);
   const Expr zero = pool.integer(0);
   std::vector<Spread> spreads;

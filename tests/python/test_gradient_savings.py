@@ -145,6 +145,32 @@ def test_products_in_a_loop_with_checkpoints():
     check_gradients(damped, noise(9000, 70), noise(70, 70) / 9)
 
 
+def experts(x, w, ends):
+    out = np.zeros_like(x)
+    for e in range(len(w)):
+        rows = slice(ends[e], ends[e + 1])
+        out[rows] = np.tanh(x[rows] @ w[e]) * np.sin(x[rows] @ w[e].T)
+    return np.sum(out * out)
+
+
+def experts_in_turn(x, w, ends):
+    h = x[0] * 1
+    for e in range(len(w)):
+        y = x[ends[e] : ends[e + 1]] * h
+        for _ in ts.unroll(6):
+            y = np.tanh(y @ w[e])
+        h = np.cos(h + y.sum(axis=0))
+    return h @ h
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("f", [experts, experts_in_turn])
+def test_a_ragged_product_is_kept_only_in_the_iterations_where_it_fits(f, dynamic):
+    # A share of the room holds 23 rows.
+    ends = np.cumsum([0, 3, 0, 23, 24, 50])
+    check_gradients(f, noise(100, 72), noise(5, 72, 72) / 9, ends, dynamic=dynamic)
+
+
 def test_results_too_large_to_keep_are_computed_again():
     @ts.jit(dynamic=True)
     @ts.grad
