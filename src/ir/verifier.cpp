@@ -55,6 +55,8 @@ class Verifier {
   void declare(const Var* var) { require(vars_.insert(var).second, "a variable is bound twice"); }
   void use(const Buffer* buffer) const {
     require(buffers_.contains(buffer), "a buffer is out of scope");
+    require(!in_kernel_ || buffer->storage != Buffer::Storage::Control,
+            "a kernel uses a variable of the control program");
   }
 
   void verify_operands(const Stmt& stmt) const {

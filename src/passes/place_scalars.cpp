@@ -129,7 +129,8 @@ class Mover {
         substitute_in(stmt, moved_);
       }
       if (const auto* let = stmt.as<Let>(); let && placement_.in_memory(let->var)) {
-        moved_[let->var->expr] = writer.materialise({}, let->var->name, let->value);
+        const Expr value = with_cells_read(let->value, writer);
+        moved_[let->var->expr] = writer.materialise({}, let->var->name, value);
         continue;
       }
       if (const auto* cell = stmt.as<Allocate>(); cell && placement_.in_control(cell->buffer)) {
@@ -145,6 +146,13 @@ class Mover {
   }
 
  private:
+  /// A task cannot load a cell of the control program, so it is given the present value.
+  Expr with_cells_read(Expr value, Writer& writer) const {
+    return transform(value, [&](Expr e) {
+      return e->op == Op::Load && placement_.in_control(e->buffer) ? writer.let("", e) : e;
+    });
+  }
+
   void read_in_kernel(Launch& launch, const std::string& place) {
     VarSet used;
     for_each_stmt(launch.body, [&](const Stmt& stmt) { used.merge(vars_of(stmt)); });

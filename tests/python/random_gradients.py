@@ -135,9 +135,11 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int)
     parser.add_argument("--interpret", action="store_true", help="leave out the optimiser")
+    parser.add_argument("--stop-after", metavar="STAGE", help="interpret what this stage gives")
     args = parser.parse_args()
+    options = ts.options(interpret=args.interpret, stop_after=args.stop_after)
     checked, failed = 0, []
-    with tempfile.TemporaryDirectory() as folder, ts.options(interpret=args.interpret):
+    with tempfile.TemporaryDirectory() as folder, options:
         for seed in range(args.first, args.first + args.count):
             try:
                 checked += check(seed, folder)

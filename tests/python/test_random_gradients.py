@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+from differences import check_gradients, noise
 from random_gradients import check
 
 import tilestitch as ts
@@ -13,3 +15,14 @@ def test_the_transformation(first, tmp_path):
 @pytest.mark.parametrize("seed", range(4))
 def test_with_the_optimiser(seed, tmp_path):
     assert check(seed, tmp_path)
+
+
+def test_a_task_gets_the_value_of_a_scalar_that_the_control_program_keeps():
+    def f(x, s):
+        if x[0] > 100:
+            x = x * 2
+        else:
+            s = np.tanh(s)
+        return np.sum(np.sin(x * s))
+
+    check_gradients(f, noise(5), 0.7)
