@@ -82,6 +82,22 @@ class Stamper {
         number_(number),
         shadows_{{selection, stamp}} {}
 
+  void stamp(Block& body) {
+    // Another scalar from outside may hold the selection too, but only within one iteration.
+    Block start;
+    Writer writer(function_, start, body[0].place);
+    const Effects effects = Effects::of(body);
+    for (const Buffer* buffer : effects.written) {
+      if (!buffer->shape.empty() || effects.declared.contains(buffer)) continue;
+      const Expr cell = function_.pool.load(buffer, {});
+      if (flow_.holds(cell) && !shadows_.contains(cell))
+        shadows_[cell] = writer.materialise({}, "stamp", number_);
+    }
+    visit(body);
+    body.insert(body.begin(), start.begin(), start.end());
+  }
+
+ private:
   void visit(Block& block) {
     Block result;
     for (Stmt& stmt : block) {
@@ -102,7 +118,6 @@ class Stamper {
     block = std::move(result);
   }
 
- private:
   Expr stamp_of(Expr value) {
     if (const auto found = shadows_.find(value); found != shadows_.end()) return found->second;
     if (!flow_.reaches(value)) return number_;
@@ -171,7 +186,7 @@ void Privatiser::redirect(Block& body, const BufferMap<Expr>& copies, Expr numbe
     const Expr first = pool.load(reduction.cells[0], {});
     if (reduction.check && cautious) make_cautious(body, first);
     if (reduction.combine) continue;
-    Stamper(function_, body, first, pool.load(reduction.cells.back(), {}), number).visit(body);
+    Stamper(function_, body, first, pool.load(reduction.cells.back(), {}), number).stamp(body);
   }
   for (Stmt& stmt : body) {
     rewrite(stmt, [&](Expr node) {

@@ -12,8 +12,14 @@ def test_the_transformation(first, tmp_path):
         assert sum(check(seed, tmp_path) for seed in range(first, first + 250)) == 250
 
 
+@pytest.mark.parametrize("first", [0, 150])
+def test_with_the_optimiser(first, tmp_path):
+    with ts.options(stop_after="name-kernels"):
+        assert all(check(seed, tmp_path) for seed in range(first, first + 150))
+
+
 @pytest.mark.parametrize("seed", range(4))
-def test_with_the_optimiser(seed, tmp_path):
+def test_as_native_code(seed, tmp_path):
     assert check(seed, tmp_path)
 
 
