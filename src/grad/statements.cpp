@@ -81,7 +81,8 @@ class Reversal {
 
   void of_store(const Compute& compute, Expr term) {
     const Expr value = term ? term : compute.operands[0];
-    if (!is_active(value)) return;
+    const std::size_t leaves = active_leaves(value);
+    if (leaves == 0) return;
     const Buffer* buffer = compute.target->buffer;
     const bool is_map = compute.kind == Compute::Kind::Map;
     // A journal has undone the write by now.
@@ -90,7 +91,7 @@ class Reversal {
     const auto is_own = [&](Expr load) { return load->buffer == buffer && load != compute.target; };
     if (is_map && std::ranges::any_of(loads_in(value), is_own)) adjoints_.store(buffer, writer_);
     // A gradient that is read more than once is added up once, and in place.
-    if (is_map && (term || active_leaves(value) > 1)) adjoints_.settle(buffer, writer_);
+    if (is_map && (term || leaves > 1)) adjoints_.settle(buffer, writer_);
     const Pull whole{
         value, is_map ? adjoints_.read(compute.target, writer_) : scattered(compute, !term),
         is_kept ? compute.target : Expr(), activity_.is_fragile(buffer) || has_kink(value)};

@@ -107,6 +107,14 @@ Block with_own_buffers(const Block& statements, const Locals& locals, BufferSet&
   return block;
 }
 
+BufferSet private_to_members(const Sweep& sweep, const Locals& locals) {
+  Block members;
+  for (const Sweep::Step& step : sweep.steps) {
+    if (step.is_member()) members.push_back(*step.stmt);
+  }
+  return locals.private_to(members);
+}
+
 class Cutter {
  public:
   explicit Cutter(const Cutting& cutting)
@@ -252,39 +260,36 @@ class Cutter {
   }
 
   /// Whether a Cut streams what the first member does, or what then need never be whole.
-  bool saves_a_pass(const Sweep& sweep, const Sweep::Step& cut, const Locals& locals) const {
+  bool saves_a_pass(const Sweep& sweep, const Locals& locals) const {
     const std::vector<Expr> arrays = streams_of(*sweep.steps[0].stmt);
     if (arrays.empty()) return false;
-    Block members;
-    for (const Sweep::Step& step : sweep.steps) {
-      if (step.is_member()) members.push_back(*step.stmt);
-    }
-    BufferSet saved = locals.private_to(members);
-    std::erase_if(saved, [](const Buffer* buffer) { return !is_matrix(*buffer); });
+    BufferSet in_bands = private_to_members(sweep, locals);
+    std::erase_if(in_bands, [](const Buffer* buffer) { return !is_matrix(*buffer); });
     // One such array costs less than the bands do, whose loads overlap with no arithmetic.
-    if (saved.size() < 2) saved.clear();
-    // A total that can ignore the rows is quicker that way, even in a pass of its own.
-    if (flattened(*cut.stmt, false).as<Compute>()->inner == cut.compute().inner) {
-      for (Expr element : arrays) saved.insert(element->buffer);
-    }
-    return std::ranges::any_of(streams_of(*cut.stmt),
-                               [&](Expr element) { return saved.contains(element->buffer); });
+    if (in_bands.size() < 2) in_bands.clear();
+    return std::ranges::any_of(sweep.steps, [&](const Sweep::Step& step) {
+      if (step.role != Sweep::Role::Cut) return false;
+      // A total that can ignore the rows is quicker that way, even in a pass of its own.
+      const bool needs_rows =
+          flattened(*step.stmt, false).as<Compute>()->inner == step.compute().inner;
+      return std::ranges::any_of(streams_of(*step.stmt), [&](Expr element) {
+        const auto is_same = [&](Expr other) { return other->buffer == element->buffer; };
+        return in_bands.contains(element->buffer) ||
+               (needs_rows && std::ranges::any_of(arrays, is_same));
+      });
+    });
   }
 
   bool is_worth_writing(const Sweep& sweep, const Locals& locals, bool eager) const {
-    const auto is_cut = [](const Sweep::Step& step) { return step.role == Sweep::Role::Cut; };
     if (sweep.is_mixed()) {
       const Sweep::Step& first = sweep.steps[0];
       const auto lies_along = [&](Expr element) { return is_contiguous(element, first.axis); };
-      const auto saves = [&](const Sweep::Step& step) {
-        return is_cut(step) && saves_a_pass(sweep, step, locals);
-      };
-      return std::ranges::any_of(sweep.steps, saves) && !fits_cache(sweep).is(0) &&
-             work_of(*first.stmt)->range.high > 2 * grain_ &&
-             std::ranges::none_of(streams_of(*first.stmt), lies_along);
+      return work_of(*first.stmt)->range.high > 2 * grain_ &&
+             std::ranges::none_of(streams_of(*first.stmt), lies_along) &&
+             saves_a_pass(sweep, locals) && !fits_cache(sweep).is(0);
     }
     return std::ranges::any_of(sweep.steps, [&](const Sweep::Step& step) {
-      return is_cut(step) && step.axis == axis_to_cut(step.compute()) &&
+      return step.role == Sweep::Role::Cut && step.axis == axis_to_cut(step.compute()) &&
              is_needed(*step.stmt, eager);
     });
   }
@@ -342,13 +347,9 @@ class Cutter {
   }
 
   Block write_kernel(const Sweep& sweep, const Locals& locals, BufferSet& in_scratch, Block& out) {
-    Block in_tasks;
-    for (const Sweep::Step& step : sweep.steps) {
-      if (step.is_member()) in_tasks.push_back(*step.stmt);
-    }
     const std::size_t known = out.size();
     Block rest;
-    in_scratch.merge(write_sweep(sweep, locals.private_to(in_tasks), cutting_, out, rest));
+    in_scratch.merge(write_sweep(sweep, private_to_members(sweep, locals), cutting_, out, rest));
     for (std::size_t i = known; i < out.size(); ++i) {
       if (const auto* allocate = out[i].as<Allocate>()) partials_.insert(allocate->buffer);
     }
